@@ -1,0 +1,92 @@
+"""Loaders for the benchmark data folder, whose layout doc/benchmarks.rst describes."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.model_selection import train_test_split
+
+SMALL_UCI = ("boston", "concrete", "energy", "wine", "yacht")
+LARGE_UCI = ("kin8nm", "naval", "power", "protein")
+UCI = tuple(sorted(SMALL_UCI + LARGE_UCI))
+TABULAR = ("ionosphere", "letter", "pendigits", "pima")
+COUNTS = ("bike", "randhie")
+TEXT = (
+    "20news_elec_vs_med",
+    "20news_ibm_vs_mac",
+    "ebp_20news_comp",
+    "ebp_apparel_books",
+    "ebp_reuters_i6",
+    "ebp_reuters_i8",
+)
+
+
+class Split(NamedTuple):
+    """Training and test rows."""
+
+    X: Any
+    X_test: Any
+    y: np.ndarray
+    y_test: np.ndarray
+
+
+def n_uci_splits(name: str) -> int:
+    """Return the number of standard splits of a UCI set."""
+    return 5 if name == "protein" else 20
+
+
+def read(folder: Path, name: str) -> tuple[Any, np.ndarray]:
+    """Return all rows of a UCI, tabular, count or text set."""
+    if name in TEXT:
+        file = np.load(folder / "text" / f"{name}.npz")
+        parts = (file["data"], file["indices"], file["indptr"])
+        return sparse.csr_matrix(parts, shape=tuple(file["shape"])), file["y"]
+    stem = {
+        **{key: f"uci/{key}" for key in UCI},
+        **{key: f"tabular/clf_{key}" for key in TABULAR},
+        **{key: f"counts/{key}" for key in COUNTS},
+    }[name]
+    file = np.load(folder / f"{stem}.npz")
+    return file["X"], file["y"]
+
+
+def load(folder: Path, name: str, split: int) -> Split:
+    """Return a standard UCI split, or a seeded random split of another set."""
+    X, y = read(folder, name)
+    if name in UCI:
+        test = np.load(folder / "uci" / f"{name}.npz")["test_index"][split]
+        return Split(np.delete(X, test, 0), X[test], np.delete(y, test), y[test])
+    parts = train_test_split(
+        X,
+        y,
+        test_size=0.1 if name in TEXT else 0.2,
+        stratify=None if name in COUNTS else y,
+        random_state=split,
+    )
+    return Split(*parts)
+
+
+def mnist(folder: Path) -> Split:
+    """Return MNIST as flat rows in [0, 1]."""
+    file = np.load(folder / "mnist.npz")
+    X, X_test = (
+        file[key].reshape(-1, 784) / np.float32(255) for key in ("X_train", "X_test")
+    )
+    return Split(X, X_test, file["y_train"], file["y_test"])
+
+
+def cifar10(folder: Path) -> Split:
+    """Return CIFAR-10 as flat rows, after global contrast normalisation."""
+
+    def part(*stems: str) -> tuple[np.ndarray, np.ndarray]:
+        files = [np.load(folder / "cifar10" / f"{stem}.npz") for stem in stems]
+        X = np.concatenate([file["X"] for file in files]).reshape(-1, 3072)
+        X = X.astype(np.float32)
+        X -= X.mean(axis=1, keepdims=True)
+        X /= X.std(axis=1, keepdims=True)
+        return X, np.concatenate([file["y"] for file in files])
+
+    X, y = part(*(f"train_{index}" for index in range(5)))
+    X_test, y_test = part("test")
+    return Split(X, X_test, y, y_test)

@@ -1,0 +1,184 @@
+"""What the benchmark scripts share: options, scores, and resumable results."""
+
+import argparse
+import json
+import time
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from datasets import Split, load
+from scipy import stats
+from sklearn.base import is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss
+from threadpoolctl import threadpool_limits
+
+Scores = dict[str, Any]
+
+
+class Benchmark:
+    """One script's options and saved measurements.
+
+    Each measurement is appended to a JSON Lines file as it ends, and is skipped
+    when the script runs again. Delete the file, or pass ``--results``, to start anew.
+    """
+
+    def __init__(self, name: str, description: str | None) -> None:
+        parser = argparse.ArgumentParser(description=description)
+        parser.add_argument("data", type=Path, help="the benchmark data folder")
+        parser.add_argument(
+            "--results", type=Path, default=Path(__file__).parent / "results"
+        )
+        parser.add_argument("--sets", nargs="*", help="measure only these data sets")
+        parser.add_argument("--models", nargs="*", help="measure only these models")
+        parser.add_argument("--device", default="cpu")
+        parser.add_argument("--threads", type=int, default=1)
+        self.options = parser.parse_args()
+        self.data: Path = self.options.data
+        self.options.results.mkdir(parents=True, exist_ok=True)
+        self.path: Path = self.options.results / f"{name}.jsonl"
+        self.path.touch()
+        torch.set_num_threads(self.options.threads)
+        threadpool_limits(self.options.threads)
+
+    def records(self) -> list[Scores]:
+        """Return the saved measurements."""
+        return [json.loads(line) for line in self.path.read_text().splitlines()]
+
+    def frame(self) -> pd.DataFrame:
+        """Return the saved measurements as a table."""
+        return pd.DataFrame(self.records())
+
+    def measure(
+        self, name: str, split: int, model: str, run: Callable[..., Scores], *args: Any
+    ) -> None:
+        """Save ``run(*args)`` under a key, unless it is there or not asked for."""
+        key = {"set": name, "split": split, "model": model}
+        for value, chosen in ((name, self.options.sets), (model, self.options.models)):
+            if chosen is not None and value not in chosen:
+                return
+        if any(key.items() <= record.items() for record in self.records()):
+            return
+        scores = {
+            label: float(f"{value:.5g}") if isinstance(value, float) else value
+            for label, value in run(*args).items()
+        }
+        line = json.dumps(key | scores)
+        with self.path.open("a") as file:
+            print(line, file=file)
+        print(line[:200], flush=True)
+
+    def compare(
+        self,
+        models: Mapping[str, Callable[[int], Any]],
+        splits: Mapping[str, int],
+        score: Callable[[Any, Split], Scores] | None = None,
+    ) -> None:
+        """Fit and score ``models[name](seed)`` on the first splits of each set."""
+
+        def run(make: Callable[[int], Any], name: str, split: int) -> Scores:
+            model = self.place(make(split))
+            return fit_and_score(model, load(self.data, name, split), score)
+
+        for name, count in splits.items():
+            for split in range(count):
+                for label, make in models.items():
+                    self.measure(name, split, label, run, make, name, split)
+
+    def place(self, model: Any) -> Any:
+        """Put a model that has a ``device`` parameter on the chosen device."""
+        if hasattr(model, "device"):
+            model.set_params(device=self.options.device)
+        return model
+
+    def publish(self, name: str, table: pd.DataFrame) -> None:
+        """Print a summary, and save it for the manual to include."""
+        shown = table.map(lambda v: readable(v) if isinstance(v, float) else v)
+        shown.to_csv(self.options.results / f"{name}.csv")
+        print(f"\n{name}\n{shown.to_string()}")
+
+
+def readable(value: float) -> str:
+    """Format a figure with four significant digits, and a missing one as blank."""
+    if np.isnan(value):
+        return ""
+    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def target(claim: str, value: float, low: float = -np.inf, high: float = np.inf) -> None:
+    """Print whether a measured figure is within its target."""
+    verdict = "met   " if low <= value <= high else "MISSED"
+    print(f"{verdict} {claim}: {value:.4g} (target {low:g} to {high:g})")
+
+
+def timed(action: Callable[..., Any], *args: Any) -> float:
+    """Return the seconds that a call takes. Peers' convergence warnings are muted."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn")
+        start = time.perf_counter()
+        action(*args)
+        return time.perf_counter() - start
+
+
+def fit_and_score(
+    model: Any, data: Split, score: Callable[[Any, Split], Scores] | None = None
+) -> Scores:
+    """Fit a model and return its test scores and fit time."""
+    seconds = timed(model.fit, data.X, data.y)
+    score = score or (class_scores if is_classifier(model) else regression_scores)
+    scores = score(model, data) | {"seconds": seconds}
+    fitted = getattr(model, "best_estimator_", model)
+    if hasattr(fitted, "hidden_layer_sizes_"):
+        scores["units"] = int(sum(fitted.hidden_layer_sizes_))
+    return scores
+
+
+def class_scores(model: Any, data: Split) -> Scores:
+    """Return accuracy and log loss."""
+    probabilities = model.predict_proba(data.X_test)
+    guesses = model.classes_[probabilities.argmax(axis=1)]
+    return {
+        "accuracy": float(np.mean(guesses == data.y_test)),
+        "log_loss": float(log_loss(data.y_test, probabilities, labels=model.classes_)),
+    }
+
+
+def regression_scores(model: Any, data: Split) -> Scores:
+    """Return RMSE, and NLL and 90% coverage where the model has a distribution."""
+    X, y = data.X_test, data.y_test
+    scores = {"rmse": float(np.sqrt(np.mean((model.predict(X) - y) ** 2)))}
+    if hasattr(model, "pred_dist"):  # NGBoost
+        normal = stats.norm(**model.pred_dist(X).params)
+        density, level = normal.logpdf(y), normal.cdf(y)
+    elif hasattr(model, "predict_dist") and getattr(model, "error_bars", True):
+        dist = model.predict_dist(X)
+        density, level = dist.log_prob(y), dist.cdf(y)
+    else:
+        return scores
+    covered = np.abs(level - 0.5) <= 0.45
+    return scores | {"nll": float(-density.mean()), "coverage": float(covered.mean())}
+
+
+def by_set(frame: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Average a score over splits: one row per set, one column per model."""
+    return frame.pivot_table(column, "set", "model")
+
+
+def geometric_mean(values: Iterable[float]) -> float:
+    """Return the geometric mean."""
+    return float(stats.gmean(list(values)))
+
+
+def mean_nll(nll: pd.Series) -> float:
+    """Average NLL over the nine UCI sets, without the artefacts of wine and naval.
+
+    Wine's target is an integer and naval is nearly noiseless, so neither counts as
+    lower than its best published figure.
+    """
+    floors = pd.Series({"wine": 0.87, "naval": -6.49}).reindex(nll.index)
+    return float(nll.clip(lower=floors.fillna(-np.inf)).mean())

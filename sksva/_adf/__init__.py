@@ -1,0 +1,1 @@
+"""Assumed density filtering: probabilistic and expectation backpropagation."""

@@ -1,0 +1,116 @@
+"""Runs rows through a belief, with the compiled or the batched filter."""
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from .._data.rows import DeviceRows, Rows, Schedule
+from .._devices import tensor
+from .._kernels import filtering as kernels
+from .._likelihoods import Likelihood
+from .batched import filter_batch
+from .belief import Belief
+from .layout import Layout
+
+N_SAMPLES = 100  # in the stochastic estimate of a softmax's Z
+N_SETS = 16  # of such samples, which the rows take in turn
+RAMP = 16  # a batch holds at most one row for every so many seen
+
+
+def ramped_bounds(n_rows: int, batch_size: int, rows_seen: int) -> np.ndarray:
+    """Return batch bounds. Early batches are small, while each row changes much."""
+    bounds = [0]
+    while bounds[-1] < n_rows:
+        size = min(max((rows_seen + bounds[-1]) // RAMP, 1), batch_size)
+        bounds.append(min(bounds[-1] + size, n_rows))
+    return np.array(bounds)
+
+
+class Filter:
+    """A filter over some rows."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        likelihood: Likelihood,
+        data: Rows,
+        batch_size: int,
+        device: torch.device,
+    ) -> None:
+        self.layout, self.data, self.batch_size = layout, data, batch_size
+        self.likelihood, self.device = likelihood, device
+        # The noise's update is exact for one observation and overshoots for many.
+        self.noise_share = 1 / max(float(data.weight.max()), 1.0)
+        self.compiled = (
+            device.type == "cpu"
+            and batch_size == 1
+            and likelihood.code is not None
+            and layout.weights != "binary"
+        )
+        if self.compiled:
+            self._sizes = np.array(layout.sizes)
+            self._gains = np.array(layout.gains, np.float32)
+            self._scratch = kernels.workspace(self._sizes, N_SAMPLES)
+            if sparse.issparse(data.X):
+                values, columns, starts = data.X.data, data.X.indices, data.X.indptr
+            else:
+                values, columns, starts = data.X.reshape(-1), [], []
+            self._inputs = values, np.asarray(columns, np.int32), np.asarray(starts, np.int64)
+        else:
+            self.likelihood = likelihood.on(device, torch.float64)
+            self._rows = DeviceRows(data, device)
+
+    def _draws(self, rng: np.random.Generator) -> np.ndarray:
+        if not self.likelihood.tilt_is_stochastic:
+            return np.zeros((1, 1, 1), np.float32)
+        shape = (N_SETS, self.likelihood.n_outputs, N_SAMPLES // 2)
+        half = rng.standard_normal(shape, np.float32)
+        # Mirrored pairs cancel the largest part of the variance gradient's noise.
+        return np.concatenate([half, -half], axis=-1)
+
+    def run(
+        self, belief: Belief, rows: np.ndarray, rows_seen: int, rng: np.random.Generator
+    ) -> float:
+        """Update the belief in place with rows in order, and return the sum of ln Z."""
+        draws = self._draws(rng)
+        if not self.compiled:
+            bounds = ramped_bounds(len(rows), self.batch_size, rows_seen)
+            return self._run_batches(belief, Schedule(rows, bounds), draws)
+        assert self.likelihood.code is not None
+        return kernels.filter_rows(
+            self._inputs,
+            self.data.y,
+            self.data.weight,
+            rows,
+            self._sizes,
+            self._gains,
+            belief.means,
+            belief.variances,
+            belief.noise,
+            self.likelihood.code,
+            self.likelihood.constants,
+            draws,
+            self.noise_share,
+            self.layout.activation == "sign",
+            self.layout.weights == "gaussian",
+            self._scratch,
+        )
+
+    def _run_batches(self, belief: Belief, schedule: Schedule, draws: np.ndarray) -> float:
+        arrays = belief.means, belief.variances, belief.noise
+        *flat, noise = (tensor(array, self.device) for array in arrays)
+        views = [self.layout.layers(vector) for vector in flat]
+        means, variances = ([layer.contiguous() for layer in layers] for layers in views)
+        normals = tensor(draws, self.device).double()
+        turns = torch.arange(len(schedule.rows), device=self.device) % len(draws)
+        evidence = noise.new_zeros(())
+        for start, batch in zip(schedule.bounds.tolist(), self._rows.batches(schedule), strict=False):
+            chosen = normals[turns[start : start + len(batch.weight)]]
+            evidence += filter_batch(
+                self.layout, self.likelihood, means, variances, noise, batch, chosen, self.noise_share
+            )
+        for view, layer in zip([*views[0], *views[1]], [*means, *variances], strict=True):
+            view.copy_(layer)
+        for array, result in zip(arrays, [*flat, noise], strict=True):
+            array[:] = result.cpu().numpy()
+        return float(evidence)

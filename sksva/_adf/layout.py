@@ -1,0 +1,52 @@
+"""A filter's network, and the layout of its weights' moments in flat vectors."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from .._kernels.filtering import padded
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Widths from inputs to outputs, and how the weights and neurons behave.
+
+    Each layer appends a constant 1 to its inputs and multiplies them by a gain.
+    ``weights`` is "gaussian" (PBP), "unit" (EBP's variance of 1) or "binary".
+    """
+
+    sizes: tuple[int, ...]
+    input_gain: float
+    activation: str = "relu"
+    weights: str = "gaussian"
+
+    @property
+    def gains(self) -> list[float]:
+        """Each layer's gain. After the first it is 1 / sqrt(fan-in + 1)."""
+        return [self.input_gain, *((size + 1) ** -0.5 for size in self.sizes[1:-1])]
+
+    @property
+    def _blocks(self) -> list[tuple[int, int]]:
+        """The padded shapes in which the kernel wants the layers."""
+        later = zip(self.sizes[2:], map(padded, self.sizes[1:-1]), strict=True)
+        return [(self.sizes[0] + 1, padded(self.sizes[1])), *later]
+
+    @property
+    def size(self) -> int:
+        """The length of a flat vector."""
+        return sum(map(math.prod, self._blocks))
+
+    def work(self, n_inputs: float) -> float:
+        """Return the number of weights that a row with so many non-zeros touches."""
+        return self.size - (self.sizes[0] - n_inputs) * padded(self.sizes[1])
+
+    def layers(self, flat: Any) -> list[Any]:
+        """Return views shaped (..., fan-in + 1, units) of an array or a tensor."""
+        views, start = [], 0
+        for number, shape in enumerate(self._blocks):
+            stop = start + math.prod(shape)
+            block = flat[..., start:stop].reshape(*flat.shape[:-1], *shape)
+            block = block.mT if number else block
+            views.append(block[..., : self.sizes[number] + 1, : self.sizes[number + 1]])
+            start = stop
+        return views

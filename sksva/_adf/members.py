@@ -1,0 +1,147 @@
+"""Trains one member: over many passes, or along a stream."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from .._data.rows import Rows
+from .._kernels.prior import refine_prior
+from .._likelihoods import Likelihood
+from .._predictive.calibration import distribution
+from .._predictive.posterior import held_out_outputs
+from .._progress import progress
+from .belief import PUBLISHED_GAMMA, PUBLISHED_VARIANCE, Belief
+from .filtering import Filter
+from .layout import Layout
+from .posterior import FilterPosterior
+
+NOISE_KEEP = 0.5
+ANNEAL = 0.0
+WARM_SHARE = 0.7
+DECAYS_PER_HALF_LIFE = 16
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How every member of an estimator is trained."""
+
+    layout: Layout
+    likelihood: Likelihood
+    n_passes: int
+    batch_size: int
+    forgetting: float
+    device: torch.device
+    verbose: int
+
+    @property
+    def published(self) -> bool:
+        """Whether the start and the prior are those of the papers."""
+        return self.forgetting == 0
+
+
+class Member(NamedTuple):
+    """A trained belief, and its mean ln Z and validation error in each pass."""
+
+    belief: Belief
+    evidence: np.ndarray
+    errors: np.ndarray
+
+
+def _validation_error(recipe: Recipe, belief: Belief, rows: Rows) -> float:
+    posterior = FilterPosterior(recipe.layout, recipe.likelihood, belief, recipe.device)
+    outputs = held_out_outputs(posterior, rows.X, recipe.device)
+    fitted = distribution(recipe.likelihood, outputs, None)
+    if recipe.likelihood.classifies:
+        errors = fitted.mean().argmax(axis=1) != rows.y[:, 0]
+    else:
+        errors = ((fitted._mean() - rows.y) ** 2).mean(axis=1)
+    return float(np.average(errors, weights=rows.weight))
+
+
+def train_member(
+    recipe: Recipe,
+    data: Rows,
+    rows: np.ndarray,
+    validation: Rows | None,
+    rng: np.random.Generator,
+    label: str,
+) -> Member:
+    """Train a member on some of the rows."""
+    final = recipe
+    switch = 0 if recipe.published else int(WARM_SHARE * recipe.n_passes)
+    if switch and recipe.layout.weights == "gaussian":
+        simple = recipe.likelihood.warm_up()
+        sizes = (*recipe.layout.sizes[:-1], simple.n_outputs)
+        recipe = replace(recipe, layout=replace(recipe.layout, sizes=sizes), likelihood=simple)
+    layout, likelihood = recipe.layout, recipe.likelihood
+    engine = Filter(layout, likelihood, data, recipe.batch_size, recipe.device)
+    belief = Belief.initial(layout, likelihood, recipe.published, rng)
+    refines = recipe.published and layout.weights == "gaussian"
+    if refines:
+        gamma, sites = np.array(PUBLISHED_GAMMA), np.zeros((layout.size, 4))
+        sites[:, 0] = 1 / PUBLISHED_VARIANCE
+    evidence, errors = np.empty(recipe.n_passes), []
+    with progress(recipe.verbose, recipe.n_passes, label, "pass") as bar:
+        for number in range(recipe.n_passes):
+            if number == switch and layout != final.layout:
+                log_std = likelihood.believed_noise(belief.noise[None])[0]
+                belief = belief.with_noise_outputs(layout, final.layout, log_std, final.likelihood)
+                recipe, layout, likelihood = final, final.layout, final.likelihood
+                engine = Filter(layout, likelihood, data, recipe.batch_size, recipe.device)
+            if number and recipe.forgetting:
+                late = np.clip(2 * number / recipe.n_passes - 1, 0, 1)
+                belief.forget(layout, 1 - recipe.forgetting * (1 - ANNEAL * late))
+                likelihood.forget(belief.noise, NOISE_KEEP)
+            evidence[number] = engine.run(belief, rng.permutation(rows), number * len(rows), rng)
+            check_evidence(evidence[number])
+            if refines:
+                refine_prior(belief.means, belief.variances, sites, gamma)
+            if validation is not None:
+                errors.append(_validation_error(recipe, belief, validation))
+            bar.update()
+    return Member(belief, evidence / data.weight[rows].sum(dtype=np.float64), np.array(errors))
+
+
+def check_evidence(evidence: float) -> None:
+    """Raise ValueError if a pass has overflowed."""
+    if not np.isfinite(evidence):
+        raise ValueError(
+            "The filter diverged: X or y is too large for it. Use scaling='auto', or a "
+            "smaller batch_size."
+        )
+
+
+def stream_member(
+    engine: Filter,
+    belief: Belief,
+    rows_seen: int,
+    half_life: float | None,
+    rng: np.random.Generator,
+) -> float:
+    """Filter a stream's next rows in order, and return the sum of ln Z.
+
+    Evidence decays at fixed counts of the stream's rows, so that the way the stream is
+    cut into batches does not matter.
+    """
+    position, end, evidence = rows_seen, rows_seen + len(engine.data), 0.0
+    period = max(int((half_life or 0) / DECAYS_PER_HALF_LIFE), 1)
+    while position < end:
+        if half_life is None:
+            # Early errors say little about today's noise: each time the stream has
+            # doubled in length, most of the evidence about the noise goes.
+            checkpoint = 2 ** position.bit_length()
+        else:
+            checkpoint = (position // period + 1) * period
+        stop = min(checkpoint, end)
+        evidence += engine.run(belief, np.arange(position, stop) - rows_seen, position, rng)
+        check_evidence(evidence)
+        if stop == checkpoint and half_life is None:
+            engine.likelihood.forget(belief.noise, 0.25)
+        elif stop == checkpoint and half_life is not None:
+            keep = 0.5 ** (period / half_life)
+            belief.forget(engine.layout, keep)
+            engine.likelihood.forget(belief.noise, keep)
+        position = stop
+    return evidence

@@ -1,0 +1,1 @@
+"""Networks fitted by backpropagation: those that size themselves, and fixed ones."""

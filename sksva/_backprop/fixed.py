@@ -1,0 +1,143 @@
+"""The baselines: networks whose widths the user gives."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._devices import tensor
+from .._estimator.parameters import (
+    HIDDEN_LAYER_SIZES,
+    NON_NEGATIVE,
+    Parameter,
+    public,
+    resolve,
+    widths,
+    with_parameters,
+)
+from .._estimator.streaming import (
+    Change,
+    Streaming,
+    StreamingClassifier,
+    StreamingRegressor,
+)
+from .._kernels.threads import serial_blas
+from .._network.objective import Objective
+from .._network.optimiser import Descent
+from .._predictive.posterior import held_out_outputs
+from .._problem import Problem
+from .._progress import progress
+from .error_bars import DEFAULT_PRECISION, laplace_state
+from .family import Backprop
+from .laplace import Curvature
+from .pruning import without_dead_units
+from .training import Snapshot, Trainer
+
+STREAM_BATCH_SIZE = 32
+
+
+@with_parameters
+class _Fixed(Backprop, Streaming):
+    hidden_layer_sizes: Any = (100,)
+    group_lasso: float = 0.0
+
+    _parameters: ClassVar = {
+        "hidden_layer_sizes": HIDDEN_LAYER_SIZES,
+        "group_lasso": Parameter(
+            "A penalty on the norm of each hidden unit's weights, added to the mean loss "
+            "of a row. ``fit`` removes the units that it kills. Try 0.001 to 0.03.",
+            NON_NEGATIVE,
+        ),
+    }
+
+    def _hidden(self) -> tuple[int, ...]:
+        return widths(self.hidden_layer_sizes)
+
+    def _optimise(self, trainer: Trainer) -> None:
+        trainer.finish()
+        if self.group_lasso:
+            trainer.adopt(without_dead_units(trainer.snapshot()))
+
+    def _update(self, problem: Problem, change: Change | None) -> None:
+        """Make one pass at a constant step size, with the prior shared out over the stream."""
+        network, data = self._architecture(problem), problem.data
+        settings = self._settings(problem, network)
+        seen = self._model["stream"]["features"]["count"]
+        settings = replace(
+            settings,
+            n_passes=1,
+            batch_size=resolve(self.batch_size, STREAM_BATCH_SIZE),
+            learning_rate=resolve(self.learning_rate_init, settings.learning_rate / 3),
+            decays=False,
+            patience=None,
+            prior_share=data.total_weight / max(seen, 100),
+        )
+        device = self._device(network, settings)
+        if change is None:
+            start = Snapshot(network, Descent.start(tensor(network.initial(problem.rng), device)))
+        else:
+            start = self._saved(device)
+        objective = Objective(start.architecture, problem.likelihood, data, device)
+        with progress(self.verbose, 1, "training", "pass") as bar, serial_blas():
+            trainer = Trainer(objective, None, start.state, settings, problem.rng, bar)
+            trainer.run(1)
+        self._keep(trainer, None, change is not None)
+        self._update_error_bars(trainer, change)
+
+    def _update_error_bars(self, trainer: Trainer, change: Change | None) -> None:
+        """Add the batch to the last layer's curvature.
+
+        The noise needs no correction: it is learned from errors made before each step.
+        """
+        old = self._model.get("laplace")
+        if not self.error_bars or (change is not None and change.targets):
+            old = self._model["laplace"] = self._model["calibration"] = None
+        if self.error_bars:
+            curvature = Curvature.of(trainer.objective, trainer.state.weights, full=False)
+            if old is not None:
+                curvature = curvature.plus(Curvature(**old["curvature"]))
+            precision = DEFAULT_PRECISION if old is None else old["precision"]
+            self._model["laplace"] = laplace_state(curvature, curvature.spectrum(), precision)
+
+
+@public
+class BackpropMLPRegressor(_Fixed, StreamingRegressor):
+    """A multi-layer perceptron of given widths, for regression with error bars.
+
+    The error bars come from a Laplace approximation, calibrated on held-out rows.
+
+    See Also
+    --------
+    GrowingMLPRegressor : Finds its own widths.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sksva import BackpropMLPRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = BackpropMLPRegressor(group_lasso=0.03, random_state=0).fit(X, y)
+    >>> model.hidden_layer_sizes_[0] < 100
+    True
+    """
+
+
+@public
+class BackpropMLPClassifier(_Fixed, StreamingClassifier):
+    """A multi-layer perceptron of given widths, for classification with error bars.
+
+    Probabilities are averaged over a Laplace approximation of the last layer, and
+    calibrated on held-out rows.
+
+    See Also
+    --------
+    GrowingMLPClassifier : Finds its own widths.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sksva import BackpropMLPClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = BackpropMLPClassifier(hidden_layer_sizes=(10,), random_state=0)
+    >>> model.fit(X, y).predict(X[:2])
+    array([0, 0])
+    """

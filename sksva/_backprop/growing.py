@@ -1,0 +1,251 @@
+"""The estimators that size themselves."""
+
+import math
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from .._data.moments import Moments
+from .._data.rows import spaced
+from .._data.scaling import FeatureScaler
+from .._estimator.classifier import Classifier
+from .._estimator.parameters import (
+    BOOL,
+    NON_NEGATIVE,
+    SIZES,
+    Parameter,
+    integer,
+    public,
+    resolve,
+    sequence,
+    widths,
+    with_parameters,
+)
+from .._estimator.regressor import Regressor
+from .._network.architecture import Architecture
+from .._problem import Problem
+from .family import Backprop
+from .growth import Decision, Growth, Rule, as_arrays
+from .training import Trainer
+
+GAMMA = 3.0
+
+
+@with_parameters
+class _Growing(Backprop):
+    initial_layer_sizes: Any = (5,)
+    gamma: float | str = "auto"
+    growth_rule: str = "propose"
+    growth_step: int | str = "auto"
+    growth_decay: float = 0.0
+    max_units: int = 256
+    prune: bool = True
+
+    _parameters: ClassVar = {
+        "initial_layer_sizes": Parameter(
+            "The width of each hidden layer at the start. The depth does not change.", SIZES
+        ),
+        "gamma": Parameter(
+            "The charge for a hidden unit, in nats of the negative log-likelihood of all "
+            "rows. A larger one gives a smaller network.",
+            NON_NEGATIVE,
+            "auto",
+        ),
+        "growth_rule": Parameter(
+            "'propose' adds units, trains, and rolls back unless they gained their charge. "
+            "'threshold' adds units after any pass that gained more than ``gamma``, as "
+            "Algorithms 1 and 2 of the thesis do. 'none' keeps the initial sizes.",
+            "propose",
+            "threshold",
+            "none",
+        ),
+        "growth_step": Parameter(
+            "The number of units added at once (dM). 'auto' is half of the layer's width, "
+            "and at least 4.",
+            integer(1),
+            "auto",
+        ),
+        "growth_decay": Parameter(
+            "How much ``growth_step`` falls after each decision (tau).", NON_NEGATIVE
+        ),
+        "max_units": Parameter("The width beyond which no layer grows.", integer(1)),
+        "prune": Parameter("Whether to remove the units that do not pay their charge.", BOOL),
+    }
+    _attributes: ClassVar = {
+        "growth_history_ : dict of ndarray": "One entry per decision: 'iteration', the "
+        "passes made; 'action', one of 'accept', 'reject', 'skip', 'remove' and 'restore' "
+        "(early stopping went back to another size); 'layer' and 'units', what it was "
+        "about; 'gain', the nats that those units were worth; 'charge', what they had to "
+        "be worth; and 'hidden_layer_sizes' afterwards."
+    }
+    _effort: ClassVar[float] = 2.0
+
+    def _hidden(self) -> tuple[int, ...]:
+        return widths(self.initial_layer_sizes)
+
+    def _expected(self, network: Architecture) -> Architecture:
+        if self.growth_rule == "none":
+            return network
+        grown = (max(size, min(self.max_units, 32 if network.image else 64)) for size in network.hidden)
+        return replace(network, sizes=(network.sizes[0], *grown, network.sizes[-1]))
+
+    def _optimise(self, trainer: Trainer) -> list[Decision]:
+        rule = Rule(
+            self.growth_rule,
+            resolve(self.gamma, GAMMA),
+            resolve(self.growth_step, None),
+            self.growth_decay,
+            self.max_units,
+            bool(self.prune),
+        )
+        growth = Growth(trainer, rule)
+        growth.run()
+        return growth.decisions
+
+    def _keep(self, trainer: Trainer, record: Any, resumed: bool) -> None:
+        history = as_arrays(record, len(trainer.architecture.hidden))
+        if resumed:
+            history["iteration"] += self.n_iter_
+            history = {k: np.concatenate([self.growth_history_[k], v]) for k, v in history.items()}
+        self.growth_history_: dict[str, np.ndarray] = history
+        super()._keep(trainer, record, resumed)
+
+
+@public
+class GrowingMLPRegressor(_Growing, Regressor):
+    """A multi-layer perceptron that finds its own widths, for regression.
+
+    It minimises the negative log-likelihood plus ``gamma`` for each hidden unit, the
+    small-variance limit of a network whose widths are random (Sankarapandian, 2018).
+    The error bars come from a Laplace approximation, calibrated on held-out rows.
+
+    See Also
+    --------
+    BackpropMLPRegressor : The same network with widths that you give.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from sksva import GrowingMLPRegressor
+    >>> X, y = make_friedman1(500, noise=0.5, random_state=0)
+    >>> model = GrowingMLPRegressor(random_state=0).fit(X[:400], y[:400])
+    >>> model.score(X[400:], y[400:]) > 0.9
+    True
+    >>> mean, std = model.predict(X[400:], return_std=True)
+    """
+
+
+@public
+class GrowingMLPClassifier(_Growing, Classifier):
+    """A multi-layer perceptron that finds its own widths, for classification.
+
+    It minimises the negative log-likelihood plus ``gamma`` for each hidden unit
+    (Sankarapandian, 2018). Probabilities are averaged over a Laplace approximation of
+    the last layer, and calibrated on held-out rows.
+
+    See Also
+    --------
+    BackpropMLPClassifier : The same network with widths that you give.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from sksva import GrowingMLPClassifier
+    >>> X, y = make_moons(300, noise=0.1, random_state=0)
+    >>> GrowingMLPClassifier(random_state=0).fit(X, y).score(X, y) > 0.95
+    True
+    """
+
+
+@public
+class GrowingCNNClassifier(_Growing, Classifier):
+    """A convolutional network that finds its own numbers of filters.
+
+    Each hidden layer is a padded 3x3 convolution with stride 1, then 2x2 max pooling.
+    A softmax layer follows. X is shaped (n_samples, channels, height, width), or is flat
+    rows with ``image_shape``. Scaling is per channel.
+
+    See Also
+    --------
+    GrowingMLPClassifier : The same growth, with dense layers.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sksva import GrowingCNNClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = GrowingCNNClassifier(image_shape=(1, 8, 8), max_iter=12, random_state=0)
+    >>> model.fit(X, y).score(X, y) > 0.9
+    True
+    """
+
+    initial_layer_sizes: Any = (8, 8)
+    activation: str = "relu"
+    max_units: int = 64
+    image_shape: Any = None
+
+    _parameters: ClassVar = {
+        "initial_layer_sizes": Parameter("The number of filters in each layer at the start.", SIZES),
+        "image_shape": Parameter(
+            "The (channels, height, width), or (height, width), of a flat row. Without "
+            "it, a flat row is a 1x1 image with a channel for each column.",
+            sequence("tuple of 2 or 3 int", range(2, 4)),
+            None,
+        ),
+    }
+    _attributes: ClassVar = {"image_shape_ : tuple of int": "The (channels, height, width) of an image."}
+
+    def _check_features(self, X: Any, reset: bool, name: str = "X") -> Any:
+        if not hasattr(X, "shape") and np.asarray(X[:1] if isinstance(X, list) else X).ndim == 4:
+            X = np.asarray(X)
+        shape = None if reset else self.image_shape_
+        if reset and self.image_shape is not None:
+            shape = (1, *widths(self.image_shape))[-3:]
+        if len(getattr(X, "shape", ())) == 4:
+            X = np.asarray(X)
+            if shape not in (None, X.shape[1:]):
+                raise ValueError(f"{name} holds images of shape {X.shape[1:]}, but the model's are {shape}.")
+            shape, X = X.shape[1:], X.reshape(len(X), math.prod(X.shape[1:]))
+        elif len(getattr(X, "shape", ())) == 3:
+            raise ValueError(
+                f"{name} has 3 dimensions. Images must be shaped (n_samples, channels, "
+                f"height, width): for one channel, pass {name}[:, None]."
+            )
+        X = super()._check_features(X, reset, name)
+        if reset:
+            self.image_shape_: tuple[int, ...] = shape or (X.shape[1], 1, 1)
+            if math.prod(self.image_shape_) != X.shape[1]:
+                raise ValueError(
+                    f"image_shape={self.image_shape} has {math.prod(self.image_shape_)} "
+                    f"values, but {name} has {X.shape[1]} features. Make them agree."
+                )
+        return X.toarray() if sparse.issparse(X) and self._n_pixels > 1 else X
+
+    @property
+    def _n_pixels(self) -> int:
+        return math.prod(self.image_shape_[1:])
+
+    def _reshapes_columns(self, X: Any) -> bool:
+        return self._n_pixels == 1 and super()._reshapes_columns(X)
+
+    def _fit_scaler(self, X: Any, weight: np.ndarray, moments: Moments) -> FeatureScaler:
+        if self._n_pixels == 1:
+            return super()._fit_scaler(X, weight, moments)
+        # A filter is shared between pixels, so they must share their units too.
+        mean, std, low, high = (
+            getattr(moments, name).reshape(-1, self._n_pixels) for name in ("mean", "std", "low", "high")
+        )
+        spread = np.hypot(np.sqrt((std**2).mean(axis=1)), mean.std(axis=1))
+        channels = (mean.mean(axis=1), spread, low.min(axis=1), high.max(axis=1))
+        pooled = Moments(moments.count, *(np.repeat(values, self._n_pixels) for values in channels))
+        return FeatureScaler.from_moments(pooled, self.scaling, centre=True)
+
+    def _architecture(self, problem: Problem) -> Architecture:
+        # On a 1x1 image only a filter's centre ever acts, which is a dense layer.
+        network = super()._architecture(problem)
+        channels, height, width = self.image_shape_
+        if self._n_pixels == 1:
+            return network
+        return replace(network, sizes=(channels, *network.sizes[1:]), image=(height, width))

@@ -1,0 +1,155 @@
+"""Minimises summed loss + gamma * hidden units, objective 2.2 of the thesis.
+
+See Sankarapandian (2018), section 2.2. Losses are negative log-likelihoods in nats, so
+gamma does not depend on the target's units.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from .._devices import tensor
+from .._network.architecture import random_units
+from .._network.objective import Objective
+from .._network.passes import dense_deltas, forward
+from .candidates import new_units
+from .pruning import prune
+from .surgery import with_units
+from .training import Snapshot, Trainer
+
+GROWING_SHARE = 0.5  # of the passes; the rest settle the weights
+LAST_PRUNING = 0.8
+N_ROUNDS = 12
+PATIENCE = 2  # rejections in a row after which a layer gets no more proposals
+PRUNING_ROWS = 10_000
+RATIO = 0.5
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How a network grows. A ``step`` of None is half of the layer's width."""
+
+    name: str
+    gamma: float
+    step: int | None
+    decay: float
+    max_units: int
+    prunes: bool
+
+
+class Decision(NamedTuple):
+    """One entry of ``growth_history_``."""
+
+    iteration: int
+    action: str
+    layer: int
+    units: int
+    gain: float
+    charge: float
+    hidden_layer_sizes: tuple[int, ...]
+
+
+def as_arrays(decisions: list[Decision], n_layers: int) -> dict[str, np.ndarray]:
+    """Return decisions as a dict of arrays."""
+    kinds = (np.int64, np.str_, np.int64, np.int64, np.float64, np.float64, np.int64)
+    table: dict[str, Any] = {
+        name: np.array([getattr(decision, name) for decision in decisions], kind)
+        for name, kind in zip(Decision._fields, kinds, strict=True)
+    }
+    table["hidden_layer_sizes"] = table["hidden_layer_sizes"].reshape(len(decisions), n_layers)
+    return table
+
+
+class Growth:
+    """Grows a trainer's network, and keeps a record of every decision."""
+
+    def __init__(self, trainer: Trainer, rule: Rule) -> None:
+        self.trainer, self.rule = trainer, rule
+        self.decisions: list[Decision] = []
+        self._rounds = 0
+        self._rejections = np.zeros(len(trainer.architecture.hidden), np.int64)
+
+    def _record(self, action: str, layer: int, units: int, gain: float, charge: float) -> None:
+        sizes = self.trainer.architecture.hidden
+        self.decisions.append(Decision(self.trainer.passes, action, layer, units, gain, charge, sizes))
+
+    def _train(self, n_passes: int) -> float:
+        return self.trainer.run(n_passes) * self.trainer.objective.total_weight
+
+    def _choose(self) -> tuple[int, int] | None:
+        """Return a random layer that can grow, and by how many units (dM)."""
+        rule, widths = self.rule, np.array(self.trainer.architecture.hidden)
+        steps = np.maximum((widths * RATIO).astype(int), 4) if rule.step is None else rule.step
+        steps = np.minimum(np.round(steps - rule.decay * self._rounds), rule.max_units - widths)
+        self._rounds += 1
+        open_layers = np.flatnonzero((steps > 0) & (self._rejections < PATIENCE))
+        if not len(open_layers):
+            return None
+        layer = int(self.trainer.rng.choice(open_layers))
+        return layer, int(steps[layer])
+
+    def _add(self, layer: int, count: int) -> None:
+        trainer = self.trainer
+        incoming = new_units(trainer.objective, trainer.state.weights, layer, count, trainer.rng)
+        trainer.adopt(with_units(Snapshot(trainer.architecture, trainer.state), layer, incoming))
+
+    def _propose(self, end: int) -> None:
+        """Add units and train. Keep them if they pay, or else roll back exactly."""
+        trainer = self.trainer
+        length = max(end // (N_ROUNDS * len(self._rejections)), 1)
+        previous = self._train(length)
+        while trainer.passes < end and not trainer.stopped and (choice := self._choose()):
+            layer, count = choice
+            before = trainer.snapshot()
+            self._add(layer, count)
+            current = self._train(length)
+            gain, charge = previous - current, self.rule.gamma * count
+            if gain > charge:
+                previous, self._rejections[layer] = current, 0
+            else:
+                trainer.adopt(before)
+                self._rejections[layer] += 1
+            self._record("accept" if gain > charge else "reject", layer, count, gain, charge)
+
+    def _threshold(self, end: int) -> None:
+        """Run Algorithms 1 and 2: add units after any pass that gained more than gamma."""
+        previous = self._train(1)
+        while self.trainer.passes < end and not self.trainer.stopped:
+            current = self._train(1)
+            gain, previous = previous - current, current
+            if (choice := self._choose()) is None:
+                return
+            if gain > self.rule.gamma:
+                self._add(*choice)
+            self._record("accept" if gain > self.rule.gamma else "skip", *choice, gain, self.rule.gamma)
+
+    def _prune(self) -> None:
+        trainer, whole = self.trainer, self.trainer.objective
+        if not self.rule.prunes or trainer.stopped:
+            return
+        sample = whole.data.at_most(PRUNING_ROWS)
+        objective = Objective(trainer.architecture, whole.likelihood, sample, whole.device)
+        for layer, width in enumerate(trainer.architecture.hidden):
+            smaller, rise = prune(objective, trainer.snapshot(), layer, self.rule.gamma)
+            removed = width - smaller.architecture.hidden[layer]
+            if removed:
+                trainer.adopt(smaller)
+                self._record("remove", layer, removed, rise, self.rule.gamma * removed)
+
+    def run(self) -> None:
+        """Make all of the trainer's passes."""
+        trainer, n_passes = self.trainer, self.trainer.settings.n_passes
+        if self.rule.name != "none" and trainer.architecture.hidden:
+            grow = self._propose if self.rule.name == "propose" else self._threshold
+            grow(math.ceil(GROWING_SHARE * n_passes))
+            for share in (GROWING_SHARE + 0.1, LAST_PRUNING):
+                trainer.run(int(share * n_passes) - trainer.passes)
+                self._prune()
+        trainer.run(n_passes - trainer.passes)
+        last = trainer.architecture
+        trainer.finish()
+        if trainer.architecture != last:
+            self._record("restore", -1, 0, 0.0, 0.0)

@@ -1,0 +1,174 @@
+"""Passes of an optimiser, with a step-size schedule, early stopping and a history."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._data.rows import Shuffler
+from .._network.architecture import Architecture
+from .._network.objective import Objective
+from .._network.optimiser import Descent, decaying, descend
+
+# Biases and noise parameters are all but free.
+BIAS_PRECISION = 0.1
+ROWS_PER_CALL = 200_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a network is trained."""
+
+    n_passes: int
+    batch_size: int
+    solver: str
+    learning_rate: float
+    decays: bool
+    alpha: float
+    dropout: float
+    group_lasso: float = 0.0
+    patience: int | None = None  # None never stops early
+    tol: float = 0.0
+    prior_share: float = 1.0  # what falls to these rows, if they are part of a stream
+
+
+class Snapshot(NamedTuple):
+    """A network, with its optimiser's state."""
+
+    architecture: Architecture
+    state: Descent
+
+
+def prior_precision(architecture: Architecture, like: Tensor, alpha: float) -> Tensor:
+    """Return each parameter's prior precision."""
+    precision = torch.full_like(like, BIAS_PRECISION)
+    for layer in architecture.layers(precision):
+        layer[:-1].fill_(alpha)
+    return precision
+
+
+def unit_norms(architecture: Architecture, weights: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Return the norms of each hidden unit's incoming and outgoing weights."""
+    layers = architecture.layers(weights)
+    return [
+        (into.norm(dim=0), out[:-1].reshape(into.shape[1], -1).norm(dim=1))
+        for into, out in zip(layers, layers[1:], strict=False)
+    ]
+
+
+class Trainer:
+    """Trains a network whose size may change between passes."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        validation: Objective | None,
+        state: Descent,
+        settings: Settings,
+        rng: np.random.Generator,
+        bar: Any,
+    ) -> None:
+        self.objective, self.validation, self.state = objective, validation, state
+        self.settings, self.rng, self.bar = settings, rng, bar
+        self.shuffler = Shuffler(len(objective.data), settings.batch_size, rng)
+        self.passes = 0
+        self.history: dict[str, list[Any]] = {"loss": [], "hidden_layer_sizes": []}
+        if validation is not None:
+            self.history |= {"validation_loss": [], "validation_error": []}
+        self.best: Snapshot | None = None
+        self._best_loss, self._stalled = np.inf, 0
+
+    @property
+    def architecture(self) -> Architecture:
+        """The network's present shape."""
+        return self.objective.architecture
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the validation loss has stalled for too long."""
+        return self.settings.patience is not None and self._stalled >= self.settings.patience
+
+    def snapshot(self) -> Snapshot:
+        """Return a copy of the network and its optimiser's state."""
+        return Snapshot(self.architecture, self.state.copy())
+
+    def adopt(self, snapshot: Snapshot) -> None:
+        """Go on from another network."""
+        self.objective = self.objective.resized(snapshot.architecture)
+        if self.validation is not None:
+            self.validation = self.validation.resized(snapshot.architecture)
+        self.state = snapshot.state
+
+    def _precision(self) -> Tensor:
+        network, weights = self.architecture, self.state.weights
+        precision = prior_precision(network, weights, self.settings.alpha)
+        precision *= self.settings.prior_share
+        if self.settings.group_lasso:
+            # A norm is bounded above by a quadratic that touches it at the present
+            # weights, so the group lasso is a ridge penalty that is refreshed each pass.
+            strength = self.settings.group_lasso * self.objective.total_weight
+            layers = network.layers(precision)
+            for number, norms in enumerate(unit_norms(network, weights)):
+                extra = strength / torch.hypot(*norms).clamp(min=1e-4)
+                layers[number].add_(extra)
+                layers[number + 1][:-1].add_(extra[:, None])
+        return precision
+
+    def run(self, n_passes: int) -> float:
+        """Make so many passes, or fewer if stopped, and return the last one's mean loss."""
+        settings, per_pass = self.settings, self.shuffler.steps_per_pass
+        end = min(self.passes + n_passes, settings.n_passes)
+        one_by_one = self.validation is not None or settings.group_lasso
+        most = 1 if one_by_one else max(ROWS_PER_CALL // len(self.objective.data), 1)
+        while self.passes < end and not self.stopped:
+            count = min(most, end - self.passes)
+            progress = (self.passes + np.arange(count * per_pass) / per_pass) / settings.n_passes
+            factors = decaying(progress) if settings.decays else np.ones_like(progress)
+            losses = descend(
+                self.objective,
+                self.state,
+                self._precision(),
+                self.shuffler.take(len(progress)),
+                settings.learning_rate * factors,
+                self.rng,
+                settings.solver,
+                settings.dropout,
+            )
+            self._record(losses.cpu().numpy().reshape(count, per_pass))
+        return self.history["loss"][-1]
+
+    def _record(self, losses: np.ndarray) -> None:
+        means = losses.mean(axis=1)
+        # Scaled data needs no weight of more than a few tens.
+        if not (np.isfinite(means).all() and self.state.weights.abs().max() < 1e3):
+            raise ValueError(
+                f"Training diverged near pass {self.passes + 1}. Lower learning_rate_init "
+                f"(now {self.settings.learning_rate:g}), or use scaling='auto'."
+            )
+        self.history["loss"] += means.tolist()
+        self.history["hidden_layer_sizes"] += [self.architecture.hidden] * len(means)
+        self.passes += len(means)
+        self.bar.update(len(means))
+        if self.validation is not None:
+            self._validate(self.validation)
+
+    def _validate(self, validation: Objective) -> None:
+        # The noise is held at its first value. As fitted, it follows the training
+        # residuals down, and would make a network that still improves look worse.
+        noise = torch.zeros_like(self.architecture.noise(self.state.weights))
+        loss, error = validation.evaluate(self.state.weights, noise)
+        self.history["validation_loss"].append(loss)
+        self.history["validation_error"].append(error)
+        if self.settings.patience is None:
+            return
+        self._stalled = 0 if loss < self._best_loss - self.settings.tol else self._stalled + 1
+        if loss < self._best_loss:
+            self.best, self._best_loss = self.snapshot(), loss
+
+    def finish(self) -> None:
+        """Make the remaining passes. With early stopping, go back to the best network."""
+        self.run(self.settings.n_passes - self.passes)
+        if self.best is not None:
+            self.adopt(self.best)

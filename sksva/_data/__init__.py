@@ -1,0 +1,1 @@
+"""Rows of data: scaling them, splitting them and serving them in batches."""

@@ -1,0 +1,82 @@
+"""Weighted summaries of columns, safe from overflow and from large offsets."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .rows import chunks
+
+
+def as_float64(X: np.ndarray) -> np.ndarray:
+    """Return one layout and type, so that sums round alike for any input."""
+    return np.ascontiguousarray(X, dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Each column's mean, standard deviation and range, over ``count`` observations."""
+
+    count: float
+    mean: np.ndarray
+    std: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, X: Any, weight: np.ndarray) -> "Moments":
+        """Summarise an array or a CSR matrix."""
+        low, high = X.min(axis=0), X.max(axis=0)
+        if sparse.issparse(X):
+            low, high = low.toarray().ravel(), high.toarray().ravel()
+        low, high = as_float64(low), as_float64(high)
+        size = np.maximum(-low, high)
+        size[size == 0] = 1
+        share = weight / weight.sum()
+        if sparse.issparse(X):
+            values = X.data / size[X.indices]
+            shares = np.repeat(share, np.diff(X.indptr))
+            mean = np.bincount(X.indices, shares * values, len(size))
+            square = np.bincount(X.indices, shares * values**2, len(size))
+            variance = np.maximum(square - mean**2, 0)
+        else:
+            parts = list(chunks(X, X.shape[1]))
+            mean = np.sum([share[p] @ (as_float64(X[p]) / size) for p in parts], axis=0)
+            variance = np.sum(
+                [share[p] @ (as_float64(X[p]) / size - mean) ** 2 for p in parts], axis=0
+            )
+        mean = np.clip(mean * size, low, high)
+        return cls(float(weight.sum()), mean, np.sqrt(variance) * size, low, high)
+
+    def merged(self, other: "Moments") -> "Moments":
+        """Summarise both sets of rows together."""
+        count = self.count + other.count
+        share, gap = other.count / count, other.mean - self.mean
+        within = np.hypot(self.std * (1 - share) ** 0.5, other.std * share**0.5)
+        return Moments(
+            count,
+            self.mean + share * gap,
+            np.hypot(within, gap * (share * (1 - share)) ** 0.5),
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+        )
+
+    @property
+    def size(self) -> np.ndarray:
+        """The largest absolute value."""
+        return np.maximum(-self.low, self.high)
+
+    @property
+    def constant(self) -> np.ndarray:
+        """Whether a column varies by rounding error at most."""
+        return self.high - self.low <= 1e-15 * self.size
+
+
+def quantiles(X: np.ndarray, weight: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Return weighted quantiles of each column, shaped (levels, columns)."""
+    order = np.argsort(X, axis=0, kind="stable")
+    cumulative = np.cumsum(weight[order], axis=0)
+    positions = [np.searchsorted(column, levels * column[-1]) for column in cumulative.T]
+    rows = np.take_along_axis(order, np.transpose(positions), axis=0)
+    return np.take_along_axis(X, rows, axis=0)

@@ -1,0 +1,136 @@
+"""Scaling of features and of targets."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .moments import Moments, as_float64, quantiles
+from .rows import chunks
+from .warping import WILD, Warp, fit_warp
+
+# Scaled values are clipped here, far beyond any data, so that no square overflows.
+LIMIT = 1e30
+
+
+def _moved(center: np.ndarray, scale: np.ndarray, old: Any) -> np.ndarray:
+    """Tell which columns' units are now far from those in use."""
+    shifted = np.abs(center - old.center) > 2 * old.scale
+    return shifted | (scale > 2 * old.scale) | (scale < old.scale / 2)
+
+
+@dataclass(frozen=True)
+class FeatureScaler:
+    """Maps x to (x - center) / scale * relevance, with some columns warped instead.
+
+    A column that never varied has a relevance of zero.
+    """
+
+    center: np.ndarray
+    scale: np.ndarray
+    relevance: np.ndarray
+    warp: dict[str, np.ndarray] | None = None
+
+    @classmethod
+    def from_moments(cls, moments: Moments, scaling: str, centre: bool) -> "FeatureScaler":
+        """Return the linear scaler. Sparse input is not centred."""
+        zeros, ones = np.zeros_like(moments.mean), np.ones_like(moments.mean)
+        if scaling == "none":
+            return cls(zeros, ones, ones)
+        scale = moments.std
+        if scaling == "auto" and centre:
+            # A rare indicator's deviation is tiny, and would make its rows outliers.
+            reach = np.maximum(moments.high - moments.mean, moments.mean - moments.low)
+            scale = np.maximum(scale, reach / WILD)
+        elif scaling == "auto":
+            scale = moments.size
+        ignored = moments.constant | (scale == 0)
+        center = moments.mean if centre else zeros
+        return cls(center, np.where(ignored, 1, scale), 1.0 - ignored)
+
+    def warped(self, X: np.ndarray, weight: np.ndarray, moments: Moments) -> "FeatureScaler":
+        """Return the scaler with warps for skewed columns and those with wild cells."""
+        warp = fit_warp(X, weight, moments)
+        return self if warp is None else replace(self, warp=vars(warp))
+
+    def following(
+        self, fresh: "FeatureScaler", always: bool
+    ) -> tuple["FeatureScaler", np.ndarray]:
+        """Adopt a stream's fresh units where they have moved far, and say where."""
+        moved = _moved(fresh.center, fresh.scale, self)
+        # Only a constant column has no relevance at all.
+        woken = (self.relevance == 0) & (fresh.relevance > 0)
+        moved = woken | (moved & (fresh.relevance > 0))
+        if self.warp is not None:
+            moved[self.warp["columns"]] = False
+        adopt = moved | always
+        scaler = FeatureScaler(
+            np.where(adopt, fresh.center, self.center),
+            np.where(adopt, fresh.scale, self.scale),
+            np.where(woken, 1, self.relevance),
+            self.warp,
+        )
+        return scaler, moved
+
+    @property
+    def keeps_sparsity(self) -> bool:
+        """Whether zeros stay zeros."""
+        return self.warp is None and not self.center.any()
+
+    def transform(self, X: Any) -> Any:
+        """Scale rows, in float64. A CSR matrix stays one if it can."""
+        if sparse.issparse(X):
+            if self.keeps_sparsity:
+                values = X.data / self.scale[X.indices] * self.relevance[X.indices]
+                parts = (values.clip(-LIMIT, LIMIT), X.indices, X.indptr)
+                return sparse.csr_array(parts, shape=X.shape)
+            X = X.toarray()
+        X = as_float64(X)
+        with np.errstate(over="ignore"):
+            scaled = (X - self.center) / self.scale
+            if self.warp is not None:
+                columns = self.warp["columns"]
+                scaled[:, columns] = Warp(**self.warp)(X[:, columns])
+        return scaled.clip(-LIMIT, LIMIT) * self.relevance
+
+    def for_training(self, X: Any) -> Any:
+        """Scale rows to float32, with no full-size copy in float64."""
+        if sparse.issparse(X) and self.keeps_sparsity:
+            return self.transform(X).astype(np.float32)
+        scaled = np.empty(X.shape, np.float32)
+        for part in chunks(X, X.shape[1]):
+            scaled[part] = self.transform(X[part])
+        return scaled
+
+
+@dataclass(frozen=True)
+class TargetScaler:
+    """Maps y to (y - center) / scale."""
+
+    center: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def identity(cls, n_targets: int) -> "TargetScaler":
+        """Return the scaler that changes nothing."""
+        return cls(np.zeros(n_targets), np.ones(n_targets))
+
+    @classmethod
+    def from_moments(cls, moments: Moments, doubt: float) -> "TargetScaler":
+        """Standardise. A constant target's scale is ``doubt`` times its size."""
+        fallback = doubt * np.where(moments.size > 0, moments.size, 1)
+        return cls(moments.mean, np.where(moments.constant, fallback, moments.std))
+
+    def robust(self, y: np.ndarray, weight: np.ndarray) -> "TargetScaler":
+        """Return the scaler of the targets clipped to their central 90%."""
+        bulk = Moments.of(y.clip(*quantiles(y, weight, np.array([0.05, 0.95]))), weight)
+        return TargetScaler(bulk.mean, np.where(bulk.constant, self.scale, bulk.std))
+
+    def far_from(self, fresh: "TargetScaler") -> bool:
+        """Tell whether a stream's fresh units have moved far from these."""
+        return bool(_moved(fresh.center, fresh.scale, self).any())
+
+    def transform(self, y: np.ndarray) -> np.ndarray:
+        """Scale targets."""
+        return (y - self.center) / self.scale

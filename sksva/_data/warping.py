@@ -1,0 +1,91 @@
+"""Monotone maps that tame skewed columns and wild cells without hiding distance.
+
+A column is first brought to u in [0, 1] over its bulk, counted from the short tail. If
+it is skewed, u becomes ln(1 + u / softness). It is then standardised, and if it has
+wild cells, whatever lies beyond ``FENCE`` is compressed logarithmically. Outside the
+training range the map goes on in a straight line.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .moments import Moments, as_float64, quantiles
+from .rows import spaced
+
+FENCE = 4.0  # standard deviations of the bulk
+WILD = 8.0  # a training cell this far out turns the fence on
+SKEWED = 0.75
+MIN_DISTINCT = 4  # fewer values than this say nothing about a column's shape
+LEVELS = np.linspace(0.01, 0.99, 99)
+SOFTNESS = np.geomspace(3, 0.003, 25)
+
+
+@dataclass(frozen=True)
+class Warp:
+    """The maps of some columns. Each field has one entry per column."""
+
+    columns: np.ndarray
+    origin: np.ndarray
+    span: np.ndarray  # negative if the long tail is on the left
+    softness: np.ndarray
+    center: np.ndarray
+    scale: np.ndarray
+    fence: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def __call__(self, X: Any, xp: Any = np) -> Any:
+        """Map the chosen columns. ``xp`` is torch if the fields are tensors."""
+        inside = xp.minimum(xp.maximum(X, self.low), self.high)
+        u = (inside - self.origin) / (self.span * self.softness)
+        # Below the bulk the logarithm would not be defined, so the map is straight.
+        upper = u.clip(min=0)
+        z = (xp.log1p(upper) + (u - upper) - self.center) / self.scale
+        excess = (abs(z) - self.fence).clip(min=0)
+        fenced = xp.sign(z) * (xp.minimum(abs(z), self.fence) + xp.log1p(excess))
+        slope = 1 / (self.span * self.softness * self.scale * (1 + upper) * (1 + excess))
+        return fenced + slope * (X - inside)
+
+
+def _skewness(values: np.ndarray, share: np.ndarray) -> np.ndarray:
+    centred = values - (share * values).sum(axis=0)
+    square = share * centred * centred
+    return (square * centred).sum(axis=0) / square.sum(axis=0) ** 1.5
+
+
+def fit_warp(X: np.ndarray, weight: np.ndarray, moments: Moments) -> Warp | None:
+    """Return the maps of the columns that need one, or None if none does."""
+    sample = spaced(len(X), max(min(20_000, 4_000_000 // X.shape[1]), 1000))
+    grid = quantiles(as_float64(X[sample]), weight[sample], LEVELS)
+    # Shape is judged on distinct values: no monotone map can spread out a tie.
+    distinct = np.diff(grid, axis=0, prepend=-np.inf) > 0
+    columns = np.flatnonzero((distinct.sum(axis=0) >= 2) & ~moments.constant)
+    if not len(columns):
+        return None
+    grid, distinct = grid[:, columns], distinct[:, columns]
+    share = distinct / distinct.sum(axis=0)
+
+    skewness = _skewness((grid - grid[0]) / (grid[-1] - grid[0]), share)
+    # The sample skewness of n symmetric values has a spread of about sqrt(6 / n).
+    needed = max(SKEWED, 2 * np.sqrt(6 / len(X)))
+    skewed = (np.abs(skewness) > needed) & (distinct.sum(axis=0) >= MIN_DISTINCT)
+    origin = np.where(skewness < 0, grid[-1], grid[0])
+    span = np.where(skewness < 0, -1, 1) * (grid[-1] - grid[0])
+    u = (grid - origin) / span
+    left = [np.abs(_skewness(np.log1p(u / value), share)) for value in SOFTNESS]
+    softness = np.where(skewed, SOFTNESS[np.argmin(left, axis=0)], 1e12)
+
+    bulk = np.log1p(u / softness)
+    low, high = moments.low[columns], moments.high[columns]
+    scale, unfenced = np.sign(span) * bulk.std(axis=0), np.full(len(columns), np.inf)
+    warp = Warp(
+        columns, origin, span, softness, bulk.mean(axis=0), scale, unfenced, low, high
+    )
+    wild = np.abs(warp(np.stack([low, high]))).max(axis=0) > WILD
+    warp = replace(warp, fence=np.where(wild, FENCE, np.inf))
+    chosen = skewed | wild
+    if not chosen.any():
+        return None
+    return Warp(**{name: value[chosen] for name, value in vars(warp).items()})

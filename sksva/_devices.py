@@ -1,0 +1,68 @@
+"""Choosing a device, moving arrays to it, and refusing jobs that it cannot hold."""
+
+import os
+from typing import Any
+
+import numpy as np
+import torch
+
+CPU = torch.device("cpu")
+
+# Multiply-adds per step at which "auto" takes a GPU. A step is tens of kernel launches,
+# about half a millisecond, in which a CPU core does roughly this much.
+GPU_WORK = 2e7
+
+
+def choose_device(device: Any, work: float, *, fall_back: bool = False) -> torch.device:
+    """Return the device for steps of ``work`` multiply-adds each.
+
+    With ``fall_back``, an absent device gives the CPU in place of an error.
+    """
+    if isinstance(device, str) and device == "auto":
+        worthwhile = work >= GPU_WORK and torch.cuda.is_available()
+        return torch.device("cuda") if worthwhile else CPU
+    try:
+        chosen = torch.device(device)
+        if chosen.type == "cpu":
+            return CPU
+        # Likelihoods and predictions need float64, which some accelerators lack.
+        torch.zeros(1, dtype=torch.float64, device=chosen).item()
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        if fall_back:
+            return CPU
+        raise ValueError(
+            f"device={device!r} is not available: {str(error).splitlines()[0]}. "
+            "Use device='auto' or device='cpu'."
+        ) from None
+    return chosen
+
+
+def tensor(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Return an array on a device. On the CPU a writable array is shared."""
+    if device.type == "cpu" and array.flags.writeable:
+        return torch.from_numpy(array)
+    return torch.tensor(array, device=device)
+
+
+def generator(rng: np.random.Generator, device: torch.device) -> torch.Generator:
+    """Return a private PyTorch generator seeded from a NumPy one."""
+    return torch.Generator(device).manual_seed(int(rng.integers(2**63)))
+
+
+def _host_memory() -> float:
+    try:
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    except (AttributeError, ValueError):  # Windows
+        return np.inf
+
+
+def require_memory(n_floats: float, device: torch.device, what: str, remedy: str) -> None:
+    """Raise MemoryError if so many float32 numbers exceed the device's memory."""
+    available = _host_memory()
+    if device.type == "cuda":
+        available = min(available, torch.cuda.get_device_properties(device).total_memory)
+    if 4 * n_floats > available:
+        raise MemoryError(
+            f"{what} needs {4 * n_floats / 1e9:,.1f} GB of memory, and {device} has "
+            f"{available / 1e9:,.1f} GB. {remedy}"
+        )

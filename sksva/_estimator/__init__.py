@@ -1,0 +1,1 @@
+"""The scikit-learn side of every estimator, written once."""

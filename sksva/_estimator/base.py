@@ -1,0 +1,339 @@
+"""The base of all estimators: the recipe of a fit, and of a prediction."""
+
+import copy
+import dataclasses
+import functools
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+import numpy as np
+import torch
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from .._data.moments import Moments
+from .._data.rows import Rows, spaced, to_inputs
+from .._data.scaling import FeatureScaler, TargetScaler
+from .._devices import CPU, choose_device
+from .._likelihoods import Likelihood, restore
+from .._predictive.base import make_rng
+from .._predictive.calibration import distribution
+from .._predictive.pieces import join
+from .._predictive.posterior import Posterior, row_slices
+from .._problem import Problem
+from .._relevance import learn_relevance
+from . import persistence
+from .parameters import BOOL, Parameter, check_parameters, instance, integer, with_parameters
+from .validation import (
+    check_features,
+    check_groups,
+    check_length,
+    check_splits,
+    check_weights,
+)
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class Checked(NamedTuple):
+    """Validated rows in the user's units. Labels are class numbers."""
+
+    X: Any
+    y: np.ndarray
+    weight: np.ndarray
+
+    def weighted(self, name: str = "sample_weight") -> "Checked":
+        """Return the rows whose weight is not zero."""
+        kept = self.weight > 0
+        if not kept.any():
+            raise ValueError(f"Every {name} is zero. Give some row a positive weight.")
+        return self if kept.all() else Checked(*(part[kept] for part in self))
+
+
+def all_or_nothing(method: Method) -> Method:
+    """Run a method on a draft of the estimator, and adopt the draft if it succeeds."""
+
+    @functools.wraps(method)
+    def run(self: Any, *args: Any, **kwargs: Any) -> Any:
+        check_parameters(self)
+        draft = copy.copy(self)
+        method(draft, *args, **kwargs)
+        self.__dict__ = draft.__dict__
+        return self
+
+    return run  # type: ignore[return-value]
+
+
+@with_parameters
+class Network(BaseEstimator):
+    """Validates, scales, seeds and pickles, and leaves the rest to subclasses.
+
+    A task class turns targets into numbers and picks the likelihood. A family class
+    trains, and reports its outputs. All fitted state that is not a public attribute
+    is in ``_model``, as builtins and arrays.
+    """
+
+    max_iter: int | str = "auto"
+    batch_size: int | str = "auto"
+    scaling: str = "auto"
+    device: Any = "auto"
+    random_state: Any = None
+    verbose: int = 0
+
+    _parameters: ClassVar[dict[str, Parameter]] = {
+        "max_iter": Parameter(
+            "The number of passes over the data. 'auto' makes more of them on fewer rows.",
+            integer(1),
+            "auto",
+        ),
+        "batch_size": Parameter(
+            "The most rows in one step. 'auto' depends on the data and the network.",
+            integer(1),
+            "auto",
+        ),
+        "scaling": Parameter(
+            "'standard' standardises X and a real-valued y, and 'none' leaves both alone. "
+            "'auto' also tames skewed columns and wild cells, and mutes irrelevant "
+            "columns. Sparse X is never centred. Results are always in the user's units.",
+            "auto",
+            "standard",
+            "none",
+        ),
+        "device": Parameter(
+            "A PyTorch device, such as 'cpu' or 'cuda:1'. 'auto' takes a GPU if there is "
+            "one and the job is large enough to gain from it.",
+            instance("str or torch.device", str, torch.device),
+        ),
+        "random_state": Parameter(
+            "The seed of every random choice. No global generator is used.",
+            integer(0),
+            instance("NumPy generator", np.random.RandomState, np.random.Generator),
+            None,
+        ),
+        "verbose": Parameter("Whether to show a progress bar.", integer(0), BOOL),
+    }
+    _attributes: ClassVar[dict[str, str]] = {
+        "n_iter_ : int": "The number of iterations run, as ``max_iter`` counts them.",
+        "n_features_in_ : int": "The number of columns seen in fitting.",
+        "feature_names_in_ : ndarray of str": "Their names, if X was a data frame.",
+    }
+
+    # What a task class supplies.
+
+    def _encode(self, y: Any, name: str, reset: bool) -> np.ndarray:
+        """Return targets as numbers, shaped (rows, targets)."""
+        raise NotImplementedError
+
+    def _reweigh(self, y: np.ndarray, weight: np.ndarray, reset: bool) -> np.ndarray:
+        """Return the weights that training uses."""
+        return weight
+
+    def _fit_targets(self, y: np.ndarray, weight: np.ndarray) -> tuple[TargetScaler, Likelihood]:
+        """Return the targets' scaler and their likelihood."""
+        raise NotImplementedError
+
+    def _in_user_units(self, predictive: Any) -> Any:
+        """Return a distribution over scaled targets as one over the user's."""
+        raise NotImplementedError
+
+    # What a family class supplies.
+
+    def _hidden(self) -> tuple[int, ...]:
+        """Return the widths that training starts with."""
+        raise NotImplementedError
+
+    def _train(self, problem: Problem) -> None:
+        """Set the family's attributes and its entries in ``_model``."""
+        raise NotImplementedError
+
+    def _posterior(self, device: torch.device) -> Posterior:
+        """Return the fitted posterior on a device."""
+        raise NotImplementedError
+
+    def _resumes(self) -> bool:
+        """Tell whether ``fit`` goes on from the fitted model."""
+        return False
+
+    # Fitting.
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If this fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features, in any units.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets or class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many observations each row counts as.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        return self._fit(X, y, sample_weight)
+
+    def _check_features(self, X: Any, reset: bool, name: str = "X") -> Any:
+        return check_features(self, X, reset=reset, name=name)
+
+    def _check_rows(self, X: Any, y: Any, weight: Any, reset: bool, suffix: str = "") -> Checked:
+        X = self._check_features(X, reset, "X" + suffix)
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y{suffix} to be passed, but the target "
+                f"y{suffix} is None."
+            )
+        y = self._encode(y, "y" + suffix, reset)
+        check_length(y, X.shape[0], "y" + suffix)
+        return Checked(X, y, check_weights(weight, len(y), "sample_weight" + suffix))
+
+    def _fit_scaler(self, X: Any, weight: np.ndarray, moments: Moments) -> FeatureScaler:
+        scaler = FeatureScaler.from_moments(moments, self.scaling, not sparse.issparse(X))
+        return scaler.warped(X, weight, moments) if self._reshapes_columns(X) else scaler
+
+    def _reshapes_columns(self, X: Any) -> bool:
+        # A linear model stays linear in the user's features, with one prior for all.
+        return self.scaling == "auto" and bool(self._hidden()) and not sparse.issparse(X)
+
+    def _start_model(self, rows: Checked, moments: Moments, scaler: FeatureScaler) -> None:
+        targets, likelihood = self._fit_targets(rows.y, rows.weight)
+        self._model: dict[str, Any] = {
+            "scaler": vars(scaler),
+            "targets": vars(targets),
+            "likelihood": likelihood.state,
+            "calibration": None,
+        }
+
+    def _scaled(self, rows: Checked) -> Rows:
+        return Rows(
+            FeatureScaler(**self._model["scaler"]).for_training(rows.X),
+            TargetScaler(**self._model["targets"]).transform(rows.y).astype(np.float32, "C"),
+            rows.weight.astype(np.float32),
+        )
+
+    def _problem(self, rows: Checked, rng: np.random.Generator) -> Problem:
+        # A resumed fit must hold out the same rows as before.
+        seed = self._model.setdefault("split_seed", int(rng.integers(2**63)))
+        likelihood, scale = restore(self._model["likelihood"]), self._model["targets"]["scale"]
+        return Problem(self._scaled(rows), likelihood, rng, seed, scale)
+
+    @all_or_nothing
+    def _fit(
+        self, X: Any, y: Any, weight: Any, groups: Any = None, validation: Any = None
+    ) -> Any:
+        choose_device(self.device, 0)
+        reset = not self._resumes()
+        given = self._check_rows(X, y, weight, reset)
+        given = given._replace(weight=self._reweigh(given.y, given.weight, reset))
+        rows, kept = given.weighted(), given.weight > 0
+        groups = check_groups(groups, len(kept))
+        cv = check_splits(getattr(self, "cv", "auto"), given.X, given.y, groups, kept)
+        if reset:
+            moments = Moments.of(rows.X, rows.weight)
+            self._start_model(rows, moments, self._fit_scaler(rows.X, rows.weight, moments))
+        else:
+            self._model = dict(self._model)
+        problem = self._problem(rows, make_rng(self.random_state))
+        if reset and self._reshapes_columns(rows.X):
+            self._mute_columns(problem)
+        if validation is not None:
+            held = self._check_rows(*validation, reset=False, suffix="_val")
+            problem.likelihood.check_targets(held.y)
+            held = held._replace(weight=self._reweigh(held.y, held.weight, False))
+            validation = self._scaled(held.weighted("sample_weight_val"))
+        groups = None if groups is None else groups[kept]
+        self._train(dataclasses.replace(problem, validation=validation, groups=groups, cv=cv))
+        self._review(problem.likelihood, rows)
+
+    def _mute_columns(self, problem: Problem) -> None:
+        relevance = learn_relevance(problem)
+        if relevance is not None:
+            scaler = self._model["scaler"]
+            self._model["scaler"] = scaler | {"relevance": scaler["relevance"] * relevance}
+            problem.data.X[:] *= relevance
+
+    def _review(self, likelihood: Likelihood, rows: Checked) -> None:
+        """Warn if the likelihood plainly does not suit the training rows."""
+        X, y, weight = (part[spaced(len(rows.y), 1000)] for part in rows)
+        complaint = likelihood.complaint(
+            lambda: join(list(self._distributions(X, False)))._mean(), y, weight
+        )
+        if complaint:
+            warnings.warn(complaint, UserWarning, stacklevel=5)
+
+    # Prediction.
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+
+    def _distributions(self, X: Any, spread: bool) -> Iterator[Any]:
+        """Yield the predictive distribution of validated rows, a chunk at a time."""
+        scaler = FeatureScaler(**self._model["scaler"])
+        likelihood, posterior = restore(self._model["likelihood"]), self._posterior(CPU)
+        # A model that was fitted on a GPU predicts wherever it is loaded.
+        device = choose_device(self.device, posterior.work * X.shape[0] / 100, fall_back=True)
+        if device != CPU:
+            posterior = self._posterior(device)
+        dense = not (sparse.issparse(X) and scaler.keeps_sparsity)
+        for part in row_slices(posterior, X, dense):
+            outputs = posterior.outputs(to_inputs(scaler.transform(X[part]), device), spread)
+            yield self._in_user_units(
+                distribution(likelihood, outputs, self._model["calibration"])
+            )
+
+    def _summarise(self, X: Any, *summaries: Callable[[Any], np.ndarray], spread: bool = True) -> list[np.ndarray]:
+        """Return summaries of the distribution, without ever holding all of it."""
+        self._require_fitted()
+        X = self._check_features(X, reset=False)
+        results: list[np.ndarray] = []
+        start = 0
+        for part in self._distributions(X, spread):
+            values = [summary(part) for summary in summaries]
+            if len(part) == X.shape[0]:
+                return values
+            results = results or [np.empty((X.shape[0], *v.shape[1:]), v.dtype) for v in values]
+            for result, value in zip(results, values, strict=True):
+                result[start : start + len(part)] = value
+            start += len(part)
+        return results
+
+    def predict_dist(self, X: Any) -> Any:
+        """Return the predictive distribution of each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        distribution
+            An object with ``mean``, ``std``, ``log_prob``, ``sample`` and row indexing.
+            A regressor's also has ``cdf``, ``quantile`` and ``interval``, and a
+            classifier's has ``entropy``.
+        """
+        self._require_fitted()
+        return join(list(self._distributions(self._check_features(X, reset=False), True)))
+
+    # Protocols.
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __getstate__(self) -> persistence.State:
+        return {**vars(self), persistence.KEY: persistence.FORMAT_VERSION}
+
+    def __setstate__(self, state: persistence.State) -> None:
+        vars(self).update(persistence.upgraded(state))

@@ -1,0 +1,184 @@
+"""What every classifier offers."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from .._data.scaling import TargetScaler
+from .._likelihoods import Likelihood, Logistic, Softmax
+from .base import Network
+from .parameters import NON_NEGATIVE, Parameter, instance, with_parameters
+from .validation import check_finite
+
+
+def check_labels(y: Any, name: str) -> np.ndarray:
+    """Return class labels as a plain one-dimensional array."""
+    # column_or_1d would turn pandas' nullable integers and booleans into floats.
+    y = column_or_1d(y if hasattr(y, "tocsr") else np.asarray(y), warn=True)
+    remedy = "Drop the rows that have no label."
+    if y.dtype == object:
+        kinds = {type(label) for label in y}
+        if any(kind.__name__ in ("NoneType", "NAType") for kind in kinds) or (y != y).any():
+            raise ValueError(f"Input {name} contains NaN or a missing label. {remedy}")
+        if not any(issubclass(kind, str) for kind in kinds):
+            y = np.array(y.tolist())
+        elif not all(issubclass(kind, str) for kind in kinds):
+            raise ValueError(f"{name} mixes text with other labels. Give them one type.")
+    check_finite(y[:, None], name, remedy)
+    check_classification_targets(y)
+    return y
+
+
+@with_parameters
+class Classifier(ClassifierMixin, Network):
+    """Turns labels into a likelihood, and a distribution into predictions."""
+
+    class_weight: dict[Any, float] | str | None = None
+
+    _parameters: ClassVar = {
+        "class_weight": Parameter(
+            "A factor on the sample weights of each class. 'balanced' gives every class "
+            "the same total weight.",
+            instance("dict", dict),
+            "balanced",
+            None,
+        )
+    }
+    _attributes: ClassVar = {"classes_ : ndarray": "The class labels, sorted."}
+
+    def _set_classes(self, labels: np.ndarray) -> None:
+        self.classes_ = np.unique(labels)
+        if len(self.classes_) < 2:
+            raise ValueError(
+                f"There is only one class, {self.classes_.tolist()[0]!r}. A classifier "
+                "needs rows of at least two classes."
+            )
+
+    def _encode(self, y: Any, name: str, reset: bool) -> np.ndarray:
+        y = check_labels(y, name)
+        if reset:
+            self._set_classes(y)
+        labels, inverse = np.unique(y, return_inverse=True)
+        numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
+        unknown = [label for label in labels.tolist() if label not in numbers]
+        if unknown:
+            raise ValueError(
+                f"{name} has labels {unknown} that are not among the classes "
+                f"{list(numbers)}. Include every class when the model is first fitted."
+            )
+        return np.array([float(numbers[label]) for label in labels.tolist()])[inverse, None]
+
+    def _reweigh(self, y: np.ndarray, weight: np.ndarray, reset: bool) -> np.ndarray:
+        numbers, labels = y[:, 0].astype(np.int64), self.classes_.tolist()
+        factors = np.ones(len(labels))
+        if isinstance(self.class_weight, dict):
+            given = self.class_weight
+            # As in scikit-learn, a fold may lack a class that has a weight.
+            if set(given) - set(labels) and set(labels) - set(given):
+                raise ValueError(f"class_weight has keys {list(given)}, but the classes are {labels}.")
+            if not all(map(NON_NEGATIVE.allows, given.values())):
+                raise ValueError(f"class_weight must hold numbers >= 0; got {given}.")
+            factors = np.array([given.get(label, 1.0) for label in labels])
+        elif self.class_weight == "balanced":
+            totals = np.bincount(numbers, weight, len(labels))
+            present = totals > 0
+            factors[present] = totals.sum() / (present.sum() * totals[present])
+        weight = weight * factors[numbers]
+        if reset and len(np.unique(numbers[weight > 0])) == 1:
+            raise ValueError(
+                "Only one class has any weight. A classifier needs rows of at least two "
+                "classes: check sample_weight and class_weight."
+            )
+        return weight
+
+    def _class_likelihood(self, n_classes: int) -> Likelihood:
+        return Logistic(np.zeros(1)) if n_classes == 2 else Softmax(np.zeros(n_classes))
+
+    def _fit_targets(self, y: np.ndarray, weight: np.ndarray) -> tuple[TargetScaler, Likelihood]:
+        return TargetScaler.identity(1), self._class_likelihood(len(self.classes_))
+
+    def _in_user_units(self, predictive: Any) -> Any:
+        predictive.classes = self.classes_
+        return predictive
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the most probable class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
+        (best,) = self._summarise(X, lambda d: d.mean().argmax(axis=1), spread=False)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict class probabilities, averaged over the posterior.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of ``classes_``.
+        """
+        return self._summarise(X, lambda d: d.mean(), spread=False)[0]
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Predict the logarithms of the class probabilities.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The log probabilities, in the order of ``classes_``.
+        """
+        return self._summarise(X, lambda d: d._log_mean, spread=False)[0]
+
+    def predict_std(self, X: Any) -> np.ndarray:
+        """Predict the posterior standard deviation of each class probability.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The standard deviations, in the order of ``classes_``.
+        """
+        return self._summarise(X, lambda d: d.std("epistemic"))[0]
+
+    def predict_entropy(self, X: Any, kind: str = "total") -> np.ndarray:
+        """Predict an entropy, in nats.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features.
+        kind : {"total", "epistemic", "aleatoric"}, default="total"
+            The entropy of the predicted probabilities, the mutual information between
+            the label and the weights, or the rest.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The entropies.
+        """
+        return self._summarise(X, lambda d: d.entropy(kind))[0]

@@ -1,0 +1,159 @@
+"""What every regressor offers."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from .._data.moments import Moments
+from .._data.scaling import TargetScaler
+from .._likelihoods import REGRESSION, Likelihood
+from .._predictive.base import make_rng
+from .._predictive.mixtures import ContinuousMixture
+from .base import Network
+from .parameters import Parameter, with_parameters
+from .validation import check_real_targets
+
+
+def _recording_step(column: np.ndarray) -> float:
+    """Return the smallest gap between a target's values, if they repeat a lot."""
+    values = np.unique(column)
+    return np.diff(values).min() if 1 < len(values) <= len(column) / 2 else 0.0
+
+
+@with_parameters
+class Regressor(RegressorMixin, Network):
+    """Turns targets into a likelihood, and a distribution into predictions."""
+
+    likelihood: str = "gaussian"
+
+    _parameters: ClassVar = {
+        "likelihood": Parameter(
+            "The noise. 'heteroscedastic' is Gaussian with a spread that depends on the "
+            "input, 'student_t' withstands outlying targets, and the last two are for "
+            "counts.",
+            *REGRESSION,
+        )
+    }
+    _attributes: ClassVar = {"n_outputs_ : int": "The number of targets."}
+    # A pipeline passes return_std on without being asked to.
+    __metadata_request__predict: ClassVar = {"return_std": True}
+
+    def _encode(self, y: Any, name: str, reset: bool) -> np.ndarray:
+        y = check_real_targets(y, name)
+        if reset:
+            self.n_outputs_ = y.shape[1]
+        elif y.shape[1] != self.n_outputs_:
+            raise ValueError(
+                f"{name} has {y.shape[1]} targets, but the model has {self.n_outputs_}."
+            )
+        return y
+
+    def _target_units(
+        self, kind: type[Likelihood], scaler: TargetScaler, moments: Moments, step: Any, scaling: str
+    ) -> tuple[TargetScaler, Likelihood]:
+        if scaling == "none" or not kind.scales_targets:
+            scaler = TargetScaler.identity(self.n_outputs_)
+        mean, std = scaler.transform(moments.mean), moments.std / scaler.scale
+        return scaler, kind.for_targets(mean, std, step / scaler.scale)
+
+    def _fit_targets(self, y: np.ndarray, weight: np.ndarray) -> tuple[TargetScaler, Likelihood]:
+        kind, moments = REGRESSION[self.likelihood], Moments.of(y, weight)
+        kind.check_targets(y)
+        scaler = TargetScaler.from_moments(moments, doubt=1e-7)
+        if kind.expects_outliers and self.scaling == "auto":
+            scaler = scaler.robust(y, weight)
+            moments = replace(moments, std=scaler.scale)
+        steps = np.array([_recording_step(column) for column in y.T])
+        return self._target_units(kind, scaler, moments, steps, self.scaling)
+
+    def _in_user_units(self, predictive: Any) -> Any:
+        if isinstance(predictive, ContinuousMixture):
+            targets = self._model["targets"]
+            predictive.center, predictive.scale = targets["center"], targets["scale"]
+        return predictive
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Predict the mean.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features.
+        return_std : bool, default=False
+            Whether to return the total standard deviation too.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The predictive mean.
+        std : ndarray of the same shape
+            The standard deviation of a new observation, if ``return_std`` is true.
+        """
+        if return_std:
+            return tuple(self._summarise(X, lambda d: d.mean(), lambda d: d.std()))
+        return self._summarise(X, lambda d: d.mean(), spread=False)[0]
+
+    def predict_std(self, X: Any, kind: str = "total") -> np.ndarray:
+        """Predict the standard deviation.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features.
+        kind : {"total", "epistemic", "aleatoric"}, default="total"
+            That of a new observation, of the mean, or of the noise. The square of the
+            first is the sum of the others' squares.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The standard deviations.
+        """
+        return self._summarise(X, lambda d: d.std(kind))[0]
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Predict a central interval, from the predictive distribution's quantiles.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features.
+        coverage : float, default=0.9
+            The probability that the interval holds a new observation.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2) or (n_samples, n_targets, 2)
+            The lower and upper ends.
+        """
+        return self._summarise(X, lambda d: d.interval(coverage))[0]
+
+    def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
+        """Draw noisy observations, independently between rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The features.
+        n_samples : int, default=1
+            The number of draws for each row.
+        random_state : int, NumPy generator or None, default=None
+            The seed of the draws.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_samples) or (n_rows, n_targets, n_samples)
+            The draws.
+        """
+        rng = make_rng(random_state)
+        return self._summarise(X, lambda d: d.sample(n_samples, rng))[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        tags.target_tags.positive_only = not getattr(
+            REGRESSION.get(str(self.likelihood)), "scales_targets", True
+        )
+        return tags

@@ -1,0 +1,175 @@
+"""``partial_fit``, with scaling that follows the stream.
+
+The first rows may say little about the data's scale. So running moments are kept, and
+the scalers adopt them at every call during the first ``SETTLING_ROWS`` rows, and later
+whenever a column's units have moved far. The family is told, so that it can learn the
+affected weights anew.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from .._data.moments import Moments
+from .._data.scaling import FeatureScaler, TargetScaler
+from .._data.warping import WILD
+from .._devices import choose_device
+from .._likelihoods import restore
+from .._predictive.base import make_rng
+from .._problem import Problem
+from .base import Checked, Network, all_or_nothing
+from .classifier import Classifier, check_labels
+from .regressor import Regressor
+
+SETTLING_ROWS = 200
+
+
+class Change(NamedTuple):
+    """Which units a batch has moved far."""
+
+    columns: np.ndarray
+    targets: bool
+
+
+class Streaming(Network):
+    """An estimator that can go on learning from further batches."""
+
+    def _update(self, problem: Problem, change: Change | None) -> None:
+        """Learn from a batch. ``change`` is None for the first."""
+        raise NotImplementedError
+
+    def _follow_targets(self, rows: Checked, first: bool, settling: bool) -> bool:
+        """Update the targets' units, and tell whether they have moved far."""
+        return False
+
+    def _start_model(self, rows: Checked, moments: Moments, scaler: FeatureScaler) -> None:
+        super()._start_model(rows, moments, scaler)
+        self._model["stream"] = {
+            "rows": len(rows.y),
+            "scaling": self.scaling,
+            "centre": not sparse.issparse(rows.X),
+            "features": vars(moments),
+            "targets": vars(Moments.of(rows.y, rows.weight)),
+        }
+
+    def _follow(self, rows: Checked) -> Change:
+        self._model = model = dict(self._model)
+        model["stream"] = stream = dict(model["stream"])
+        settling = stream["rows"] < SETTLING_ROWS
+        moments = Moments(**stream["features"]).merged(Moments.of(rows.X, rows.weight))
+        stream.update(rows=stream["rows"] + len(rows.y), features=vars(moments))
+        fresh = FeatureScaler.from_moments(moments, stream["scaling"], stream["centre"])
+        scaler, moved = FeatureScaler(**model["scaler"]).following(fresh, settling)
+        model["scaler"] = vars(scaler)
+        return Change(moved, self._follow_targets(rows, False, settling))
+
+    @all_or_nothing
+    def _partial_fit(self, X: Any, y: Any, weight: Any, classes: Any = None) -> Any:
+        choose_device(self.device, 0)
+        first = not self.__sklearn_is_fitted__()
+        rows = self._check_batch(X, y, weight, classes, first)
+        rows = rows._replace(weight=self._reweigh(rows.y, rows.weight, False))
+        if not first and not rows.weight.any():
+            return
+        rows, change = rows.weighted(), None
+        if first:
+            moments, dense = Moments.of(rows.X, rows.weight), not sparse.issparse(rows.X)
+            scaler = FeatureScaler.from_moments(moments, self.scaling, dense)
+            self._start_model(rows, moments, scaler)
+            self._follow_targets(rows, True, True)
+            rng = make_rng(self.random_state)
+        else:
+            change = self._follow(rows)
+            seed = [self._model["split_seed"], self._model["stream"]["rows"]]
+            rng = np.random.default_rng(seed)
+        self._update(self._problem(rows, rng), change)
+
+    def _check_batch(self, X: Any, y: Any, weight: Any, classes: Any, first: bool) -> Checked:
+        return self._check_rows(X, y, weight, first)
+
+
+class StreamingRegressor(Streaming, Regressor):
+    """A regressor with ``partial_fit``."""
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from one more batch of rows, in one pass.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many observations each row counts as.
+
+        Returns
+        -------
+        self
+            The updated estimator.
+        """
+        return self._partial_fit(X, y, sample_weight)
+
+    def _follow_targets(self, rows: Checked, first: bool, settling: bool) -> bool:
+        model, stream, y = self._model, self._model["stream"], rows.y
+        kind = type(restore(model["likelihood"]))
+        kind.check_targets(y)
+        moments = Moments(**stream["targets"])
+        old = TargetScaler(**stream.get("units", vars(TargetScaler.from_moments(moments, 1))))
+        if kind.expects_outliers and not settling:
+            y = y.clip(old.center - WILD * old.scale, old.center + WILD * old.scale)
+        if not first:
+            moments = moments.merged(Moments.of(y, rows.weight))
+        fresh = TargetScaler.from_moments(moments, doubt=1)
+        moved = stream["scaling"] != "none" and old.far_from(fresh)
+        stream.update(targets=vars(moments), units=vars(fresh if moved or settling else old))
+        if moved or settling:
+            scaler, likelihood = self._target_units(kind, fresh, moments, 0, stream["scaling"])
+            model.update(targets=vars(scaler), likelihood=likelihood.state)
+        return moved
+
+
+class StreamingClassifier(Streaming, Classifier):
+    """A classifier with ``partial_fit``."""
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Learn from one more batch of rows, in one pass.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features.
+        y : array-like of shape (n_samples,)
+            The labels.
+        classes : array-like, default=None
+            Every label that the stream can hold. The first call needs it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many observations each row counts as.
+
+        Returns
+        -------
+        self
+            The updated estimator.
+        """
+        return self._partial_fit(X, y, sample_weight, classes)
+
+    def _check_batch(self, X: Any, y: Any, weight: Any, classes: Any, first: bool) -> Checked:
+        if self.class_weight == "balanced":
+            raise ValueError(
+                "class_weight='balanced' needs all the rows at once. For partial_fit, "
+                "give a dict of weights."
+            )
+        if first and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        if first:
+            self._check_features(X, reset=True)
+            self._set_classes(check_labels(classes, "classes"))
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise ValueError(
+                f"classes={classes!r} is not the same as on the first call, which gave "
+                f"{self.classes_!r}."
+            )
+        return self._check_rows(X, y, weight, reset=False)

@@ -1,0 +1,128 @@
+"""Checks of the user's data, with errors that name the cause and the remedy."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.model_selection import check_cv
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from .._data.rows import chunks
+from .._data.splits import Fold
+
+
+def check_finite(values: Any, name: str, remedy: str) -> None:
+    """Raise ValueError at the first NaN or infinite cell of a 2-D array or CSR matrix."""
+    if values.dtype.kind != "f":
+        return
+    for part in chunks(values, 1 if sparse.issparse(values) else values.shape[1]):
+        block = values[part]
+        if np.isfinite(block.data if sparse.issparse(block) else block).all():
+            continue
+        cells = sparse.coo_array(block.astype(np.float64))
+        first = np.flatnonzero(~np.isfinite(cells.data))[0]
+        what = "NaN" if np.isnan(cells.data[first]) else "infinity"
+        raise ValueError(
+            f"Input {name} contains {what}, first at row {part.start + cells.row[first]}, "
+            f"column {cells.col[first]}. {remedy}"
+        )
+
+
+def _is_text(error: Exception) -> bool:
+    return any(word in str(error) for word in ("string to float", "bytes/strings"))
+
+
+def check_features(model: Any, X: Any, *, reset: bool, name: str = "X") -> Any:
+    """Return features as a numeric array or a canonical CSR matrix."""
+    # Numeric arrays keep their type: converting a large one whole would copy it.
+    plain = (isinstance(X, np.ndarray) or sparse.issparse(X)) and X.dtype.kind in "biuf"
+    try:
+        X = validate_data(
+            model,
+            X,
+            reset=reset,
+            accept_sparse="csr",
+            dtype=None if plain else (np.float64, np.float32),
+            ensure_all_finite=False,
+        )
+    except ValueError as error:
+        if _is_text(error):
+            raise ValueError(
+                f"{name} holds text ({error}). Encode such columns first, for example "
+                "with OneHotEncoder in a ColumnTransformer."
+            ) from error
+        if "features, but" in str(error):
+            raise ValueError(f"{error} Pass the columns that it was fitted on.") from None
+        raise
+    if sparse.issparse(X) and not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    check_finite(X, name, "Fill in such cells first, for example with SimpleImputer.")
+    return X
+
+
+def check_real_targets(y: Any, name: str) -> np.ndarray:
+    """Return a regressor's targets as a float64 array of shape (rows, targets)."""
+    try:
+        y = check_array(
+            y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name=name
+        )
+    except ValueError as error:
+        if _is_text(error):
+            message = f"{name} holds text ({error}). For class labels, use a classifier."
+            raise ValueError(message) from error
+        raise
+    y = y.reshape(len(y), -1)
+    check_finite(y, name, "Drop the rows that have no valid target.")
+    return y
+
+
+def check_length(values: Any, n_rows: int, name: str) -> None:
+    """Raise ValueError unless there is one value per row."""
+    if len(values) != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {name} has {len(values)} values for "
+            f"{n_rows} rows. Give one per row."
+        )
+
+
+def check_weights(weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
+    """Return one non-negative float64 weight per row."""
+    if weight is None or isinstance(weight, numbers.Real):
+        weight = np.full(n_rows, 1.0 if weight is None else weight)
+    weight = check_array(weight, dtype=np.float64, ensure_2d=False, input_name=name)
+    if weight.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional; got shape {weight.shape}.")
+    check_length(weight, n_rows, name)
+    if (weight < 0).any():
+        raise ValueError(
+            f"Negative values in {name}, down to {weight.min():g}. A weight counts "
+            "observations: use 0 to leave a row out."
+        )
+    return weight
+
+
+def check_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    """Return a number for each row's group."""
+    if groups is None:
+        return None
+    labels = np.asarray(groups).ravel()
+    check_length(labels, n_rows, "groups")
+    return np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)[1]
+
+
+def check_splits(
+    cv: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, kept: np.ndarray
+) -> int | list[Fold] | None:
+    """Return ``cv`` as None, a number of folds, or positions among the kept rows."""
+    if isinstance(cv, str):
+        return None
+    if isinstance(cv, numbers.Integral):
+        return int(cv)
+    position = np.cumsum(kept) - 1
+    splits = check_cv(cv).split(X, y[:, 0] if y.shape[1] == 1 else y, groups)
+    return [
+        (position[train][kept[train]], position[test][kept[test]]) for train, test in splits
+    ]

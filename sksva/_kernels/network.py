@@ -1,0 +1,142 @@
+"""One forward and backward pass of a dense network: the twin of ``_network.dense``.
+
+Activations are laid out (units, rows) above a row of ones, so that a layer with its
+bias is one matrix product. ``problem`` is ``Objective.kernel_arguments``.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from . import codes
+from .compile import helper, kernel, with_views
+from .losses import batch_loss
+from .special import ONE, TWO, ZERO, exp32, f32, uniform32
+
+BLOCK = 128
+
+
+@helper
+def _activate(code: int, values: np.ndarray, slopes: np.ndarray) -> None:
+    if code == codes.RELU:
+        for index in range(values.size):
+            slope = ONE if values[index] > ZERO else ZERO
+            slopes[index] = slope
+            values[index] *= slope
+    elif code == codes.SILU:
+        for index in range(values.size):
+            gate = ONE / (ONE + exp32(-values[index]))
+            value = values[index] * gate
+            slopes[index] = gate + value * (ONE - gate)
+            values[index] = value
+    else:
+        for index in range(values.size):
+            value = TWO / (ONE + exp32(-TWO * values[index])) - ONE
+            slopes[index] = ONE - value * value
+            values[index] = value
+
+
+@helper
+def _drop(rate: float, key: Any, values: np.ndarray, slopes: np.ndarray) -> None:
+    threshold, gain = f32(2 * rate - 1), f32(1 / (1 - rate))
+    for index in range(values.size):
+        factor = gain if uniform32(key, index) >= threshold else ZERO
+        values[index] *= factor
+        slopes[index] *= factor
+
+
+def workspace(sizes: tuple[int, ...], n_rows: int) -> np.ndarray:
+    """Allocate activations, slopes, derivatives and targets for a batch."""
+    return np.empty((4, (sum(sizes) + len(sizes)) * n_rows), np.float32)
+
+
+@with_views
+def batch_gradient(
+    problem: Any,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    factor: float,
+    dropout: float,
+    key: Any,
+    work: np.ndarray,
+    gradient: np.ndarray,
+) -> float:
+    """Return ``factor`` times the rows' summed loss, and write its gradient."""
+    X, y, row_weight, sizes, activation, likelihood, constants = problem
+    n, n_layers, n_targets = rows.size, sizes.size - 1, y.shape[1]
+    values, slopes, deltas = work[0], work[1], work[2]
+    inputs = values[: sizes[0] * n].reshape(sizes[0], n)
+    targets = work[3][: n_targets * n].reshape(n_targets, n)
+    weight = work[3][n_targets * n : (n_targets + 1) * n]
+    for position in range(n):
+        row = np.uint64(rows[position])
+        for column in range(X.shape[1]):
+            inputs[column, position] = X[row, column]
+        for column in range(n_targets):
+            targets[column, position] = y[row, column]
+        weight[position] = row_weight[row] * factor
+
+    at = offset = 0  # where this layer's inputs and weights start
+    for layer in range(n_layers):
+        height, width = sizes[layer] + 1, sizes[layer + 1]
+        after = at + height * n
+        values[after - n : after] = ONE
+        matrix = weights[offset : offset + height * width].reshape(height, width)
+        result = values[after : after + width * n]
+        np.dot(matrix.T, values[at:after].reshape(height, n), result.reshape(width, n))
+        if layer < n_layers - 1:
+            slope = slopes[after : after + width * n]
+            _activate(activation, result, slope)
+            if dropout > 0:
+                _drop(dropout, np.uint32(key + layer * 0x632BE5AB), result, slope)
+        at, offset = after, offset + height * width
+
+    width = sizes[n_layers]
+    loss = batch_loss(
+        likelihood,
+        constants,
+        values[at : at + width * n].reshape(width, n),
+        targets,
+        weight,
+        weights[offset:],
+        deltas[at : at + width * n].reshape(width, n),
+        gradient[offset:],
+    )
+
+    for layer in range(n_layers - 1, -1, -1):
+        height, width = sizes[layer] + 1, sizes[layer + 1]
+        before, start = at - height * n, offset - height * width
+        delta = deltas[at : at + width * n].reshape(width, n)
+        by_matrix = gradient[start:offset].reshape(height, width)
+        np.dot(values[before:at].reshape(height, n), delta.T, by_matrix)
+        if layer > 0:
+            matrix = weights[start : offset - width].reshape(height - 1, width)
+            earlier, slope = deltas[before : at - n], slopes[before : at - n]
+            np.dot(matrix, delta, earlier.reshape(height - 1, n))
+            for index in range(earlier.size):
+                earlier[index] *= slope[index]
+        at, offset = before, start
+    return loss
+
+
+@kernel
+def summed_gradient(
+    problem: Any,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    factor: float,
+    work: np.ndarray,
+    part: np.ndarray,
+    gradient: np.ndarray,
+) -> float:
+    """Do as ``batch_gradient`` for any number of rows, a cache-sized block at a time."""
+    gradient[:] = ZERO
+    loss = 0.0
+    for start in range(0, rows.size, BLOCK):
+        block = rows[start : start + BLOCK]
+        loss += batch_gradient(
+            problem, weights, block, factor, 0.0, np.uint32(0), work, part
+        )
+        for index in range(weights.size):
+            gradient[index] += part[index]
+    return loss

@@ -1,0 +1,1 @@
+"""Langevin and Hamiltonian sampling of a network's weights."""

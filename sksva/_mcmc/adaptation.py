@@ -1,0 +1,74 @@
+"""Warm-up: a diagonal mass, and a step size, from the gradients of small batches."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._data.rows import Shuffler
+from .._network.objective import Objective
+
+N_PROBES = 32
+STABLE = 0.5  # step size times the fastest frequency; motion is unstable beyond 2
+NATS_PER_ROW = 0.05
+LINEAR_HEATING = 0.1
+
+
+class Probe(NamedTuple):
+    """Gradients, shaped (chains, probes, size), whose mean square estimates curvature."""
+
+    gradients: Tensor
+
+    @classmethod
+    def at(cls, objective: Objective, position: Tensor, rng: np.random.Generator) -> "Probe":
+        """Probe the Fisher information: the expected square of each row's gradient."""
+        data = objective.data
+        size = int(np.clip(len(data) // N_PROBES, 1, 32))
+        schedule = Shuffler(len(data), size, rng).take(N_PROBES)
+        gradients = [objective.gradient(position, batch)[1] for batch in objective.batches(schedule)]
+        return cls(torch.stack(gradients, dim=1) / noise_ratio(objective, size, False) ** 0.5)
+
+    def diagonal(self) -> Tensor:
+        """Return each parameter's curvature."""
+        return self.gradients.square().mean(dim=1)
+
+    def spectrum(self, scale: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the largest eigenvalue and the trace of the scaled curvature."""
+        scaled = self.gradients * scale[:, None, :]
+        gram = (scaled @ scaled.mT).double().nan_to_num(0, 0, 0) / N_PROBES
+        values = torch.linalg.eigvalsh(gram)
+        return values[:, -1:].float(), values.sum(dim=1, keepdim=True).float()
+
+
+def noise_ratio(objective: Objective, batch_size: int, exhausts: bool = True) -> float:
+    """Return the ratio of a batch gradient's covariance to the curvature.
+
+    If it ``exhausts`` the rows, drawing without replacement is taken into account.
+    """
+    weight = objective.data.weight.astype(np.float64)
+    n_batches = np.ceil(len(weight) / batch_size)
+    return float((n_batches - exhausts) * (weight @ weight) / weight.sum())
+
+
+def uncorrected_step(
+    largest: Tensor,
+    trace: Tensor,
+    objective: Objective,
+    batch_size: int,
+    friction: float,
+    temperature: float,
+) -> Tensor:
+    """Return the largest step that is stable, and that batch noise does not overheat.
+
+    Batch noise adds h**2 * ratio * eigenvalue / (2 * friction) to the temperature of each
+    direction. A linear model can afford to keep that small in every direction. A network
+    keeps the sum small, as a rise in each row's loss, and cools before each draw.
+    """
+    stable = STABLE * (largest + 1).rsqrt()
+    heating = max(noise_ratio(objective, batch_size), 1e-9) / (2 * friction)
+    if objective.architecture.hidden:
+        allowed = 2 * NATS_PER_ROW * objective.total_weight / (trace + 1)
+    else:
+        allowed = LINEAR_HEATING * max(temperature, 0.01) / (largest + 1e-9)
+    return torch.minimum(stable, (allowed / heating).sqrt())

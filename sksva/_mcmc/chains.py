@@ -1,0 +1,239 @@
+"""Runs a batch of chains: an optimiser's start, warm-up, then draws."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from .._data.rows import Rows, Shuffler
+from .._devices import generator, tensor
+from .._kernels.threads import serial_blas
+from .._likelihoods import Likelihood
+from .._network.activations import ACTIVATIONS
+from .._network.architecture import Architecture
+from .._network.objective import Objective
+from .._network.optimiser import Descent, decaying, descend
+from .._progress import progress
+from .adaptation import Probe, uncorrected_step
+from .dynamics import TRANSITIONS, Motion
+from .potential import Chains, Potential
+from .prior import Prior
+
+WARMUP_BLOCKS = 24
+MAX_RECOVERIES = 8
+MAX_CALL = 2000  # transitions in one call, which bounds the batches held in memory
+FRICTION = 0.02
+COOL = 0.2
+HOT = 0.5
+START_RATE = 0.01
+START_PRECISION = 0.1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How every chain of an estimator is run."""
+
+    network: Architecture
+    likelihood: Likelihood
+    dynamics: str
+    n_leapfrog: int
+    noise_through_activation: bool
+    temperature: float
+    step_size: float | None
+    precondition: bool
+    batch_size: int
+    n_start: int
+    n_warmup: int
+    n_transitions: int
+    n_draws: int
+    alpha: float | None
+    fixed_noise: np.ndarray | None
+    initial_weights: np.ndarray | None
+    device: torch.device
+    verbose: int
+
+    @property
+    def corrected(self) -> bool:
+        """Whether transitions have a Metropolis step."""
+        return self.dynamics == "hamiltonian"
+
+
+class Trace(NamedTuple):
+    """What chains leave behind. Every array has a row per chain."""
+
+    draws: np.ndarray  # (chains, draws, size)
+    loss: np.ndarray  # (chains, draws): mean per row, since the draw before
+    acceptance: np.ndarray
+    divergences: np.ndarray
+    step_size: np.ndarray
+
+
+def _block_lengths(total: int, count: int) -> list[int]:
+    bounds = np.linspace(0, total, min(count, total) + 1).round().astype(int)
+    return [int(stop - start) for start, stop in pairwise(bounds)]
+
+
+class _Runner:
+    def __init__(self, plan: Plan, data: Rows, n_chains: int, rng: np.random.Generator) -> None:
+        self.plan, self.rng, network = plan, rng, plan.network
+        self.objective = Objective(network, plan.likelihood, data, plan.device)
+        per_output = not plan.likelihood.classifies
+        self.prior = Prior(network, plan.alpha, data.total_weight, per_output, plan.device)
+        friction = 1.0 if plan.dynamics == "overdamped" else FRICTION
+        self.motion = Motion(
+            Potential(self.objective, plan.temperature),
+            Shuffler(len(data), plan.batch_size, rng),
+            rng,
+            generator(rng, plan.device),
+            friction,
+            plan.n_leapfrog,
+            noise_map=ACTIVATIONS[network.activation].function if plan.noise_through_activation else None,
+        )
+        position = self._start(n_chains)
+        self.mobile = torch.ones_like(position)
+        if plan.fixed_noise is not None or plan.temperature == 0:
+            network.noise(self.mobile).zero_()
+        self.chains = Chains(
+            position,
+            self.motion.normal(position) * plan.temperature**0.5,
+            self.mobile.clone(),
+            self.prior.initial(n_chains),
+            position.new_full((n_chains, 1), plan.step_size or 0.0),
+        )
+        self.curvature: torch.Tensor | None = None
+        self.caution = torch.ones_like(self.chains.step)
+        self.recoveries = np.zeros(n_chains, np.int64)
+        self.worst_loss = self._loss_bound()
+
+    def _start(self, n_chains: int) -> torch.Tensor:
+        """Return the given weights, or the ends of separate optimiser runs."""
+        plan, network = self.plan, self.plan.network
+        if plan.initial_weights is not None:
+            position = tensor(np.tile(plan.initial_weights, (n_chains, 1)), plan.device)
+        else:
+            starts = np.stack([network.initial(self.rng) for _ in range(n_chains)])
+            state = Descent.start(tensor(starts, plan.device))
+            precision = self.prior.initial(n_chains) * (START_PRECISION if network.hidden else 1)
+            shuffler = Shuffler(len(self.objective.data), min(plan.batch_size, 128), self.rng)
+            fan_in = max(rows for rows, _ in network.shapes)
+            rate = START_RATE * max(min(100 / fan_in, 1), 0.1) * (1 if network.hidden else 5)
+            rates = rate * decaying(np.arange(plan.n_start) / plan.n_start)
+            for part in np.array_split(rates, -(-plan.n_start // MAX_CALL)):
+                descend(self.objective, state, precision, shuffler.take(len(part)), part, self.rng)
+            position = state.weights
+        if plan.fixed_noise is not None:
+            network.noise(position).copy_(tensor(plan.fixed_noise, plan.device))
+        return position
+
+    def _loss_bound(self) -> np.ndarray:
+        """Return the loss beyond which a chain has diverged."""
+        loss = self.objective.gradient(self.chains.position)[0].cpu().numpy()
+        if not np.isfinite(loss).all():
+            raise ValueError("The chains diverged at their start: X or y is too large. Use scaling='auto'.")
+        heat = max(self.plan.temperature, 1)
+        return loss + 10 * heat * (self.objective.total_weight + self.plan.network.size)
+
+    def adapt(self, first: bool) -> None:
+        """Refresh the mass, and the step size that suits it."""
+        plan, chains = self.plan, self.chains
+        if plan.step_size is not None and not plan.precondition:
+            return
+        probe = Probe.at(self.objective, chains.position, self.rng)
+        if plan.precondition:
+            fresh = probe.diagonal()
+            self.curvature = fresh if self.curvature is None else self.curvature.lerp(fresh, 0.5)
+            chains.scale = self.mobile * (self.curvature + chains.precision + 1e-6).rsqrt()
+        if plan.step_size is None and (first or not plan.corrected):
+            largest, trace = probe.spectrum(chains.scale)
+            largest += (chains.precision * chains.scale**2).amax(dim=1, keepdim=True)
+            step = uncorrected_step(
+                largest, trace, self.objective, plan.batch_size, self.motion.friction, plan.temperature
+            )
+            step = step * self.caution
+            chains.step = step if first else (chains.step * step).sqrt()
+
+    def _factors(self, length: int) -> np.ndarray:
+        """Return a block's step-size factors, which end low so that its draw is cool."""
+        plan = self.plan
+        noisy = plan.batch_size < len(self.objective.data) and bool(plan.network.hidden)
+        if plan.step_size is not None or not noisy:
+            return np.ones(length)
+        late = np.clip((np.arange(length) / length - HOT) / (1 - HOT) * 1.5, 0, 1)
+        return COOL ** late
+
+    def _transit(self, length: int, motion: Motion) -> np.ndarray:
+        parts = np.array_split(self._factors(length), -(-length // MAX_CALL))
+        transition = TRANSITIONS[self.plan.dynamics]
+        reports = [torch.stack(transition(motion, self.chains, part)) for part in parts]
+        total = torch.stack(reports).sum(dim=0).cpu().numpy()
+        return total / np.array([len(parts), len(parts), 1])[:, None]
+
+    def block(self, length: int, tuning: bool, gibbs: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Make transitions, and return their report and the positions that they end at.
+
+        A chain that diverges goes back to where the block began, with half the step.
+        """
+        plan, motion, before = self.plan, self.motion, self.chains.copy()
+        if tuning and plan.step_size is None:
+            motion = replace(motion, target_acceptance=0.6 if plan.n_leapfrog == 1 else 0.8)
+        while True:
+            report = self._transit(length, motion)
+            position = self.chains.position.cpu().numpy().copy()
+            with np.errstate(invalid="ignore"):
+                failed = ~((report[0] < self.worst_loss) & (np.abs(position).max(axis=1) < 1e10))
+            if not failed.any():
+                break
+            self.recoveries += failed
+            if plan.step_size is not None or self.recoveries.max() > MAX_RECOVERIES:
+                raise diverged(plan)
+            cut = tensor(np.where(failed, 0.5, 1).astype(np.float32)[:, None], plan.device)
+            before.step *= cut
+            self.caution *= cut
+            self.chains = before.copy()
+        if gibbs and self.prior.inferred and plan.temperature > 0:
+            self.chains.precision = self.prior.resample(position, self.rng)
+        return report, position
+
+
+def diverged(plan: Plan) -> ValueError:
+    """Return the error for chains that cannot be saved."""
+    if plan.step_size is None:
+        return ValueError(
+            "The chains diverged again and again. Use scaling='auto', a larger batch_size, "
+            "or a small step_size of your own."
+        )
+    return ValueError(f"The chains diverged. Lower step_size (now {plan.step_size:g}), or use 'auto'.")
+
+
+def run_chains(plan: Plan, data: Rows, n_chains: int, rng: np.random.Generator, label: str) -> Trace:
+    """Run a batch of chains."""
+    total = plan.n_warmup + plan.n_transitions
+    with serial_blas(), progress(plan.verbose, total, label, "step") as bar:
+        runner = _Runner(plan, data, n_chains, rng)
+        runner.adapt(first=True)
+        lengths = _block_lengths(plan.n_warmup, WARMUP_BLOCKS)
+        for number, length in enumerate(lengths, start=1):
+            # Straight after the optimiser, unused weights are still at zero, and a Gibbs
+            # step would take that for a tiny prior scale.
+            runner.block(length, tuning=True, gibbs=number > len(lengths) / 6)
+            if number < len(lengths) * (0.7 if plan.corrected else 1):
+                runner.adapt(first=False)
+            bar.update(length)
+        early = runner.recoveries.copy()
+        lengths, blocks = _block_lengths(plan.n_transitions, plan.n_draws), []
+        for length in lengths:
+            blocks.append(runner.block(length, tuning=False, gibbs=True))
+            bar.update(length)
+    reports, draws = (np.stack(part, axis=-2) for part in zip(*blocks, strict=True))
+    loss, acceptance, divergences = (part.T for part in reports)
+    if plan.step_size is not None and divergences.sum() > n_chains * plan.n_transitions / 2:
+        raise diverged(plan)
+    return Trace(
+        draws,
+        loss / data.total_weight,
+        np.average(acceptance, axis=1, weights=lengths),
+        divergences.sum(axis=1).astype(np.int64) + runner.recoveries - early,
+        runner.chains.step[:, 0].cpu().numpy().astype(np.float64),
+    )

@@ -1,0 +1,188 @@
+"""Transitions of the samplers. None of them knows that it samples a network.
+
+Each function makes one transition per entry of ``factors``, which multiply the step
+size, and updates the chains in place. Below, h is the step size times the scale.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._data.rows import Shuffler
+from .._kernels import langevin as kernels
+from .._kernels.constants import MAX_KICK
+from .potential import Chains, Potential
+
+DIVERGENT_ENERGY = 1000.0  # an error in the Hamiltonian, in nats
+
+
+@dataclass(frozen=True)
+class Motion:
+    """What transitions need besides the chains."""
+
+    potential: Potential
+    shuffler: Shuffler
+    rng: np.random.Generator
+    generator: torch.Generator
+    friction: float  # the share of momentum lost in a step
+    n_leapfrog: int
+    target_acceptance: float | None = None  # if the step size is being tuned
+    noise_map: Callable[[Tensor], Tensor] | None = None
+
+    def normal(self, like: Tensor) -> Tensor:
+        """Draw standard normals."""
+        return torch.empty_like(like).normal_(generator=self.generator)
+
+    def batches(self, count: int) -> Iterator[Any]:
+        """Return the next batches."""
+        return self.potential.objective.batches(self.shuffler.take(count))
+
+
+class Report(NamedTuple):
+    """Each chain's mean loss, mean acceptance probability and divergent transitions."""
+
+    loss: Tensor
+    acceptance: Tensor
+    divergences: Tensor
+
+    @classmethod
+    def uncorrected(cls, loss: Tensor) -> "Report":
+        """Report transitions that are all accepted."""
+        return cls(loss, torch.ones_like(loss), torch.zeros_like(loss))
+
+
+def overdamped(motion: Motion, chains: Chains, factors: np.ndarray) -> Report:
+    """Run uncorrected Langevin: q -= h**2 / 2 grad U + h sqrt(T) noise.
+
+    This is section 2.0.2 of the thesis. At T = 0 it is gradient descent.
+    """
+    losses, root = [], motion.potential.temperature**0.5
+    for batch, factor in zip(motion.batches(len(factors)), factors.tolist(), strict=True):
+        loss, gradient = motion.potential(chains.position, chains.precision, batch)
+        stride, noise = factor * chains.step * chains.scale, motion.normal(gradient)
+        if motion.noise_map is not None:
+            noise = motion.noise_map(noise)
+        chains.position.addcmul_(stride, root * noise - stride * gradient / 2)
+        losses.append(loss)
+    return Report.uncorrected(torch.stack(losses).mean(dim=0))
+
+
+def underdamped(motion: Motion, chains: Chains, factors: np.ndarray) -> Report:
+    """Run Langevin with momentum, split as BAOAB (Leimkuhler and Matthews, 2013).
+
+    p -= h grad U;  q += h p / 2;  p = (1 - a) p + sqrt(a (2 - a) T) noise;  q += h p / 2.
+    """
+    potential, friction = motion.potential, motion.friction
+    if potential.objective.compiled:
+        return _compiled_underdamped(motion, chains, factors)
+    heat, losses = (friction * (2 - friction) * potential.temperature) ** 0.5, []
+    for batch, factor in zip(motion.batches(len(factors)), factors.tolist(), strict=True):
+        loss, gradient = potential(chains.position, chains.precision, batch)
+        stride = factor * chains.step * chains.scale
+        kicked = chains.momentum - gradient.mul_(stride).clamp_(-MAX_KICK, MAX_KICK)
+        chains.momentum = motion.normal(kicked).mul_(heat).add_(kicked, alpha=1 - friction)
+        chains.position.addcmul_(stride, kicked.add_(chains.momentum), value=0.5)
+        losses.append(loss)
+    return Report.uncorrected(torch.stack(losses).mean(dim=0))
+
+
+def _compiled_underdamped(motion: Motion, chains: Chains, factors: np.ndarray) -> Report:
+    objective, schedule = motion.potential.objective, motion.shuffler.take(len(factors))
+    problem, work = objective.kernel_arguments, objective.workspace(schedule)
+    losses = []
+    for position, momentum, scale, precision, step in zip(
+        *(value.numpy() for value in vars(chains).values()), strict=True
+    ):
+        keys = motion.rng.integers(2**32, size=len(factors), dtype=np.uint32)
+        loss = kernels.underdamped(
+            problem,
+            position,
+            momentum,
+            scale,
+            precision,
+            schedule.rows,
+            schedule.bounds,
+            step * factors,
+            keys,
+            motion.friction,
+            motion.potential.temperature,
+            work,
+            np.empty_like(position),
+        )
+        losses.append(loss)
+    return Report.uncorrected(torch.from_numpy(np.array(losses)))
+
+
+def microcanonical(motion: Motion, chains: Chains, factors: np.ndarray) -> Report:
+    """Run microcanonical Langevin (Robnik and others, 2023), whose speed is constant.
+
+    The unit velocity u turns towards e = -grad U / |grad U|. With d parameters, a path
+    of length s and t = s |grad U| / (T (d - 1)), u becomes proportional to
+    u + (sinh t + e.u (cosh t - 1)) e. Noise then refreshes it in part.
+    """
+    potential, size, losses = motion.potential, chains.position.shape[-1], []
+    # At this speed the particle moves as fast as an underdamped one does on average.
+    speed = (size * potential.temperature) ** 0.5
+    jitter = ((1 - motion.friction) ** -2 - 1) ** 0.5 / size**0.5
+    velocity = torch.nn.functional.normalize(chains.momentum, dim=-1)
+    for batch, factor in zip(motion.batches(len(factors)), factors.tolist(), strict=True):
+        loss, gradient = potential(chains.position, chains.precision, batch)
+        length, force = factor * speed * chains.step, -gradient * chains.scale
+        strength = force.norm(dim=-1, keepdim=True).clamp(min=1e-30)
+        direction = force / strength
+        fade = (-length * strength / (potential.temperature * (size - 1))).exp()
+        along = (velocity * direction).sum(dim=-1, keepdim=True)
+        turned = 2 * fade * velocity + (1 - fade) * (1 + fade + along * (1 - fade)) * direction
+        turned = torch.nn.functional.normalize(turned, dim=-1)
+        velocity = torch.nn.functional.normalize(turned + jitter * motion.normal(turned), dim=-1)
+        chains.position.addcmul_(length * chains.scale, turned + velocity, value=0.5)
+        losses.append(loss)
+    chains.momentum = speed * velocity
+    return Report.uncorrected(torch.stack(losses).mean(dim=0))
+
+
+def hamiltonian(motion: Motion, chains: Chains, factors: np.ndarray) -> Report:
+    """Run leapfrog trajectories, each with a Metropolis step, on all rows.
+
+    This is section 2.0.1 of the thesis. With one leapfrog step it is corrected Langevin.
+    """
+    potential, precision = motion.potential, chains.precision
+    temperature = potential.temperature
+    loss, gradient = potential(chains.position, precision)
+    reports = []
+    for factor in factors.tolist():
+        # A step size that varies cannot resonate with a period of the motion.
+        stride = factor * motion.rng.uniform(0.7, 1.3) * chains.step * chains.scale
+        momentum = motion.normal(gradient).mul_(temperature**0.5)
+        start = potential.energy(loss, chains.position, precision) + _kinetic(momentum)
+        position, slope = chains.position.clone(), gradient
+        for step in range(motion.n_leapfrog):
+            momentum.addcmul_(stride, slope, value=-1 if step else -0.5)
+            new_loss, slope = potential(position.addcmul_(stride, momentum), precision)
+        momentum.addcmul_(stride, slope, value=-0.5)
+        end = potential.energy(new_loss, position, precision) + _kinetic(momentum)
+        error = ((end - start) / temperature).nan_to_num(nan=torch.inf, neginf=torch.inf)
+        chance = (-error).clamp(max=0).exp()
+        accept = torch.empty_like(chance).uniform_(generator=motion.generator) < chance
+        chains.position = torch.where(accept[:, None], position, chains.position)
+        gradient = torch.where(accept[:, None], slope, gradient)
+        loss = torch.where(accept, new_loss, loss)
+        if motion.target_acceptance is not None:
+            chains.step.mul_((0.2 * (chance - motion.target_acceptance)).exp()[:, None].float())
+        reports.append(torch.stack([loss, chance, (error > DIVERGENT_ENERGY).double()]))
+    losses, chances, divergences = torch.stack(reports).sum(dim=0).unbind()
+    return Report(losses / len(factors), chances / len(factors), divergences)
+
+
+def _kinetic(momentum: Tensor) -> Tensor:
+    return momentum.double().square().sum(dim=-1) / 2
+
+
+Transition = Callable[[Motion, Chains, np.ndarray], Report]
+TRANSITIONS: dict[str, Transition] = {
+    function.__name__: function for function in (underdamped, overdamped, microcanonical, hamiltonian)
+}

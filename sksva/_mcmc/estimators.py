@@ -1,0 +1,206 @@
+"""The sampling estimators."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._estimator.classifier import Classifier
+from .._estimator.parameters import (
+    BOOL,
+    POSITIVE,
+    Parameter,
+    integer,
+    public,
+    resolve,
+    with_parameters,
+)
+from .._estimator.regressor import Regressor
+from .._network.architecture import Architecture
+from .._problem import Problem
+from .family import Sampling
+
+STEPS = 12_000
+BATCH = 64
+
+
+def _full_batch(model: Sampling, problem: Problem, network: Architecture, n_leapfrog: int) -> dict[str, Any]:
+    """Return the moves of a sampler with a Metropolis step."""
+    n_rows = len(problem.data)
+    if resolve(model.batch_size, n_rows) < n_rows:
+        raise ValueError(
+            f"A Metropolis step needs all {n_rows} rows, but batch_size={model.batch_size}. "
+            "Use batch_size='auto', or uncorrected Langevin."
+        )
+    n_gradients = np.clip(2e9 / (n_rows * network.work), 1000, 4000)
+    return {
+        "dynamics": "hamiltonian",
+        "n_leapfrog": n_leapfrog,
+        "noise_through_activation": False,
+        "batch_size": n_rows,
+        "n_transitions": max(int(n_gradients / n_leapfrog), 50),
+    }
+
+
+@with_parameters
+class _Langevin(Sampling):
+    dynamics: str = "underdamped"
+    metropolis: bool = False
+    noise_through_activation: bool = False
+
+    _parameters: ClassVar = {
+        "dynamics": Parameter(
+            "'overdamped' is the thesis's Langevin sampler. The others have momentum, and "
+            "explore much faster.",
+            "underdamped",
+            "overdamped",
+            "microcanonical",
+        ),
+        "metropolis": Parameter(
+            "Whether to correct overdamped steps by a Metropolis test, which needs all rows in each.",
+            BOOL,
+        ),
+        "noise_through_activation": Parameter(
+            "Whether uncorrected overdamped steps pass their noise through the activation, "
+            "as in section 2.3.1 of the thesis. This does not sample the posterior.",
+            BOOL,
+        ),
+    }
+
+    def _moves(self, problem: Problem, network: Architecture) -> dict[str, Any]:
+        variants = [name for name in ("metropolis", "noise_through_activation") if getattr(self, name)]
+        if variants and self.dynamics != "overdamped":
+            raise ValueError(f"{variants[0]}=True needs dynamics='overdamped'; got {self.dynamics!r}.")
+        if len(variants) == 2:
+            raise ValueError("metropolis and noise_through_activation cannot both be True.")
+        if self.metropolis:
+            return _full_batch(self, problem, network, n_leapfrog=1)
+        n_rows = len(problem.data)
+        batch_size = min(resolve(self.batch_size, BATCH), n_rows)
+        steps = STEPS * np.clip((n_rows / 1000) ** 0.5, 0.1, 4)
+        return {
+            "dynamics": self.dynamics,
+            "n_leapfrog": 1,
+            "noise_through_activation": bool(self.noise_through_activation),
+            "batch_size": batch_size,
+            "n_transitions": int(min(steps, max(1e9 / network.work, 200))),
+        }
+
+
+@with_parameters
+class _Hamiltonian(Sampling):
+    hidden_layer_sizes: Any = (16, 16)
+    n_leapfrog: int = 32
+
+    _parameters: ClassVar = {
+        "n_leapfrog": Parameter("The leapfrog steps in one transition.", integer(1)),
+        "batch_size": Parameter(
+            "Every step uses all rows, so a smaller number is an error.", integer(1), "auto"
+        ),
+    }
+
+    def _moves(self, problem: Problem, network: Architecture) -> dict[str, Any]:
+        return _full_batch(self, problem, network, int(self.n_leapfrog))
+
+
+@with_parameters
+class _SamplingRegressor(Regressor):
+    likelihood: str = "heteroscedastic"
+    noise_std: float | str = "auto"
+
+    _parameters: ClassVar = {
+        "noise_std": Parameter(
+            "The known standard deviation of Gaussian noise, in the target's units. 'auto' infers it.",
+            POSITIVE,
+            "auto",
+        )
+    }
+
+
+@public
+class LangevinMLPRegressor(_Langevin, _SamplingRegressor):
+    """A Bayesian multi-layer perceptron for regression, sampled by Langevin dynamics.
+
+    Chains start from optimiser runs, tune themselves, and then step on small batches,
+    so a step's cost does not depend on the number of rows.
+
+    See Also
+    --------
+    HamiltonianMLPRegressor : Exact, but every step uses all rows.
+    PBPRegressor : Faster, with a somewhat worse predictive distribution.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sksva import LangevinMLPRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = LangevinMLPRegressor(max_iter=2000, random_state=0).fit(X[:400], y[:400])
+    >>> epistemic = model.predict_std(X[400:], kind="epistemic")
+    >>> bool((epistemic < model.predict_std(X[400:])).all())
+    True
+    """
+
+
+@public
+class LangevinMLPClassifier(_Langevin, Classifier):
+    """A Bayesian multi-layer perceptron for classification, sampled by Langevin dynamics.
+
+    Chains start from optimiser runs, tune themselves, and then step on small batches,
+    so a step's cost does not depend on the number of rows.
+
+    See Also
+    --------
+    HamiltonianMLPClassifier : Exact, but every step uses all rows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sksva import LangevinMLPClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = LangevinMLPClassifier(random_state=0).fit(X, y)
+    >>> model.predict_entropy(X, kind="epistemic").shape
+    (150,)
+    """
+
+
+@public
+class HamiltonianMLPRegressor(_Hamiltonian, _SamplingRegressor):
+    """A Bayesian multi-layer perceptron for regression, by Hamiltonian Monte Carlo.
+
+    A Metropolis step corrects each leapfrog trajectory, so the sampler has no bias.
+    Every step uses all rows, so it suits small data.
+
+    See Also
+    --------
+    LangevinMLPRegressor : Uses small batches, and is much faster.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sksva import HamiltonianMLPRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = HamiltonianMLPRegressor(hidden_layer_sizes=(), random_state=0).fit(X, y)
+    >>> bool(model.diagnostics_["r_hat"].max() < 1.1)
+    True
+    """
+
+
+@public
+class HamiltonianMLPClassifier(_Hamiltonian, Classifier):
+    """A Bayesian multi-layer perceptron for classification, by Hamiltonian Monte Carlo.
+
+    A Metropolis step corrects each leapfrog trajectory, so the sampler has no bias.
+    Every step uses all rows, so it suits small data.
+
+    See Also
+    --------
+    LangevinMLPClassifier : Uses small batches, and is much faster.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sksva import HamiltonianMLPClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = HamiltonianMLPClassifier(max_iter=50, random_state=0).fit(X, y)
+    >>> model.score(X, y) > 0.95
+    True
+    """

@@ -1,0 +1,65 @@
+"""Gaussian priors on groups of weights, whose precisions are sampled too."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._devices import tensor
+from .._network.architecture import Architecture
+
+HIDDEN_BIAS_PRECISION = 1.0
+FREE_PRECISION = 0.1  # of the last biases and the noise parameters
+SHAPE = 1.0
+TINY_SHAPE = 100.0
+GAIN = 1.0
+
+
+class Prior:
+    """Each input's weights share a precision, as do each layer's and each output's.
+
+    A precision is Gamma distributed about the layer's fan-in. With few rows it is held
+    closer: a vague one lets the weights, and the predictions, wander off to any size.
+    A given ``alpha`` is the fixed precision of every weight and bias.
+    """
+
+    def __init__(
+        self,
+        network: Architecture,
+        alpha: float | None,
+        n_rows: float,
+        per_output: bool,
+        device: torch.device,
+    ) -> None:
+        group, typical = np.zeros(network.size, np.int64), [FREE_PRECISION]
+        typical.append(HIDDEN_BIAS_PRECISION)
+        self._n_fixed = len(typical)
+        layers = network.layers(group)
+        for number, layer in enumerate(layers):
+            fan_in, width = layer[:-1].shape
+            is_last = number == len(layers) - 1
+            if is_last and per_output:
+                members = np.arange(width)[None, :]
+            elif number == 0 and not is_last:
+                members = np.arange(fan_in)[:, None]
+            else:
+                members = np.zeros((1, 1), np.int64)
+            layer[:-1], layer[-1] = len(typical) + members, 0 if is_last else 1
+            typical += [min(fan_in, 1000) / GAIN] * members.size
+        self.inferred, self.device = alpha is None, device
+        self._typical, self._counts = np.array(typical), np.bincount(group, minlength=len(typical))
+        self._group, self._shape = group, SHAPE + TINY_SHAPE / n_rows
+        self._initial = self._typical[group].astype(np.float32)
+        if alpha is not None:
+            self._initial[: network.n_weights] = alpha
+
+    def initial(self, n_chains: int) -> Tensor:
+        """Return every parameter's first precision, shaped (chains, size)."""
+        return tensor(np.tile(self._initial, (n_chains, 1)), self.device)
+
+    def resample(self, position: np.ndarray, rng: np.random.Generator) -> Tensor:
+        """Draw the precisions given the weights: a Gibbs step."""
+        squares = [np.bincount(self._group, chain**2, len(self._counts)) for chain in position]
+        rates = self._shape / self._typical + np.array(squares) / 2
+        drawn = rng.gamma(self._shape + self._counts / 2, 1 / rates)
+        drawn[:, : self._n_fixed] = self._typical[: self._n_fixed]
+        return tensor(drawn.astype(np.float32).take(self._group, axis=1), self.device)

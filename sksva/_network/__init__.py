@@ -1,0 +1,1 @@
+"""Networks with point-valued weights: their layout, gradients and optimisers."""

@@ -1,0 +1,167 @@
+"""A network's loss on some rows, and its gradient, from either engine."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from .._data.rows import Batch, DeviceRows, Rows, Schedule
+from .._kernels import network as kernels
+from .._likelihoods import Likelihood
+from .activations import ACTIVATIONS
+from .architecture import Architecture
+from .passes import Dropout, backward, forward
+
+# Beyond this many weights, arithmetic outweighs PyTorch's cost per call.
+MAX_COMPILED_WEIGHTS = 100_000
+# Sparse input is made dense for the kernels only if that is cheap.
+MAX_DENSIFIED = 2e7
+MAX_DENSIFIED_COLUMNS = 1000
+
+
+def _stays_sparse(X: Any) -> bool:
+    n_rows, n_columns = X.shape
+    large = n_rows * n_columns > MAX_DENSIFIED or n_columns > MAX_DENSIFIED_COLUMNS
+    return large and sparse.issparse(X)
+
+
+class Objective:
+    """The weighted negative log-likelihood of a network's flat parameters.
+
+    Parameters are float32 tensors shaped (size,) or (chains, size).
+    """
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        likelihood: Likelihood,
+        data: Rows,
+        device: torch.device,
+    ) -> None:
+        if sparse.issparse(data.X) and not _stays_sparse(data.X):
+            data = replace(data, X=data.X.toarray())
+        self.architecture, self.data, self.device = architecture, data, device
+        self.likelihood = likelihood.on(device, torch.float32)
+        self.rows = DeviceRows(data, device)
+        self.total_weight = data.total_weight
+        self._blocks: list[Batch] = []
+
+    def resized(self, architecture: Architecture) -> "Objective":
+        """Return the objective of another network, sharing this one's data."""
+        other = copy.copy(self)
+        other.architecture, other._blocks = architecture, []
+        return other
+
+    @staticmethod
+    def compiles(
+        architecture: Architecture, likelihood: Likelihood, X: Any, device: torch.device
+    ) -> bool:
+        """Tell whether the kernels would serve an objective."""
+        return (
+            device.type == "cpu"
+            and architecture.image is None
+            and architecture.n_weights <= MAX_COMPILED_WEIGHTS
+            and likelihood.code is not None
+            and ACTIVATIONS[architecture.activation].code is not None
+            and not _stays_sparse(X)
+        )
+
+    @property
+    def compiled(self) -> bool:
+        """Whether the kernels serve this objective."""
+        return self.compiles(self.architecture, self.likelihood, self.data.X, self.device)
+
+    @property
+    def kernel_arguments(self) -> tuple[Any, ...]:
+        """The objective as the kernels take it."""
+        return (
+            self.data.X,
+            self.data.y,
+            self.data.weight,
+            np.array(self.architecture.sizes),
+            ACTIVATIONS[self.architecture.activation].code,
+            self.likelihood.code,
+            self.likelihood.constants,
+        )
+
+    def workspace(self, schedule: Schedule) -> np.ndarray:
+        """Allocate the kernels' scratch space for a schedule."""
+        return kernels.workspace(self.architecture.sizes, np.diff(schedule.bounds).max())
+
+    @property
+    def blocks(self) -> list[Batch]:
+        """All rows, in batches whose activations take little memory."""
+        if not self._blocks:
+            size = int(np.clip(2e6 // self.architecture.footprint, 1, 4096))
+            self._blocks = self.rows.blocks(size)
+        return self._blocks
+
+    def batch_gradient(
+        self,
+        weights: Tensor,
+        batch: Batch,
+        factor: float,
+        gradient: Tensor,
+        dropout: Dropout | None = None,
+    ) -> Tensor:
+        """Return ``factor`` times a batch's summed loss, and write its gradient."""
+        network = self.architecture
+        outputs, tape = forward(network, weights, batch.x, dropout, slopes=True)
+        loss = self.likelihood.loss(outputs, batch.y, network.noise(weights))
+        weight = batch.weight * factor
+        backward(network, weights, tape, loss.by_outputs * weight[:, None], gradient)
+        if loss.by_noise is not None:
+            network.noise(gradient).copy_(weight[None] @ loss.by_noise)
+        return (loss.value * weight).sum(dim=-1, dtype=torch.float64)
+
+    def batches(self, schedule: Schedule) -> Iterator[Any]:
+        """Yield a schedule's batches in the form that ``gradient`` takes."""
+        if not self.compiled:
+            return self.rows.batches(schedule)
+        return (schedule.rows[slice(*ends)] for ends in pairwise(schedule.bounds))
+
+    def gradient(self, weights: Tensor, batch: Any = None) -> tuple[Tensor, Tensor]:
+        """Return all rows' summed loss and its gradient, or a batch's estimates."""
+        gradient = torch.empty_like(weights)
+        if self.compiled:
+            rows = np.arange(len(self.data)) if batch is None else batch
+            return self._compiled_gradient(weights, rows, gradient), gradient
+        if batch is not None:
+            factor = len(self.data) / len(batch.weight)
+            return self.batch_gradient(weights, batch, factor, gradient), gradient
+        first, *rest = self.blocks
+        loss = self.batch_gradient(weights, first, 1.0, gradient)
+        for block in rest:
+            part = torch.empty_like(weights)
+            loss += self.batch_gradient(weights, block, 1.0, part)
+            gradient += part
+        return loss, gradient
+
+    def _compiled_gradient(self, weights: Tensor, rows: np.ndarray, out: Tensor) -> Tensor:
+        size, factor = self.architecture.size, len(self.data) / len(rows)
+        problem, part = self.kernel_arguments, np.empty(size, np.float32)
+        work = kernels.workspace(self.architecture.sizes, kernels.BLOCK)
+        pairs = (array.numpy().reshape(-1, size) for array in (weights, out))
+        losses = [
+            kernels.summed_gradient(problem, chain, rows, factor, work, part, gradient)
+            for chain, gradient in zip(*pairs, strict=True)
+        ]
+        return torch.from_numpy(np.reshape(losses, weights.shape[:-1]))
+
+    def evaluate(self, weights: Tensor, noise: Tensor | None = None) -> tuple[float, float]:
+        """Return one network's mean loss and mean error, without dropout."""
+        noise = self.architecture.noise(weights) if noise is None else noise
+        sums = weights.new_zeros(2, dtype=torch.float64)
+        for x, y, weight in self.blocks:
+            outputs, _ = forward(self.architecture, weights, x)
+            loss = self.likelihood.loss(outputs, y, noise).value
+            scores = torch.stack([loss.double(), self.likelihood.error(outputs, y).double()])
+            sums += scores @ weight.double()
+        mean_loss, mean_error = (sums / self.total_weight).tolist()
+        return mean_loss, mean_error

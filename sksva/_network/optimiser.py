@@ -1,0 +1,131 @@
+"""Adam, and SGD with momentum and a clipped gradient."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from .._data.rows import Schedule
+from .._devices import generator
+from .._kernels import descent as kernels
+from .._kernels.constants import (
+    ADAM_EPSILON,
+    FIRST_DECAY,
+    MAX_GRADIENT_NORM,
+    SECOND_DECAY,
+)
+from .objective import Objective
+from .passes import Dropout
+
+
+@dataclass
+class Descent:
+    """Flat parameters and the optimiser's running moments of their gradient."""
+
+    weights: Tensor
+    first: Tensor
+    second: Tensor
+    steps: int = 0
+
+    @classmethod
+    def start(cls, weights: Tensor) -> "Descent":
+        """Return the state before the first step."""
+        return cls(weights, torch.zeros_like(weights), torch.zeros_like(weights))
+
+    @property
+    def tensors(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The three vectors that share the network's layout."""
+        return self.weights, self.first, self.second
+
+    def copy(self) -> "Descent":
+        """Return an independent copy."""
+        weights, first, second = (vector.clone() for vector in self.tensors)
+        return Descent(weights, first, second, self.steps)
+
+
+def decaying(progress: np.ndarray) -> np.ndarray:
+    """Return a step-size factor: 1 for half the run, then a half cosine down to 0."""
+    return 0.5 + 0.5 * np.cos(np.pi * np.clip(2 * progress - 1, 0, 1))
+
+
+def _adam_step(state: Descent, gradient: Tensor, count: Tensor, rate: float) -> None:
+    adam(
+        [state.weights],
+        [gradient],
+        [state.first],
+        [state.second],
+        [],
+        [count],
+        fused=True,
+        amsgrad=False,
+        beta1=FIRST_DECAY,
+        beta2=SECOND_DECAY,
+        lr=rate,
+        weight_decay=0.0,
+        eps=ADAM_EPSILON,
+        maximize=False,
+    )
+
+
+def _sgd_step(state: Descent, gradient: Tensor, rate: float) -> None:
+    norm = gradient.norm(dim=-1, keepdim=True).clamp(min=MAX_GRADIENT_NORM)
+    state.first.mul_(FIRST_DECAY).addcdiv_(gradient, norm, value=MAX_GRADIENT_NORM)
+    state.weights.sub_(state.first, alpha=rate)
+
+
+def descend(
+    objective: Objective,
+    state: Descent,
+    precision: Tensor,
+    schedule: Schedule,
+    rates: np.ndarray,
+    rng: np.random.Generator,
+    solver: str = "adam",
+    dropout: float = 0.0,
+) -> Tensor:
+    """Step once per batch, in place, and return the batches' mean losses.
+
+    The steps minimise the summed loss plus ``precision * weights**2 / 2``, divided by
+    the total weight of the rows.
+    """
+    decay = precision / objective.total_weight
+    mean_weight = objective.total_weight / len(objective.data)
+    if objective.compiled:
+        losses = np.empty(len(rates))
+        weights, first, second = (vector.numpy().reshape(-1) for vector in state.tensors)
+        kernels.descend(
+            objective.kernel_arguments,
+            weights,
+            first,
+            second,
+            decay.numpy().reshape(-1),
+            schedule.rows,
+            schedule.bounds,
+            rates,
+            rng.integers(2**32, size=len(rates), dtype=np.uint32),
+            state.steps,
+            mean_weight,
+            float(dropout),
+            solver == "adam",
+            objective.workspace(schedule),
+            np.empty_like(weights),
+            losses,
+        )
+        state.steps += len(rates)
+        return torch.from_numpy(losses.reshape(-1, *state.weights.shape[:-1]))
+
+    masks = Dropout(dropout, generator(rng, objective.device)) if dropout else None
+    gradient, values = torch.empty_like(state.weights), []
+    count = state.weights.new_full((), state.steps)
+    for batch, rate in zip(objective.batches(schedule), rates.tolist(), strict=True):
+        factor = 1 / (len(batch.weight) * mean_weight)
+        values.append(objective.batch_gradient(state.weights, batch, factor, gradient, masks))
+        gradient.addcmul_(decay, state.weights)
+        if solver == "adam":
+            _adam_step(state, gradient, count, rate)
+        else:
+            _sgd_step(state, gradient, rate)
+    state.steps += len(rates)
+    return torch.stack(values)

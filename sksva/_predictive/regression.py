@@ -1,0 +1,92 @@
+"""The interface of a regressor's predictive distribution."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from .base import Distribution, check_coverage, check_kind
+
+
+class RegressionDistribution(Distribution):
+    """A predictive distribution over real values or counts.
+
+    Results have a row for each row of ``X``. With several targets, the second axis
+    runs over the targets.
+    """
+
+    # The private methods always keep the axis of targets.
+
+    @property
+    @abstractmethod
+    def _shape(self) -> tuple[int, int]: ...
+
+    @property
+    @abstractmethod
+    def _discrete(self) -> bool: ...
+
+    @abstractmethod
+    def _mean(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def _std(self, kind: str) -> np.ndarray: ...
+
+    @abstractmethod
+    def _log_prob(self, y: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _cdf(self, y: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _quantile(self, level: float) -> np.ndarray: ...
+
+    def __len__(self) -> int:
+        return self._shape[0]
+
+    def _squeeze(self, values: np.ndarray) -> np.ndarray:
+        return values[:, 0] if self._shape[1] == 1 else values
+
+    def _observed(self, y: Any) -> np.ndarray:
+        y = np.asarray(y, dtype=np.float64)
+        if y.ndim == 0:
+            return np.full(self._shape, y)
+        if y.shape != self._shape and (*y.shape, 1) != self._shape:
+            raise ValueError(
+                f"y has shape {y.shape}, but the distribution covers {len(self)} rows "
+                f"and {self._shape[1]} targets. Its `rows` attribute says which rows."
+            )
+        return y.reshape(self._shape)
+
+    def mean(self) -> np.ndarray:
+        """Return the mean."""
+        return self._squeeze(self._mean())
+
+    def std(self, kind: str = "total") -> np.ndarray:
+        """Return the "total", "epistemic" or "aleatoric" standard deviation."""
+        check_kind(kind)
+        return self._squeeze(self._std(kind))
+
+    def log_prob(self, y: Any) -> np.ndarray:
+        """Return each row's log density or log probability, joint over its targets."""
+        return self._log_prob(self._observed(y))
+
+    def cdf(self, y: Any) -> np.ndarray:
+        """Return the probability of an observation at or below ``y``."""
+        return self._squeeze(self._cdf(self._observed(y)))
+
+    def quantile(self, q: Any) -> np.ndarray:
+        """Return the quantile at a level. Several levels add a last axis."""
+        levels = np.asarray(q, dtype=np.float64)
+        if levels.ndim > 1 or not levels.size or not np.all((levels > 0) & (levels < 1)):
+            raise ValueError(f"q must be one or more numbers between 0 and 1; got {q!r}.")
+        values = np.stack([self._quantile(level) for level in levels.flat], axis=-1)
+        return self._squeeze(values if levels.ndim else values[..., 0])
+
+    def interval(self, coverage: float = 0.9) -> np.ndarray:
+        """Return the ends of the central interval, along a new last axis."""
+        check_coverage(coverage)
+        return self.quantile([(1 - coverage) / 2, (1 + coverage) / 2])
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
+        """Draw observations, independently between rows, along a new last axis."""
+        return self._squeeze(super().sample(n_samples, random_state))

@@ -1,0 +1,102 @@
+"""A distribution seen through a monotone transformation of its target."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .regression import RegressionDistribution
+
+# Levels at evenly spaced normal scores, and their weights. Under a fast-growing map, a
+# heavy tail has no finite mean, so moments are taken over these levels only.
+_SCORES = np.linspace(-3.5, 3.5, 29)
+_LEVELS = special.ndtr(_SCORES)
+_WEIGHTS = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
+
+
+class Transformed(RegressionDistribution):
+    """The distribution of y, given that of ``transformer.transform(y)``."""
+
+    def __init__(self, inner: RegressionDistribution, transformer: Any) -> None:
+        self._inner, self._transformer = inner, transformer
+        self._moments: tuple[np.ndarray, np.ndarray] | None = None
+        low, high = (self._back(inner._mean() + side * inner._std("total")) for side in (-0.01, 0.01))
+        self._falls = (high < low).sum(axis=0) > (high > low).sum(axis=0)
+
+    def _apply(self, method: str, values: np.ndarray) -> np.ndarray:
+        if not len(values):
+            return values
+        with np.errstate(all="ignore"):
+            mapped = getattr(self._transformer, method)(values)
+        return np.asarray(mapped, dtype=np.float64).reshape(values.shape)
+
+    def _back(self, values: np.ndarray) -> np.ndarray:
+        return self._apply("inverse_transform", values)
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return self._inner._shape
+
+    @property
+    def _discrete(self) -> bool:
+        return self._inner._discrete
+
+    def _take(self, index: np.ndarray) -> "Transformed":
+        return Transformed(self._inner._take(index), self._transformer)
+
+    def _integrate(self) -> tuple[np.ndarray, np.ndarray]:
+        if self._moments is None:
+            inner = np.stack([self._inner._quantile(level) for level in _LEVELS])
+            values = np.stack([self._back(quantile) for quantile in inner])
+            mean, variance = _weighted_moments(values)
+            # The rule misses the same tails before the map as after it, so this ratio
+            # makes the variance exact when the map is linear.
+            missed = self._inner._std("total") ** 2 / np.maximum(_weighted_moments(inner)[1], 1e-300)
+            self._moments = mean, np.sqrt(variance * missed)
+        return self._moments
+
+    def _mean(self) -> np.ndarray:
+        return self._integrate()[0]
+
+    def _std(self, kind: str) -> np.ndarray:
+        """Share the variance between the kinds as it was shared before the map."""
+        return self._integrate()[1] * self._inner._std(kind) / self._inner._std("total")
+
+    def _forward(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return transformed targets, and where they are outside the map's domain."""
+        z = self._apply("transform", y)
+        outside = ~np.isfinite(z)
+        z = np.where(outside, 0, z)
+        return (np.round(z, 8) if self._discrete else z), outside
+
+    def _log_prob(self, y: np.ndarray) -> np.ndarray:
+        z, outside = self._forward(y)
+        value = self._inner._log_prob(z)
+        if not self._discrete:
+            step = np.maximum(1e-4 * self._inner._std("total"), 1e-8 * np.abs(z))
+            slope = np.abs(self._back(z + step) - self._back(z - step)) / (2 * step)
+            with np.errstate(divide="ignore"):
+                value = value - np.log(slope).sum(axis=1)
+        return np.where(outside.any(axis=1), -np.inf, value)
+
+    def _cdf(self, y: np.ndarray) -> np.ndarray:
+        z, outside = self._forward(y)
+        below = self._inner._cdf(np.where(self._falls & self._discrete, np.ceil(z) - 1, z))
+        below = np.where(self._falls, 1 - below, below)
+        return np.where(outside, y > self._quantile(0.5), below) if outside.any() else below
+
+    def _quantile(self, level: float) -> np.ndarray:
+        inner = self._inner._quantile(level)
+        if self._falls.any():
+            inner = np.where(self._falls, self._inner._quantile(1 - level), inner)
+        return self._back(inner)
+
+    def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        draws = np.moveaxis(self._inner._sample(n_samples, rng), -1, 0)
+        values = self._back(draws.reshape(-1, self._shape[1]))
+        return np.moveaxis(values.reshape(draws.shape), 0, -1)
+
+
+def _weighted_moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    mean = np.tensordot(_WEIGHTS, values, 1)
+    return mean, np.tensordot(_WEIGHTS, (values - mean) ** 2, 1)

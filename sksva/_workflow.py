@@ -1,0 +1,166 @@
+"""Predictive distributions through scikit-learn's wrappers and cross-validation."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import clone, is_classifier
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import check_cv
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
+
+from ._predictive.pieces import join
+from ._predictive.transformed import Transformed
+
+
+def inner_model(model: Any) -> Any:
+    """Return the model that a wrapper predicts with, or None if it is no wrapper."""
+    if isinstance(model, FrozenEstimator):
+        return model.estimator
+    if isinstance(model, Pipeline):
+        return model.steps[-1][1]
+    if isinstance(model, TransformedTargetRegressor):
+        check_is_fitted(model)
+        return model.regressor_
+    if hasattr(model, "refit") and hasattr(model, "estimator"):  # any search
+        check_is_fitted(model)
+        if not hasattr(model, "best_estimator_"):
+            raise ValueError(f"This {type(model).__name__} kept no model. Fit it with refit=True.")
+        return model.best_estimator_
+    return None
+
+
+def predict_dist(model: Any, X: Any) -> Any:
+    """Return a fitted model's predictive distribution, through any wrappers.
+
+    Parameters
+    ----------
+    model : estimator
+        An estimator of this package. It may be inside a ``Pipeline``, a fitted search,
+        a ``FrozenEstimator`` or a ``TransformedTargetRegressor``, nested in any order.
+    X : array-like or sparse matrix
+        The features, as the outermost model takes them.
+
+    Returns
+    -------
+    distribution
+        What the estimator's own ``predict_dist`` returns, in the outermost units.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.decomposition import PCA
+    >>> from sklearn.pipeline import make_pipeline
+    >>> import sksva
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = make_pipeline(PCA(5), sksva.PBPRegressor(random_state=0)).fit(X, y)
+    >>> sksva.predict_dist(model, X[:3]).interval(0.9).shape
+    (3, 2)
+    """
+    inner = inner_model(model)
+    if inner is None:
+        if not hasattr(model, "predict_dist"):
+            raise TypeError(
+                f"{type(model).__name__} has no predictive distribution. Use an sksva "
+                "estimator, alone or inside a Pipeline, a search, a FrozenEstimator or a "
+                "TransformedTargetRegressor."
+            )
+        return model.predict_dist(X)
+    if isinstance(model, Pipeline):
+        for _, step in model.steps[:-1]:
+            X = X if step is None or isinstance(step, str) else step.transform(X)
+    distribution = predict_dist(inner, X)
+    if isinstance(model, TransformedTargetRegressor):
+        return Transformed(distribution, model.transformer_)
+    return distribution
+
+
+def _n_rows(values: Any) -> int | None:
+    shape = getattr(values, "shape", None)
+    if shape:
+        return shape[0]
+    return len(values) if isinstance(values, list | tuple) else None
+
+
+def _fold_distribution(
+    model: Any, X: Any, y: Any, train: np.ndarray, test: np.ndarray, params: dict[str, Any]
+) -> Any:
+    params = {
+        name: _safe_indexing(value, train)
+        if _n_rows(value) == _n_rows(X) and not name.endswith("_val")
+        else value
+        for name, value in params.items()
+    }
+    model.fit(_safe_indexing(X, train), _safe_indexing(y, train), **params)
+    return predict_dist(model, _safe_indexing(X, test))
+
+
+def cross_val_predict_dist(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = None,
+    groups: Any = None,
+    params: dict[str, Any] | None = None,
+    n_jobs: int | None = None,
+) -> Any:
+    """Return one out-of-fold predictive distribution.
+
+    Parameters
+    ----------
+    model : estimator
+        Anything that :func:`predict_dist` takes, fitted or not. It is cloned.
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The features.
+    y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        The targets or labels.
+    cv : int, splitter or list of splits, default=None
+        As in scikit-learn. No row may be tested twice, but some may never be.
+    groups : array-like of shape (n_samples,), default=None
+        Group labels for the splitter.
+    params : dict, default=None
+        Keywords for ``fit``, such as ``sample_weight``. Those with a value per row are
+        split with the rows. With metadata routing on, ``groups`` may be among them.
+    n_jobs : int, default=None
+        The number of folds to fit at once.
+
+    Returns
+    -------
+    distribution
+        It covers the tested rows in their order in ``X``. Its ``rows`` attribute gives
+        their positions.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.model_selection import TimeSeriesSplit
+    >>> import sksva
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = sksva.PBPRegressor(random_state=0)
+    >>> dist = sksva.cross_val_predict_dist(model, X, y, cv=TimeSeriesSplit(3))
+    >>> dist.log_prob(y[dist.rows]).shape
+    (330,)
+    """
+    X, y = indexable(X, y)
+    params = dict(params or {})
+    if get_config()["enable_metadata_routing"] and "groups" in params:
+        groups = params["groups"] if groups is None else groups
+        if not get_routing_for_object(model).consumes("fit", ["groups"]):
+            del params["groups"]
+    splits = list(check_cv(cv, y, classifier=is_classifier(model)).split(X, y, groups))
+    positions = np.arange(_n_rows(X) or 0)
+    rows = np.concatenate([positions[test] for _, test in splits])
+    if len(np.unique(rows)) < len(rows):
+        raise ValueError("cv tests some rows more than once. Use disjoint test folds, as in KFold.")
+    parts = Parallel(n_jobs)(
+        delayed(_fold_distribution)(clone(model), X, y, train, test, params) for train, test in splits
+    )
+    distribution = join(parts)._take(np.argsort(rows))
+    distribution._rows = np.sort(rows)
+    return distribution

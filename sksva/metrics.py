@@ -1,0 +1,136 @@
+"""Scores of predictive distributions.
+
+The three scorers are objects to pass as ``scoring=``. Greater is better. They see
+through the same wrappers as :func:`sksva.predict_dist`, and use sample weights whether
+metadata routing is on or off.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from ._estimator.validation import check_weights
+from ._predictive.regression import RegressionDistribution
+from ._workflow import predict_dist
+
+__all__ = [
+    "interval_coverage",
+    "log_likelihood_scorer",
+    "neg_crps_scorer",
+    "neg_interval_score_scorer",
+]
+
+
+def _average(scores: np.ndarray, sample_weight: Any) -> float:
+    """Average over targets, then over rows. A row of weight zero may score anything."""
+    scores = scores.reshape(len(scores), -1).mean(axis=1)
+    weight = check_weights(sample_weight, len(scores))
+    return float(np.average(np.where(weight > 0, scores, 0), weights=weight))
+
+
+def _regression_targets(distribution: Any, y: Any) -> np.ndarray:
+    if not isinstance(distribution, RegressionDistribution):
+        raise TypeError("This score is for regressors. Use log_likelihood_scorer for a classifier.")
+    return distribution._observed(y)
+
+
+def _pinball(distribution: RegressionDistribution, y: np.ndarray, level: float) -> np.ndarray:
+    error = y - distribution._quantile(level)
+    return np.maximum(level * error, (level - 1) * error)
+
+
+def _log_likelihood(distribution: Any, y: Any) -> np.ndarray:
+    return distribution.log_prob(y)
+
+
+def _neg_crps(distribution: Any, y: Any) -> np.ndarray:
+    """Integrate twice the pinball loss over levels sin(angle)**2, dense in the tails."""
+    y, angles = _regression_targets(distribution, y), (np.arange(64) + 0.5) * np.pi / 128
+    weights = np.sin(2 * angles) / np.sin(2 * angles).sum()
+    losses = (_pinball(distribution, y, level) for level in np.sin(angles) ** 2)
+    return -2 * sum((w * loss for w, loss in zip(weights, losses, strict=True)), np.zeros_like(y))
+
+
+def _neg_interval_score(distribution: Any, y: Any) -> np.ndarray:
+    """Return minus the 90% interval's width, and 20 times the distance outside it."""
+    y = _regression_targets(distribution, y)
+    return -20 * (_pinball(distribution, y, 0.05) + _pinball(distribution, y, 0.95))
+
+
+class _Scorer:
+    def __init__(self, name: str, score: Callable[[Any, Any], np.ndarray], doc: str) -> None:
+        self._name, self._score, self.__doc__ = name, score, doc
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        return _average(self._score(predict_dist(estimator, X), y), sample_weight)
+
+    def __repr__(self) -> str:
+        return f"{__name__}.{self._name}"
+
+    def __reduce__(self) -> str:
+        return self._name  # a pickled search then names only the public object
+
+    def _accept_sample_weight(self) -> bool:
+        # With routing off, a search asks this of each scorer in a dict.
+        return True
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=self._name)
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+
+log_likelihood_scorer = _Scorer(
+    "log_likelihood_scorer",
+    _log_likelihood,
+    "The mean log density of the targets, or log probability of the labels.",
+)
+neg_crps_scorer = _Scorer(
+    "neg_crps_scorer",
+    _neg_crps,
+    "Minus the mean continuous ranked probability score, in the target's units.",
+)
+neg_interval_score_scorer = _Scorer(
+    "neg_interval_score_scorer",
+    _neg_interval_score,
+    "Minus the mean interval score of central 90% intervals, in the target's units.",
+)
+
+
+def interval_coverage(y: Any, intervals: Any, *, sample_weight: Any = None) -> float:
+    """Return the share of targets that lie in their intervals.
+
+    This is no scorer, because a search would use it to pick the widest intervals.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        The targets.
+    intervals : array-like of shape (n_samples, 2) or (n_samples, n_targets, 2)
+        Lower and upper ends, which count as inside.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights.
+
+    Returns
+    -------
+    float
+        The coverage.
+
+    Examples
+    --------
+    >>> from sksva.metrics import interval_coverage
+    >>> interval_coverage([1.0, 5.0], [[0.0, 2.0], [0.0, 2.0]])
+    0.5
+    """
+    y, intervals = np.asarray(y, np.float64), np.asarray(intervals, np.float64)
+    if y.shape[1:] == (1,) and intervals.ndim == 2:
+        y = y[:, 0]
+    if intervals.shape != (*y.shape, 2) or not y.ndim:
+        raise ValueError(
+            f"intervals must have shape {(*y.shape, 2)}, a pair for each target; got {intervals.shape}."
+        )
+    if np.isnan(y).any() or np.isnan(intervals).any():
+        raise ValueError("y or intervals contains NaN. Drop those rows first.")
+    return _average((intervals[..., 0] <= y) & (y <= intervals[..., 1]), sample_weight)

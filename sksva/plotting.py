@@ -1,0 +1,322 @@
+"""Displays in scikit-learn's style. They need matplotlib, the ``plot`` extra."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from ._estimator.validation import check_weights
+from ._predictive.base import make_rng
+from ._workflow import inner_model, predict_dist
+
+__all__ = [
+    "ChainTraceDisplay",
+    "GrowthHistoryDisplay",
+    "IntervalCalibrationDisplay",
+    "PredictionBandDisplay",
+]
+
+
+def _fitted_attribute(model: Any, name: str, needs: str) -> Any:
+    """Return the estimator inside any wrappers, which must have an attribute."""
+    while (inner := inner_model(model)) is not None:
+        model = inner
+    check_is_fitted(model)
+    if not hasattr(model, name):
+        raise TypeError(f"This display needs {needs}; got {type(model).__name__}.")
+    return model
+
+
+def _regression_distribution(model: Any, X: Any) -> Any:
+    if is_classifier(model):
+        raise TypeError("This display is for regressors. For a classifier, use CalibrationDisplay.")
+    return predict_dist(model, X)
+
+
+class _Display:
+    def _draw(self, ax: Any) -> None:
+        raise NotImplementedError
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the display, and set ``ax_`` and ``figure_``.
+
+        Parameters
+        ----------
+        ax : matplotlib axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        self
+            The display.
+        """
+        if ax is None:
+            try:
+                from matplotlib import pyplot
+            except ImportError as error:
+                raise ImportError("Displays need matplotlib: pip install matplotlib") from error
+            _, ax = pyplot.subplots(layout="constrained")
+        self.ax_, self.figure_ = ax, ax.figure
+        self._draw(ax)
+        return self
+
+
+class PredictionBandDisplay(_Display):
+    """A regressor's mean and intervals along one feature.
+
+    Parameters
+    ----------
+    x : ndarray of shape (n_samples,)
+        The horizontal positions.
+    mean : ndarray of shape (n_samples,)
+        The predictions.
+    intervals : dict of float to ndarray of shape (n_samples, 2)
+        The intervals for each coverage.
+    y : ndarray of shape (n_samples,), default=None
+        Observations to show.
+    xlabel : str, default="Feature"
+        The horizontal axis's label.
+    """
+
+    def __init__(
+        self,
+        *,
+        x: np.ndarray,
+        mean: np.ndarray,
+        intervals: dict[float, np.ndarray],
+        y: np.ndarray | None = None,
+        xlabel: str = "Feature",
+    ) -> None:
+        self.x, self.mean, self.intervals, self.y, self.xlabel = x, mean, intervals, y, xlabel
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        feature: int | str | None = None,
+        target: int = 0,
+        coverage: float | Sequence[float] = (0.5, 0.9),
+        ax: Any = None,
+    ) -> Self:
+        """Predict and draw.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted regressor, as :func:`sksva.predict_dist` takes it.
+        X : array-like of shape (n_samples, n_features)
+            The rows to predict.
+        y : array-like, default=None
+            Their targets, to show as points.
+        feature : int or str, default=None
+            The column for the horizontal axis. None takes the only column, or with
+            several sorts the rows by their prediction.
+        target : int, default=0
+            Which of several targets to show.
+        coverage : float or sequence of float, default=(0.5, 0.9)
+            The intervals to shade.
+        ax : matplotlib axes, default=None
+            Where to draw.
+
+        Returns
+        -------
+        PredictionBandDisplay
+            The display.
+        """
+        distribution = _regression_distribution(estimator, X)
+        mean, n_rows = distribution._mean()[:, target], len(distribution)
+        if feature is None and np.shape(X)[1:] != (1,):
+            x, xlabel = np.argsort(np.argsort(mean)), "Rows, sorted by prediction"
+        else:
+            names, column = list(getattr(X, "columns", ())), feature or 0
+            name = names[column] if names and not isinstance(column, str) else column
+            x = np.asarray(X[name]) if names else np.asarray(X)[:, int(column)]
+            xlabel = str(name) if names else f"Feature {column}"
+        intervals = {
+            level: distribution.interval(level).reshape(n_rows, -1, 2)[:, target]
+            for level in np.atleast_1d(coverage).tolist()
+        }
+        y = None if y is None else distribution._observed(y)[:, target]
+        return cls(x=x, mean=mean, intervals=intervals, y=y, xlabel=xlabel).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        order = np.argsort(self.x)
+        x = self.x[order]
+        (line,) = ax.plot(x, self.mean[order], label="Mean")
+        for depth, level in enumerate(sorted(self.intervals, reverse=True), start=1):
+            ax.fill_between(
+                x,
+                *self.intervals[level][order].T,
+                color=line.get_color(),
+                alpha=min(0.17 * depth, 0.6),
+                linewidth=0,
+                label=f"{level:.0%} interval",
+            )
+        if self.y is not None:
+            ax.scatter(self.x, self.y, s=8, color="black", label="Observed")
+        ax.set(xlabel=self.xlabel, ylabel="Target")
+        ax.legend()
+
+
+class IntervalCalibrationDisplay(_Display):
+    """The coverage that a regressor's intervals reach, against what they promise.
+
+    Parameters
+    ----------
+    nominal : ndarray of shape (n_levels,)
+        The promised coverages.
+    observed : ndarray of shape (n_levels,)
+        The shares of targets inside those intervals.
+    name : str, default="Model"
+        The curve's label.
+    """
+
+    def __init__(self, *, nominal: np.ndarray, observed: np.ndarray, name: str = "Model") -> None:
+        self.nominal, self.observed, self.name = nominal, observed, name
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        name: str | None = None,
+        ax: Any = None,
+    ) -> Self:
+        """Predict and draw. Counts use the randomised probability integral transform.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted regressor, as :func:`sksva.predict_dist` takes it.
+        X : array-like of shape (n_samples, n_features)
+            Rows that it was not trained on.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Their targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+        name : str, default=None
+            The curve's label. None takes the estimator's class name.
+        ax : matplotlib axes, default=None
+            Where to draw.
+
+        Returns
+        -------
+        IntervalCalibrationDisplay
+            The display.
+        """
+        distribution = _regression_distribution(estimator, X)
+        y = distribution._observed(y)
+        levels = distribution._cdf(y)
+        if distribution._discrete:
+            below = distribution._cdf(y - 1e-6 * np.maximum(np.abs(y), 1))
+            levels = make_rng(0).uniform(np.minimum(below, levels), levels)
+        nominal, weight = np.linspace(0, 1, 21), check_weights(sample_weight, len(y))
+        inside = (np.abs(2 * levels - 1)[..., None] <= nominal).mean(axis=1)
+        observed = np.average(inside, axis=0, weights=weight)
+        return cls(nominal=nominal, observed=observed, name=name or type(estimator).__name__).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        if not any(line.get_label() == "Ideal" for line in ax.lines):
+            ax.plot([0, 1], [0, 1], ":", color="black", label="Ideal")
+        ax.plot(self.nominal, self.observed, marker=".", label=self.name)
+        ax.set(xlabel="Nominal coverage", ylabel="Observed coverage", aspect="equal")
+        ax.legend()
+
+
+class GrowthHistoryDisplay(_Display):
+    """Each layer's width during training, with rejected proposals and removals marked.
+
+    Parameters
+    ----------
+    sizes : ndarray of shape (n_passes, n_layers)
+        The widths in each pass.
+    decisions : dict of ndarray
+        A ``growth_history_``.
+    """
+
+    def __init__(self, *, sizes: np.ndarray, decisions: dict[str, np.ndarray]) -> None:
+        self.sizes, self.decisions = sizes, decisions
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+        """Draw a fitted estimator's growth.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted growing estimator, perhaps inside wrappers.
+        ax : matplotlib axes, default=None
+            Where to draw.
+
+        Returns
+        -------
+        GrowthHistoryDisplay
+            The display.
+        """
+        model = _fitted_attribute(estimator, "growth_history_", "a growing estimator")
+        return cls(sizes=model.history_["hidden_layer_sizes"], decisions=model.growth_history_).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        passes, decisions = np.arange(1, len(self.sizes) + 1), self.decisions
+        for layer, widths in enumerate(self.sizes.T, start=1):
+            ax.step(passes, widths, label=f"Layer {layer}")
+        for action, marker, label in (("reject", "x", "Rejected"), ("remove", "v", "Pruned")):
+            chosen = decisions["action"] == action
+            if chosen.any():
+                when = decisions["iteration"][chosen]
+                widths = self.sizes[when - 1, decisions["layer"][chosen]]
+                ax.scatter(when, widths, marker=marker, color="black", zorder=3, label=label)
+        ax.set(xlabel="Pass", ylabel="Hidden units", ylim=(0, None))
+        ax.legend()
+
+
+class ChainTraceDisplay(_Display):
+    """One quantity along each of a sampler's chains.
+
+    Parameters
+    ----------
+    traces : ndarray of shape (n_chains, n_draws)
+        The quantity at each draw.
+    ylabel : str, default="Value"
+        Its name.
+    """
+
+    def __init__(self, *, traces: np.ndarray, ylabel: str = "Value") -> None:
+        self.traces, self.ylabel = traces, ylabel
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, quantity: str = "loss", ax: Any = None) -> Self:
+        """Draw a fitted sampler's traces.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted sampling estimator, perhaps inside wrappers.
+        quantity : {"loss", "prediction"}, default="loss"
+            The entry of ``history_`` to draw.
+        ax : matplotlib axes, default=None
+            Where to draw.
+
+        Returns
+        -------
+        ChainTraceDisplay
+            The display.
+        """
+        history = _fitted_attribute(estimator, "diagnostics_", "a sampling estimator").history_
+        if quantity not in history:
+            raise ValueError(f"quantity must be one of {list(history)}; got {quantity!r}.")
+        return cls(traces=history[quantity], ylabel=quantity.capitalize()).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        for number, trace in enumerate(self.traces, start=1):
+            ax.plot(np.arange(1, len(trace) + 1), trace, linewidth=1, label=f"Chain {number}")
+        ax.set(xlabel="Draw", ylabel=self.ylabel)
+        ax.legend()
