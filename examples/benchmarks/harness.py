@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 from datasets import Split, load
-from scipy import stats
+from scipy import special, stats
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
@@ -38,11 +38,16 @@ class Benchmark:
         parser.add_argument("--models", nargs="*", help="measure only these models")
         parser.add_argument("--device", default="cpu")
         parser.add_argument("--threads", type=int, default=1)
+        parser.add_argument("--splits", type=int, help="measure only the first so many")
+        parser.add_argument(
+            "--untimed", action="store_true", help="save no times: the machine is busy"
+        )
         self.options = parser.parse_args()
         self.data: Path = self.options.data
         self.options.results.mkdir(parents=True, exist_ok=True)
         self.path: Path = self.options.results / f"{name}.jsonl"
         self.path.touch()
+        warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn")
         torch.set_num_threads(self.options.threads)
         threadpool_limits(self.options.threads)
 
@@ -62,11 +67,14 @@ class Benchmark:
         for value, chosen in ((name, self.options.sets), (model, self.options.models)):
             if chosen is not None and value not in chosen:
                 return
+        if self.options.splits is not None and split >= self.options.splits:
+            return
         if any(key.items() <= record.items() for record in self.records()):
             return
         scores = {
             label: float(f"{value:.5g}") if isinstance(value, float) else value
             for label, value in run(*args).items()
+            if not (self.options.untimed and label == "seconds")
         }
         line = json.dumps(key | scores)
         with self.path.open("a") as file:
@@ -117,24 +125,33 @@ def target(claim: str, value: float, low: float = -np.inf, high: float = np.inf)
 
 
 def timed(action: Callable[..., Any], *args: Any) -> float:
-    """Return the seconds that a call takes. Peers' convergence warnings are muted."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn")
-        start = time.perf_counter()
-        action(*args)
-        return time.perf_counter() - start
+    """Return the seconds that a call takes."""
+    start = time.perf_counter()
+    action(*args)
+    return time.perf_counter() - start
+
+
+def warm_up(*models: Any) -> None:
+    """Fit models on a few rows, so that no later time includes loading their code."""
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    for model in models:
+        model.fit(X, X[:, 0])
 
 
 def fit_and_score(
     model: Any, data: Split, score: Callable[[Any, Split], Scores] | None = None
 ) -> Scores:
     """Fit a model and return its test scores and fit time."""
-    seconds = timed(model.fit, data.X, data.y)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        seconds = timed(model.fit, data.X, data.y)
     score = score or (class_scores if is_classifier(model) else regression_scores)
     scores = score(model, data) | {"seconds": seconds}
     fitted = getattr(model, "best_estimator_", model)
     if hasattr(fitted, "hidden_layer_sizes_"):
         scores["units"] = int(sum(fitted.hidden_layer_sizes_))
+    if hasattr(fitted, "diagnostics_"):
+        scores["warned"] = any(item.category is ConvergenceWarning for item in caught)
     return scores
 
 
@@ -155,6 +172,10 @@ def regression_scores(model: Any, data: Split) -> Scores:
     if hasattr(model, "pred_dist"):  # NGBoost
         normal = stats.norm(**model.pred_dist(X).params)
         density, level = normal.logpdf(y), normal.cdf(y)
+    elif hasattr(model, "normals"):
+        components = model.normals(X)
+        density = special.logsumexp(components.logpdf(y), axis=0) - np.log(len(components.mean()))
+        level = components.cdf(y).mean(axis=0)
     elif hasattr(model, "predict_dist") and getattr(model, "error_bars", True):
         dist = model.predict_dist(X)
         density, level = dist.log_prob(y), dist.cdf(y)
@@ -167,6 +188,12 @@ def regression_scores(model: Any, data: Split) -> Scores:
 def by_set(frame: pd.DataFrame, column: str) -> pd.DataFrame:
     """Average a score over splits: one row per set, one column per model."""
     return frame.pivot_table(column, "set", "model")
+
+
+def side_by_side(frame: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    """Average several scores over splits, with a column for each model and score."""
+    tables = [by_set(frame, column).add_suffix(f": {column}") for column in columns]
+    return pd.concat(tables, axis=1)
 
 
 def geometric_mean(values: Iterable[float]) -> float:

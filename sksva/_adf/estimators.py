@@ -1,6 +1,6 @@
 """The filtering estimators."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -87,7 +87,11 @@ class PBPRegressor(_PBP, StreamingRegressor):
     (42, 2)
     """
 
-    likelihood: str = "heteroscedastic"
+    # With its bias, a layer of 23 fills three of the kernel's vectors exactly.
+    hidden_layer_sizes: Any = (23, 23)
+
+    def _noise_varies(self) -> bool:
+        return bool(self._hidden()) and self.forgetting > 0
 
 
 @public

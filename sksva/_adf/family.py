@@ -9,7 +9,6 @@ from joblib import Parallel, delayed
 from scipy import sparse
 
 from .._data.rows import Rows
-from .._data.splits import Fold
 from .._devices import CPU, choose_device, require_memory
 from .._estimator.holdout import HoldingOut
 from .._estimator.parameters import (
@@ -24,10 +23,11 @@ from .._estimator.parameters import (
 from .._estimator.streaming import Change, Streaming
 from .._likelihoods import restore
 from .._predictive.calibration import MAX_ROWS, for_ensemble
-from .._predictive.posterior import held_out_outputs
+from .._predictive.posterior import Outputs, held_out_outputs
 from .._problem import Problem
 from .belief import Belief
 from .filtering import Filter
+from .folds import assign
 from .layout import Layout
 from .members import Member, Recipe, stream_member, train_member
 from .posterior import FilterPosterior
@@ -131,30 +131,11 @@ class Filtering(HoldingOut, Streaming):
     def _auto_passes(self, n_rows: int, work: float) -> int:
         return int(np.clip(VISITS * (n_rows / 1000) ** 0.5 / n_rows, 10, 200))
 
-    def _folds(self, problem: Problem, recipe: Recipe, n_members: int) -> list[Fold] | None:
-        """Return the folds to calibrate on, or None if no row is to be held out."""
-        if problem.validation is not None:
-            return None
-        folds = problem.user_folds()
-        if folds is None and not (n_members == 1 and recipe.published):
-            return problem.splitter.folds(max(n_members, MAX_MEMBERS))[:n_members]
-        return folds
-
     def _train(self, problem: Problem) -> None:
         data = problem.data
         recipe, n_members = self._recipe(problem, self._layout(problem))
-        folds = self._folds(problem, recipe, n_members)
-        training = [train for train, _ in folds or []]
-        # The user's folds may keep some rows from every member, as forward splits do
-        # the latest. Then they only calibrate, and the members train on all rows.
-        shared = bool(training) and len(training) <= n_members
-        if shared and problem.cv is not None:
-            shared = len(np.unique(np.concatenate(training))) == len(data)
-        if shared:
-            training = [training[number % len(training)] for number in range(n_members)]
-        else:
-            training += [np.arange(len(data))] * n_members
-
+        holds_out = n_members > 1 or not recipe.published or self.n_members == "auto"
+        training, folds, judges = assign(problem, n_members, holds_out)
         # The kernel releases the GIL, so threads serve it without any start-up cost.
         prefer = "threads" if recipe.batch_size == 1 or recipe.device != CPU else None
         rngs = problem.rng.spawn(len(training))
@@ -172,9 +153,9 @@ class Filtering(HoldingOut, Streaming):
             held = problem.validation.at_most(MAX_ROWS)
             self._calibrate(problem, recipe, [beliefs], [held])
         elif folds:
-            judges = [member.belief for member in trained[: len(folds)]]
-            self._calibrate(problem, recipe, judges, problem.held_out(folds))
-        elif folds is not None:
+            panels = [_stacked([trained[n].belief for n in panel]) for panel in judges]
+            self._calibrate(problem, recipe, panels, problem.held_out(folds))
+        elif holds_out:
             self._model["calibration"] = problem.fallback_calibration()
 
     def _calibrate(
@@ -189,10 +170,7 @@ class Filtering(HoldingOut, Streaming):
             for belief, rows in zip(judges, held, strict=True)
         ]
         values = problem.calibrate(outputs, held).values
-        if problem.validation is None and self.n_members_ > 1:
-            rows = problem.data.at_most(500).X
-            together = held_out_outputs(self._posterior(recipe.device), rows, recipe.device)
-            values = for_ensemble(recipe.likelihood, together, values)
+        values = for_ensemble(recipe.likelihood, Outputs.stack(outputs), values, self.n_members_)
         self._model["calibration"] = values
 
     def _store(self, layout: Layout, members: Belief, rows_seen: int) -> None:

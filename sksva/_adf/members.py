@@ -19,6 +19,7 @@ from .posterior import FilterPosterior
 
 NOISE_KEEP = 0.5
 ANNEAL = 0.0
+AVG = 0.1
 WARM_SHARE = 0.7
 DECAYS_PER_HALF_LIFE = 16
 

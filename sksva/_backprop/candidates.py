@@ -13,7 +13,6 @@ from .._network.passes import affine, dense_deltas, forward
 N_CANDIDATES = 200
 MAX_PICKED = 64  # among many new units, enough are useful by chance
 N_ROWS = 500
-SPREAD = 1.0
 
 
 def new_units(
@@ -25,7 +24,7 @@ def new_units(
     by the next layer, once the layer's present units have explained what they can.
     """
     network, height = objective.architecture, objective.architecture.shapes[layer][0]
-    if network.image or count > MAX_PICKED or height > 1000 or not N_CANDIDATES:
+    if network.image or count > MAX_PICKED or height > 1000:
         return tensor(random_units(height, count, rng), objective.device)
     rows = objective.data.at_most(N_ROWS)
     x, y, weight = Objective(network, objective.likelihood, rows, objective.device).blocks[0]
@@ -33,7 +32,7 @@ def new_units(
     delta = objective.likelihood.loss(outputs, y, network.noise(weights)).by_outputs
     residual = dict(dense_deltas(network.layers(weights), tape, delta * weight[:, None]))[layer + 1]
 
-    candidates = tensor(SPREAD * random_units(height, N_CANDIDATES, rng), objective.device)
+    candidates = tensor(random_units(height, N_CANDIDATES, rng), objective.device)
     # Each candidate bends at one of the rows.
     z = affine(tape[layer].inputs, candidates)
     anchors = z.gather(0, tensor(rng.integers(len(z), size=(1, N_CANDIDATES)), z.device))

@@ -42,14 +42,15 @@ FEW_ROWS = 5000
 ENOUGH_HELD_OUT = 500
 N_FOLDS = 8
 STEPS = 12_000
-RATE = 0.01
+RATE = 0.005
+ALPHA = 5.0
 
 
 @with_parameters
 class Backprop(HoldingOut):
     """A network fitted by an optimiser, with a Laplace approximation around it."""
 
-    activation: str = "silu"
+    activation: str = "relu"
     alpha: float | str = "auto"
     dropout: float = 0.0
     solver: str = "adam"
@@ -151,9 +152,9 @@ class Backprop(HoldingOut):
             n_passes,
             batch_size,
             self.solver,
-            resolve(self.learning_rate_init, min(RATE, 1 / fan_in * RATE * 100)),
+            resolve(self.learning_rate_init, RATE * min(200 / fan_in, 1)),
             self.learning_rate == "cosine",
-            resolve(self.alpha, 1.0),
+            resolve(self.alpha, ALPHA),
             self.dropout,
             getattr(self, "group_lasso", 0.0),
             resolve(self.n_iter_no_change, max(n_passes // 4, 10)) if stops else None,

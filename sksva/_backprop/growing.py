@@ -30,12 +30,12 @@ from .family import Backprop
 from .growth import Decision, Growth, Rule, as_arrays
 from .training import Trainer
 
-GAMMA = 3.0
+GAMMA = 1.0
 
 
 @with_parameters
 class _Growing(Backprop):
-    initial_layer_sizes: Any = (5,)
+    initial_layer_sizes: Any = (16,)
     gamma: float | str = "auto"
     growth_rule: str = "propose"
     growth_step: int | str = "auto"
@@ -62,8 +62,8 @@ class _Growing(Backprop):
             "none",
         ),
         "growth_step": Parameter(
-            "The number of units added at once (dM). 'auto' is half of the layer's width, "
-            "and at least 4.",
+            "The number of units added at once (dM). 'auto' is the layer's width, and at "
+            "least 4.",
             integer(1),
             "auto",
         ),
@@ -182,7 +182,6 @@ class GrowingCNNClassifier(_Growing, Classifier):
     """
 
     initial_layer_sizes: Any = (8, 8)
-    activation: str = "relu"
     max_units: int = 64
     image_shape: Any = None
 

@@ -22,15 +22,14 @@ from .training import Snapshot, Trainer
 
 GROWING_SHARE = 0.5  # of the passes; the rest settle the weights
 LAST_PRUNING = 0.8
-N_ROUNDS = 12
+N_ROUNDS = 7
 PATIENCE = 2  # rejections in a row after which a layer gets no more proposals
 PRUNING_ROWS = 10_000
-RATIO = 0.5
 
 
 @dataclass(frozen=True)
 class Rule:
-    """How a network grows. A ``step`` of None is half of the layer's width."""
+    """How a network grows. A ``step`` of None doubles a layer."""
 
     name: str
     gamma: float
@@ -82,7 +81,7 @@ class Growth:
     def _choose(self) -> tuple[int, int] | None:
         """Return a random layer that can grow, and by how many units (dM)."""
         rule, widths = self.rule, np.array(self.trainer.architecture.hidden)
-        steps = np.maximum((widths * RATIO).astype(int), 4) if rule.step is None else rule.step
+        steps = np.maximum(widths, 4) if rule.step is None else rule.step
         steps = np.minimum(np.round(steps - rule.decay * self._rounds), rule.max_units - widths)
         self._rounds += 1
         open_layers = np.flatnonzero((steps > 0) & (self._rejections < PATIENCE))

@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 
 from .._data.moments import Moments
 from .._data.scaling import TargetScaler
-from .._likelihoods import REGRESSION, Likelihood
+from .._likelihoods import REGRESSION, Likelihood, regression_likelihood
 from .._predictive.base import make_rng
 from .._predictive.mixtures import ContinuousMixture
 from .base import Network
@@ -26,13 +26,15 @@ def _recording_step(column: np.ndarray) -> float:
 class Regressor(RegressorMixin, Network):
     """Turns targets into a likelihood, and a distribution into predictions."""
 
-    likelihood: str = "gaussian"
+    likelihood: str = "auto"
 
     _parameters: ClassVar = {
         "likelihood": Parameter(
             "The noise. 'heteroscedastic' is Gaussian with a spread that depends on the "
             "input, 'student_t' withstands outlying targets, and the last two are for "
-            "counts.",
+            "counts. 'auto' is 'heteroscedastic' for samplers and PBP, and 'gaussian' for "
+            "the rest, for linear models, and for the published PBP.",
+            "auto",
             *REGRESSION,
         )
     }
@@ -50,6 +52,10 @@ class Regressor(RegressorMixin, Network):
             )
         return y
 
+    def _noise_varies(self) -> bool:
+        """Tell whether the automatic likelihood has input-dependent noise."""
+        return False
+
     def _target_units(
         self, kind: type[Likelihood], scaler: TargetScaler, moments: Moments, step: Any, scaling: str
     ) -> tuple[TargetScaler, Likelihood]:
@@ -59,7 +65,8 @@ class Regressor(RegressorMixin, Network):
         return scaler, kind.for_targets(mean, std, step / scaler.scale)
 
     def _fit_targets(self, y: np.ndarray, weight: np.ndarray) -> tuple[TargetScaler, Likelihood]:
-        kind, moments = REGRESSION[self.likelihood], Moments.of(y, weight)
+        kind = regression_likelihood(self.likelihood, self._noise_varies())
+        moments = Moments.of(y, weight)
         kind.check_targets(y)
         scaler = TargetScaler.from_moments(moments, doubt=1e-7)
         if kind.expects_outliers and self.scaling == "auto":

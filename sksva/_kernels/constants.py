@@ -37,7 +37,3 @@ FIRST_DECAY = 0.9
 SECOND_DECAY = 0.999
 ADAM_EPSILON = 1e-8
 MAX_GRADIENT_NORM = 5.0
-
-# The most that one gradient changes a sampler's momentum, whose spread is 1. A healthy
-# chain never comes near it; it stops one wild row from throwing a chain away.
-MAX_KICK = 4.0

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from .compile import kernel
-from .constants import MAX_KICK
 from .network import batch_gradient
-from .special import HALF, clip, f32, uniform32
+from .special import HALF, ZERO, f32, uniform32
 
 
 @kernel
@@ -24,6 +23,7 @@ def underdamped(
     keys: np.ndarray,
     friction: float,
     temperature: float,
+    max_force: float,
     work: np.ndarray,
     gradient: np.ndarray,
 ) -> float:
@@ -37,10 +37,14 @@ def underdamped(
         factor = problem[0].shape[0] / batch.size
         key, size = keys[step], f32(steps[step])
         loss += batch_gradient(problem, position, batch, factor, 0.0, key, work, gradient)
+        square = ZERO
         for i in range(position.size):
-            stride = size * scale[i]
-            force = gradient[i] + prior_weight * precision[i] * position[i]
-            kicked = momentum[i] - clip(stride * force, f32(-MAX_KICK), f32(MAX_KICK))
+            gradient[i] += prior_weight * precision[i] * position[i]
+            gradient[i] *= scale[i]
+            square += gradient[i] * gradient[i]
+        push = f32(size / max(math.sqrt(square) / max_force, 1.0))
+        for i in range(position.size):
+            kicked = momentum[i] - push * gradient[i]
             momentum[i] = keep * kicked + heat * uniform32(key, i)
-            position[i] += HALF * stride * (kicked + momentum[i])
+            position[i] += HALF * size * scale[i] * (kicked + momentum[i])
     return loss / steps.size

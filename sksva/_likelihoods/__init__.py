@@ -14,6 +14,13 @@ REGRESSION: dict[str, type[Likelihood]] = {
 _ALL = REGRESSION | {k.name: k for k in (Logistic, Probit, Softmax, SoftmaxLogBound)}
 
 
+def regression_likelihood(name: str, noise_varies: bool) -> type[Likelihood]:
+    """Return the likelihood that a parameter names."""
+    if name == "auto":
+        return Heteroscedastic if noise_varies else Gaussian
+    return REGRESSION[name]
+
+
 def restore(state: dict[str, Any]) -> Likelihood:
     """Rebuild a likelihood from ``Likelihood.state``."""
     return _ALL[state["name"]](state["constants"])
@@ -26,5 +33,6 @@ __all__ = [
     "Probit",
     "Softmax",
     "SoftmaxLogBound",
+    "regression_likelihood",
     "restore",
 ]

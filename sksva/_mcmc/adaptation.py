@@ -11,7 +11,8 @@ from .._network.objective import Objective
 
 N_PROBES = 32
 STABLE = 0.5  # step size times the fastest frequency; motion is unstable beyond 2
-NATS_PER_ROW = 0.05
+# How far batch noise may raise a network's loss, and a linear model's temperature.
+NATS_PER_ROW, NATS_PER_WEIGHT = 0.1, 0.5
 LINEAR_HEATING = 0.1
 
 
@@ -51,6 +52,15 @@ def noise_ratio(objective: Objective, batch_size: int, exhausts: bool = True) ->
     return float((n_batches - exhausts) * (weight @ weight) / weight.sum())
 
 
+def force_limit(objective: Objective, batch_size: int, temperature: float) -> float:
+    """Return a norm that preconditioned gradients rarely reach.
+
+    Clipping there stops one badly fitted row from throwing a chain out of its mode.
+    """
+    variance = noise_ratio(objective, batch_size) + max(temperature, 1)
+    return (variance * (objective.architecture.size + 50)) ** 0.5
+
+
 def uncorrected_step(
     largest: Tensor,
     trace: Tensor,
@@ -68,7 +78,8 @@ def uncorrected_step(
     stable = STABLE * (largest + 1).rsqrt()
     heating = max(noise_ratio(objective, batch_size), 1e-9) / (2 * friction)
     if objective.architecture.hidden:
-        allowed = 2 * NATS_PER_ROW * objective.total_weight / (trace + 1)
+        nats = min(NATS_PER_ROW * objective.total_weight, NATS_PER_WEIGHT * objective.architecture.size)
+        allowed = 2 * nats / (trace + 1)
     else:
         allowed = LINEAR_HEATING * max(temperature, 0.01) / (largest + 1e-9)
     return torch.minimum(stable, (allowed / heating).sqrt())

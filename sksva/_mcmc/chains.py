@@ -14,21 +14,22 @@ from .._likelihoods import Likelihood
 from .._network.activations import ACTIVATIONS
 from .._network.architecture import Architecture
 from .._network.objective import Objective
-from .._network.optimiser import Descent, decaying, descend
 from .._progress import progress
-from .adaptation import Probe, uncorrected_step
+from .adaptation import Probe, force_limit, uncorrected_step
 from .dynamics import TRANSITIONS, Motion
 from .potential import Chains, Potential
 from .prior import Prior
+from .start import optimised_start
 
 WARMUP_BLOCKS = 24
 MAX_RECOVERIES = 8
 MAX_CALL = 2000  # transitions in one call, which bounds the batches held in memory
 FRICTION = 0.02
-COOL = 0.2
-HOT = 0.5
-START_RATE = 0.01
-START_PRECISION = 0.1
+CHECKED_ROWS = 500
+SHARED_CURVATURE = 0.1  # of the mean over a layer's units
+# With more rows than this the posterior is narrow beside the heat of batch noise, so
+# the step size falls before each draw.
+COOL_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,7 @@ class _Runner:
             generator(rng, plan.device),
             friction,
             plan.n_leapfrog,
+            force_limit(self.objective, plan.batch_size, plan.temperature) if plan.precondition else np.inf,
             noise_map=ACTIVATIONS[network.activation].function if plan.noise_through_activation else None,
         )
         position = self._start(n_chains)
@@ -105,7 +107,11 @@ class _Runner:
         self.curvature: torch.Tensor | None = None
         self.caution = torch.ones_like(self.chains.step)
         self.recoveries = np.zeros(n_chains, np.int64)
-        self.worst_loss = self._loss_bound()
+        self.sample = Objective(network, plan.likelihood, data.at_most(CHECKED_ROWS), plan.device)
+        margin = 10 * max(plan.temperature, 1) * (data.total_weight + network.size)
+        self.worst_loss = self._sample_loss() + margin
+        if not np.isfinite(self.worst_loss).all():
+            raise ValueError("The chains diverged at their start: X or y is too large. Use scaling='auto'.")
 
     def _start(self, n_chains: int) -> torch.Tensor:
         """Return the given weights, or the ends of separate optimiser runs."""
@@ -113,27 +119,14 @@ class _Runner:
         if plan.initial_weights is not None:
             position = tensor(np.tile(plan.initial_weights, (n_chains, 1)), plan.device)
         else:
-            starts = np.stack([network.initial(self.rng) for _ in range(n_chains)])
-            state = Descent.start(tensor(starts, plan.device))
-            precision = self.prior.initial(n_chains) * (START_PRECISION if network.hidden else 1)
-            shuffler = Shuffler(len(self.objective.data), min(plan.batch_size, 128), self.rng)
-            fan_in = max(rows for rows, _ in network.shapes)
-            rate = START_RATE * max(min(100 / fan_in, 1), 0.1) * (1 if network.hidden else 5)
-            rates = rate * decaying(np.arange(plan.n_start) / plan.n_start)
-            for part in np.array_split(rates, -(-plan.n_start // MAX_CALL)):
-                descend(self.objective, state, precision, shuffler.take(len(part)), part, self.rng)
-            position = state.weights
+            position = optimised_start(self.objective, n_chains, plan.n_start, plan.batch_size, self.rng)
         if plan.fixed_noise is not None:
             network.noise(position).copy_(tensor(plan.fixed_noise, plan.device))
         return position
 
-    def _loss_bound(self) -> np.ndarray:
-        """Return the loss beyond which a chain has diverged."""
-        loss = self.objective.gradient(self.chains.position)[0].cpu().numpy()
-        if not np.isfinite(loss).all():
-            raise ValueError("The chains diverged at their start: X or y is too large. Use scaling='auto'.")
-        heat = max(self.plan.temperature, 1)
-        return loss + 10 * heat * (self.objective.total_weight + self.plan.network.size)
+    def _sample_loss(self) -> np.ndarray:
+        """Return each chain's summed loss, as a fixed sample of the rows estimates it."""
+        return self.sample.gradient(self.chains.position)[0].cpu().numpy()
 
     def adapt(self, first: bool) -> None:
         """Refresh the mass, and the step size that suits it."""
@@ -143,6 +136,9 @@ class _Runner:
         probe = Probe.at(self.objective, chains.position, self.rng)
         if plan.precondition:
             fresh = probe.diagonal()
+            for layer in plan.network.layers(fresh) if plan.network.hidden else ():
+                # A unit that is silent now may wake after the mass is frozen.
+                layer.add_(layer.mean(dim=-1, keepdim=True), alpha=SHARED_CURVATURE)
             self.curvature = fresh if self.curvature is None else self.curvature.lerp(fresh, 0.5)
             chains.scale = self.mobile * (self.curvature + chains.precision + 1e-6).rsqrt()
         if plan.step_size is None and (first or not plan.corrected):
@@ -160,8 +156,8 @@ class _Runner:
         noisy = plan.batch_size < len(self.objective.data) and bool(plan.network.hidden)
         if plan.step_size is not None or not noisy:
             return np.ones(length)
-        late = np.clip((np.arange(length) / length - HOT) / (1 - HOT) * 1.5, 0, 1)
-        return COOL ** late
+        late = np.clip(3 * np.arange(length) / length - 1.5, 0, 1)
+        return np.clip(COOL_ROWS / self.objective.total_weight, 0.03, 1) ** (late / 2)
 
     def _transit(self, length: int, motion: Motion) -> np.ndarray:
         parts = np.array_split(self._factors(length), -(-length // MAX_CALL))
@@ -181,8 +177,7 @@ class _Runner:
         while True:
             report = self._transit(length, motion)
             position = self.chains.position.cpu().numpy().copy()
-            with np.errstate(invalid="ignore"):
-                failed = ~((report[0] < self.worst_loss) & (np.abs(position).max(axis=1) < 1e10))
+            failed = ~(self._sample_loss() < self.worst_loss) | ~(np.abs(position).max(axis=1) < 1e10)
             if not failed.any():
                 break
             self.recoveries += failed
@@ -190,6 +185,7 @@ class _Runner:
                 raise diverged(plan)
             cut = tensor(np.where(failed, 0.5, 1).astype(np.float32)[:, None], plan.device)
             before.step *= cut
+            before.momentum = motion.normal(before.momentum) * plan.temperature**0.5
             self.caution *= cut
             self.chains = before.copy()
         if gibbs and self.prior.inferred and plan.temperature > 0:

@@ -14,7 +14,6 @@ from torch import Tensor
 
 from .._data.rows import Shuffler
 from .._kernels import langevin as kernels
-from .._kernels.constants import MAX_KICK
 from .potential import Chains, Potential
 
 DIVERGENT_ENERGY = 1000.0  # an error in the Hamiltonian, in nats
@@ -30,12 +29,19 @@ class Motion:
     generator: torch.Generator
     friction: float  # the share of momentum lost in a step
     n_leapfrog: int
+    max_force: float = np.inf  # the norm at which a scaled gradient is clipped
     target_acceptance: float | None = None  # if the step size is being tuned
     noise_map: Callable[[Tensor], Tensor] | None = None
 
     def normal(self, like: Tensor) -> Tensor:
         """Draw standard normals."""
         return torch.empty_like(like).normal_(generator=self.generator)
+
+    def force(self, chains: Chains, batch: Any) -> tuple[Tensor, Tensor]:
+        """Return a batch's loss, and minus the gradient of U times the scale."""
+        loss, gradient = self.potential(chains.position, chains.precision, batch)
+        excess = gradient.mul_(chains.scale).norm(dim=-1, keepdim=True) / self.max_force
+        return loss, gradient.div_(-excess.clamp(min=1))
 
     def batches(self, count: int) -> Iterator[Any]:
         """Return the next batches."""
@@ -62,11 +68,11 @@ def overdamped(motion: Motion, chains: Chains, factors: np.ndarray) -> Report:
     """
     losses, root = [], motion.potential.temperature**0.5
     for batch, factor in zip(motion.batches(len(factors)), factors.tolist(), strict=True):
-        loss, gradient = motion.potential(chains.position, chains.precision, batch)
-        stride, noise = factor * chains.step * chains.scale, motion.normal(gradient)
+        loss, force = motion.force(chains, batch)
+        step, noise = factor * chains.step, motion.normal(force)
         if motion.noise_map is not None:
             noise = motion.noise_map(noise)
-        chains.position.addcmul_(stride, root * noise - stride * gradient / 2)
+        chains.position.addcmul_(step * chains.scale, root * noise + step * force / 2)
         losses.append(loss)
     return Report.uncorrected(torch.stack(losses).mean(dim=0))
 
@@ -81,11 +87,11 @@ def underdamped(motion: Motion, chains: Chains, factors: np.ndarray) -> Report:
         return _compiled_underdamped(motion, chains, factors)
     heat, losses = (friction * (2 - friction) * potential.temperature) ** 0.5, []
     for batch, factor in zip(motion.batches(len(factors)), factors.tolist(), strict=True):
-        loss, gradient = potential(chains.position, chains.precision, batch)
-        stride = factor * chains.step * chains.scale
-        kicked = chains.momentum - gradient.mul_(stride).clamp_(-MAX_KICK, MAX_KICK)
+        loss, force = motion.force(chains, batch)
+        step = factor * chains.step
+        kicked = torch.addcmul(chains.momentum, step, force)
         chains.momentum = motion.normal(kicked).mul_(heat).add_(kicked, alpha=1 - friction)
-        chains.position.addcmul_(stride, kicked.add_(chains.momentum), value=0.5)
+        chains.position.addcmul_(step * chains.scale, kicked.add_(chains.momentum), value=0.5)
         losses.append(loss)
     return Report.uncorrected(torch.stack(losses).mean(dim=0))
 
@@ -110,6 +116,7 @@ def _compiled_underdamped(motion: Motion, chains: Chains, factors: np.ndarray) -
             keys,
             motion.friction,
             motion.potential.temperature,
+            motion.max_force,
             work,
             np.empty_like(position),
         )
@@ -130,8 +137,8 @@ def microcanonical(motion: Motion, chains: Chains, factors: np.ndarray) -> Repor
     jitter = ((1 - motion.friction) ** -2 - 1) ** 0.5 / size**0.5
     velocity = torch.nn.functional.normalize(chains.momentum, dim=-1)
     for batch, factor in zip(motion.batches(len(factors)), factors.tolist(), strict=True):
-        loss, gradient = potential(chains.position, chains.precision, batch)
-        length, force = factor * speed * chains.step, -gradient * chains.scale
+        loss, force = motion.force(chains, batch)
+        length = factor * speed * chains.step
         strength = force.norm(dim=-1, keepdim=True).clamp(min=1e-30)
         direction = force / strength
         fade = (-length * strength / (potential.temperature * (size - 1))).exp()

@@ -19,8 +19,9 @@ from .._network.architecture import Architecture
 from .._problem import Problem
 from .family import Sampling
 
-STEPS = 12_000
-BATCH = 64
+STEPS = 16_000  # per chain on 1,000 rows; they grow as the root of the rows
+MAX_WORK = 1.5e8  # steps times weights
+BATCH_SIZE = 64
 
 
 def _full_batch(model: Sampling, problem: Problem, network: Architecture, n_leapfrog: int) -> dict[str, Any]:
@@ -75,14 +76,17 @@ class _Langevin(Sampling):
         if self.metropolis:
             return _full_batch(self, problem, network, n_leapfrog=1)
         n_rows = len(problem.data)
-        batch_size = min(resolve(self.batch_size, BATCH), n_rows)
-        steps = STEPS * np.clip((n_rows / 1000) ** 0.5, 0.1, 4)
+        batch_size = min(resolve(self.batch_size, BATCH_SIZE), n_rows)
+        steps = STEPS * np.clip(n_rows / 1000, 0.01, 16) ** 0.5
+        if not network.hidden:
+            # Steps are cheap, and so short that a fresh draw takes several passes.
+            steps = np.clip(400 * n_rows / batch_size, 4000, 200_000)
         return {
             "dynamics": self.dynamics,
             "n_leapfrog": 1,
             "noise_through_activation": bool(self.noise_through_activation),
             "batch_size": batch_size,
-            "n_transitions": int(min(steps, max(1e9 / network.work, 200))),
+            "n_transitions": int(min(steps, max(MAX_WORK / network.work, 1000))),
         }
 
 
@@ -104,7 +108,6 @@ class _Hamiltonian(Sampling):
 
 @with_parameters
 class _SamplingRegressor(Regressor):
-    likelihood: str = "heteroscedastic"
     noise_std: float | str = "auto"
 
     _parameters: ClassVar = {
@@ -114,6 +117,9 @@ class _SamplingRegressor(Regressor):
             "auto",
         )
     }
+
+    def _noise_varies(self) -> bool:
+        return bool(self._hidden()) and self.noise_std == "auto"
 
 
 @public
@@ -160,6 +166,8 @@ class LangevinMLPClassifier(_Langevin, Classifier):
     >>> model.predict_entropy(X, kind="epistemic").shape
     (150,)
     """
+
+    hidden_layer_sizes: Any = (100,)
 
 
 @public

@@ -1,6 +1,7 @@
 """What the four sampling estimators share."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -31,11 +32,11 @@ from .._problem import Problem
 from . import diagnostics
 from .chains import Plan, Trace, run_chains
 from .posterior import SampledPosterior
+from .rotation import principal_axes, rotated_rows, rotated_weights
 
 DIAGNOSED_ROWS = 50
 MAX_STORED = 5e7  # numbers in all draws together, at "auto"
-START = 0.3
-WARM = 0.7
+START_SHARE, WARMUP_SHARE = 0.3, 0.7  # of the steps after warm-up
 
 
 @with_parameters
@@ -161,8 +162,8 @@ class Sampling(Network):
             temperature=float(self.temperature),
             step_size=resolve(self.step_size, None),
             precondition=bool(self.precondition),
-            n_start=int(np.clip(START * n_transitions * moves["n_leapfrog"], 200, 20_000)),
-            n_warmup=resolve(self.n_warmup, int(WARM * n_transitions)),
+            n_start=int(np.clip(START_SHARE * n_transitions * moves["n_leapfrog"], 200, 20_000)),
+            n_warmup=resolve(self.n_warmup, int(WARMUP_SHARE * n_transitions)),
             n_transitions=n_transitions,
             n_draws=n_draws,
             alpha=resolve(self.alpha, None),
@@ -175,6 +176,12 @@ class Sampling(Network):
 
     def _train(self, problem: Problem) -> None:
         plan, data = self._plan(problem), problem.data
+        axes = principal_axes(plan.network, data) if plan.precondition else None
+        if axes is not None:
+            data = rotated_rows(data, axes)
+            if plan.initial_weights is not None:
+                start = rotated_weights(plan.network, plan.initial_weights, axes.T)
+                plan = replace(plan, initial_weights=start)
         # A kernel runs one chain, so each is a task. PyTorch runs all in one tensor.
         separate = Objective.compiles(plan.network, plan.likelihood, data.X, plan.device)
         counts = [1] * self.n_chains if separate else [self.n_chains]
@@ -184,7 +191,8 @@ class Sampling(Network):
             for number, (count, rng) in enumerate(zip(counts, rngs, strict=True))
         )
         trace = Trace(*(np.concatenate(parts) for parts in zip(*traces, strict=True)))
-        self._model.update(architecture=plan.network.state, draws=trace.draws)
+        draws = trace.draws if axes is None else rotated_weights(plan.network, trace.draws, axes)
+        self._model.update(architecture=plan.network.state, draws=draws)
         self.n_iter_ = plan.n_transitions
         self._diagnose(problem, plan, trace)
 

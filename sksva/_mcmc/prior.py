@@ -9,9 +9,9 @@ from .._network.architecture import Architecture
 
 HIDDEN_BIAS_PRECISION = 1.0
 FREE_PRECISION = 0.1  # of the last biases and the noise parameters
-SHAPE = 1.0
-TINY_SHAPE = 100.0
-GAIN = 1.0
+# A typical weight's variance is GAIN / fan-in, and may rise to WIDEST times that.
+# Without a limit, the heat of batch noise and the Gibbs steps feed each other.
+GAIN, WIDEST = 6.0, 4.0
 
 
 class Prior:
@@ -47,7 +47,8 @@ class Prior:
             typical += [min(fan_in, 1000) / GAIN] * members.size
         self.inferred, self.device = alpha is None, device
         self._typical, self._counts = np.array(typical), np.bincount(group, minlength=len(typical))
-        self._group, self._shape = group, SHAPE + TINY_SHAPE / n_rows
+        self._group, self._shape = group, 1 + 100 / n_rows
+        self._lowest = self._typical / WIDEST if network.hidden else 0.0
         self._initial = self._typical[group].astype(np.float32)
         if alpha is not None:
             self._initial[: network.n_weights] = alpha
@@ -61,5 +62,6 @@ class Prior:
         squares = [np.bincount(self._group, chain**2, len(self._counts)) for chain in position]
         rates = self._shape / self._typical + np.array(squares) / 2
         drawn = rng.gamma(self._shape + self._counts / 2, 1 / rates)
+        drawn = np.maximum(drawn, self._lowest)
         drawn[:, : self._n_fixed] = self._typical[: self._n_fixed]
         return tensor(drawn.astype(np.float32).take(self._group, axis=1), self.device)

@@ -112,21 +112,24 @@ def calibrate(
     return Calibration(np.stack(values, axis=1), sum(losses))
 
 
-SHRINK = 2.0
+def for_ensemble(
+    likelihood: Likelihood, outputs: Outputs, values: np.ndarray, n_members: int
+) -> np.ndarray:
+    """Adapt corrections that suit a few members' mixture to that of more members.
 
-
-def for_ensemble(likelihood: Likelihood, outputs: Outputs, values: np.ndarray) -> np.ndarray:
-    """Adapt corrections that suit single members to the members' mixture.
-
-    A member's squared error is the ensemble's plus the members' spread. Mixing them adds
-    that spread again, so each member's variance gives it up twice.
+    Let members scatter with variance b. From j members to k, the mixture's variance rises
+    by b (1 / j - 1 / k) while its squared error falls by as much, so each member's
+    variance gives that up twice. It gives up as much again because the whole ensemble,
+    unlike the judges, has seen every row; that factor was chosen on validation rows.
     """
-    mixture = distribution(likelihood, outputs, values)
-    if not isinstance(mixture, ContinuousMixture):
+    mixture, n_judges = distribution(likelihood, outputs, values), len(outputs.mean)
+    if n_judges == 1 or not isinstance(mixture, ContinuousMixture):
         return values
     within = (mixture.epistemic + mixture.aleatoric).mean(axis=0)
-    excess = SHRINK * (mixture.means.var(axis=0) / within).clip(max=1).mean(axis=0)
-    return values * np.append(np.tile(1 / (1 + excess), (3, 1)), np.ones((1, len(excess))), axis=0)
+    scatter = (mixture.means.var(axis=0, ddof=1) / within).clip(max=4).mean(axis=0)
+    values = values.copy()
+    values[:3] /= 1 + 4 * (1 / n_judges - 1 / n_members) * scatter
+    return values
 
 
 def without_evidence(likelihood: Likelihood) -> np.ndarray | None:

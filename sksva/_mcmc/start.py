@@ -1,0 +1,49 @@
+"""Starting points for chains: the ends of separate optimiser runs."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._data.rows import Shuffler
+from .._devices import tensor
+from .._network.objective import Objective
+from .._network.optimiser import Descent, decaying, descend
+
+STEPS_PER_CALL = 2000
+WARM_SHARE = 0.75  # of the steps, for a likelihood that begins as a simpler one
+
+
+def _optimise(
+    objective: Objective, weights: Tensor, n_steps: int, batch_size: int, rng: np.random.Generator
+) -> Tensor:
+    network, state = objective.architecture, Descent.start(weights)
+    precision = torch.ones_like(weights)
+    network.noise(precision).zero_()
+    shuffler = Shuffler(len(objective.data), min(batch_size, 128), rng)
+    fan_in = max(rows for rows, _ in network.shapes)
+    rate = (0.01 if network.hidden else 0.05) * np.clip(100 / fan_in, 0.1, 1)
+    rates = rate * decaying(np.arange(n_steps) / n_steps)
+    for part in np.array_split(rates, -(-n_steps // STEPS_PER_CALL)):
+        descend(objective, state, precision, shuffler.take(len(part)), part, rng)
+    return state.weights
+
+
+def optimised_start(
+    objective: Objective, n_chains: int, n_steps: int, batch_size: int, rng: np.random.Generator
+) -> Tensor:
+    """Return a fitted network for each chain, shaped (chains, size)."""
+    network, simple = objective.architecture, objective.likelihood.warm_up()
+    first = replace(network, sizes=(*network.sizes[:-1], simple.n_outputs), n_noise=simple.n_noise)
+    weights = tensor(np.stack([first.initial(rng) for _ in range(n_chains)]), objective.device)
+    if first != network:
+        warm = Objective(first, simple, objective.data, objective.device)
+        fitted = _optimise(warm, weights, int(WARM_SHARE * n_steps), batch_size, rng)
+        n_steps -= int(WARM_SHARE * n_steps)
+        # The noise parameters become the biases of the outputs that replace them.
+        weights = fitted.new_zeros(n_chains, network.size)
+        for layer, kept in zip(network.layers(weights), first.layers(fitted), strict=True):
+            layer[..., : kept.shape[-1]].copy_(kept)
+        network.layers(weights)[-1][:, -1:, simple.n_outputs :].copy_(first.noise(fitted))
+    return _optimise(objective, weights, n_steps, batch_size, rng)

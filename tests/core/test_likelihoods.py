@@ -1,0 +1,145 @@
+"""Likelihoods against SciPy, autograd and quadrature."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from support import CPU, LOSSES, likelihood_and_rows
+
+from sksva._likelihoods import REGRESSION, Probit, Softmax, SoftmaxLogBound
+
+
+def reference_log_prob(name, outputs, y, noise, constants):
+    """Return each target's log likelihood, from SciPy."""
+    if name == "logistic":
+        return stats.bernoulli.logpmf(y, special.expit(outputs))
+    if name == "softmax":
+        return np.take_along_axis(special.log_softmax(outputs, axis=1), y.astype(int), 1)
+    if name == "poisson":
+        return stats.poisson.logpmf(y, np.exp(outputs + constants))
+    if name == "negative_binomial":
+        size = np.exp(-noise)
+        return stats.nbinom.logpmf(y, size, size / (size + np.exp(outputs + constants)))
+    if name == "heteroscedastic":
+        outputs, noise = np.split(outputs, 2, axis=-1)
+    scale = np.sqrt(np.exp(2 * noise) + constants)
+    return (stats.t(4) if name == "student_t" else stats.norm).logpdf((y - outputs) / scale) - np.log(scale)
+
+
+def tilt(likelihood, mean, variance, y, noise, draws=None):
+    arrays = (torch.tensor(np.atleast_2d(a), dtype=torch.float64) for a in (mean, variance, y, noise))
+    return likelihood.on(CPU, torch.float64).tilt(*arrays, draws)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+@given(seed=st.integers(0, 1000))
+def test_loss_matches_scipy_and_its_derivatives_autograd(name, seed):
+    likelihood, rows = likelihood_and_rows(name, seed=seed)
+    rng, y = np.random.default_rng(seed), rows.y.astype(float)
+    outputs = torch.tensor(rng.normal(size=(len(y), likelihood.n_outputs)), requires_grad=True)
+    noise = torch.tensor(rng.normal(size=(1, likelihood.n_noise)), requires_grad=True)
+    loss = likelihood.on(CPU, torch.float64).loss(outputs, torch.tensor(y), noise)
+    arguments = outputs.detach().numpy(), y, noise.detach().numpy()
+    expected = reference_log_prob(name, *arguments, likelihood.constants).sum(axis=1)
+    assert_allclose(-loss.value.detach(), expected, rtol=1e-9)
+    loss.value.sum().backward()
+    assert_allclose(loss.by_outputs.detach(), outputs.grad, atol=1e-8)
+    if likelihood.n_noise:
+        assert_allclose(loss.by_noise.detach().sum(dim=0), noise.grad[0], atol=1e-8)
+
+
+@pytest.mark.parametrize("name", REGRESSION)
+def test_exact_outputs_predict_the_likelihood_itself(name):
+    likelihood, rows = likelihood_and_rows(name)
+    rng, y = np.random.default_rng(0), rows.y.astype(float)
+    outputs = rng.normal(size=(len(y), likelihood.n_outputs))
+    noise = rng.normal(size=(1, likelihood.n_noise))
+    expected = reference_log_prob(name, outputs, y, noise, likelihood.constants).sum(axis=1)
+    assert_allclose(likelihood.predictive(outputs[None], None, noise[None]).log_prob(y), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", [name for name in LOSSES if name != "softmax"])
+def test_curvature_is_the_variance_of_the_score(name):
+    likelihood, _ = likelihood_and_rows(name)
+    outputs = np.tile(np.linspace(0.3, -0.4, likelihood.n_outputs), (200_000, 1))
+    noise = np.full((1, likelihood.n_noise), -0.5)
+    y = likelihood.predictive(outputs[None], None, noise[None]).sample(random_state=0)
+    placed, arguments = likelihood.on(CPU, torch.float64), map(torch.tensor, (outputs, noise))
+    outputs, noise = arguments
+    score = placed.loss(outputs, torch.tensor(y.reshape(len(y), -1) * 1.0), noise).by_outputs
+    assert_allclose(placed.curvature(outputs, noise)[0], score.var(dim=0)[: likelihood.n_targets], rtol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("name", "y", "mean", "variance"),
+    [
+        ("gaussian", 1.3, 0.2, 0.5),
+        ("student_t", 1.3, 0.2, 0.5),
+        ("student_t", 40.0, 0.2, 0.1),
+        ("poisson", 0, 0.5, 1.0),
+        ("poisson", 4, 0.5, 0.3),
+        ("poisson", 900, 3.0, 2.0),
+        ("negative_binomial", 0, 0.5, 1.0),
+        ("negative_binomial", 900, 5.0, 0.5),
+        ("probit", 1, -3.0, 0.7),
+    ],
+)
+def test_tilt_matches_quadrature(name, y, mean, variance):
+    likelihood = Probit(np.ones(1)) if name == "probit" else REGRESSION[name](np.zeros(1))
+    belief, noise = ([5.0, 1.0], np.log(0.5)) if name == "gaussian" else ([-1.0, 9.0], -1.0)
+    f = mean + np.sqrt(variance) * np.linspace(-9, 9, 40_001)
+    logs = stats.norm.logcdf(f) if name == "probit" else reference_log_prob(name, f, y, noise, 0)
+    mass = np.exp(logs) * stats.norm.pdf(f, mean, np.sqrt(variance)) * (f[1] - f[0])
+    tilted_mean = np.average(f, weights=mass)
+    tilted_variance = np.average((f - tilted_mean) ** 2, weights=mass)
+    log_z, g, c, _ = tilt(likelihood, mean, variance, y, belief)
+    assert log_z.item() == pytest.approx(np.log(mass.sum()), abs=0.01)
+    assert mean + variance * g.item() == pytest.approx(tilted_mean, abs=0.01)
+    assert variance - variance**2 * c.item() == pytest.approx(tilted_variance, rel=0.02)
+
+
+def test_heteroscedastic_tilt_matches_quadrature():
+    mean, variance = np.array([0.2, -0.7]), np.array([0.3, 0.05])
+    grid = np.stack(np.meshgrid(*[np.linspace(-6, 6, 301)] * 2), axis=-1).reshape(-1, 2)
+    points = mean + np.sqrt(variance) * grid
+    prior = special.softmax(-(grid**2).sum(axis=1) / 2)
+    mass = prior * stats.norm.pdf(1.5, points[:, 0], np.exp(points[:, 1]))
+    tilted = np.average(points, axis=0, weights=mass)
+    log_z, g, c, _ = tilt(REGRESSION["heteroscedastic"](np.zeros(1)), mean, variance, 1.5, [0, 1])
+    assert log_z.item() == pytest.approx(np.log(mass.sum()), abs=1e-4)
+    assert_allclose(mean + variance * g[0].numpy(), tilted, atol=1e-4)
+    expected = np.average((points - tilted) ** 2, axis=0, weights=mass)
+    assert_allclose(variance - variance**2 * c[0].numpy(), expected, rtol=1e-3)
+
+
+def test_noise_update_is_the_published_formula():
+    a, b, mean, variance, y = 6.0, 6.0, 0.3, 0.4, 1.7
+    z0, z1, z2 = (stats.norm.pdf(y, mean, np.sqrt(variance + b / (a - 1 + k))) for k in range(3))
+    new_a = 1 / (z0 * z2 / z1**2 * (a + 1) / a - 1)
+    new_b = 1 / (z2 / z1 * (a + 1) / b - z1 / z0 * a / b)
+    change = tilt(REGRESSION["gaussian"](np.zeros(1)), mean, variance, y, [a, b]).noise_evidence
+    assert_allclose(change.ravel(), [new_a - a, new_b - b], rtol=1e-9)
+
+
+@pytest.mark.parametrize("kind", [Softmax, SoftmaxLogBound])
+def test_softmax_tilts_are_the_derivatives_of_their_log_z(kind):
+    rng = np.random.default_rng(0)
+    mean = torch.tensor(rng.normal(size=(5, 3)), requires_grad=True)
+    variance = torch.tensor(rng.uniform(0.2, 2, (5, 3)), requires_grad=True)
+    y, draws = torch.tensor([[0.0], [1], [2], [1], [0]]), torch.tensor(rng.normal(size=(5, 3, 100)))
+    log_z, g, c, _ = kind(np.zeros(3)).on(CPU, torch.float64).tilt(mean, variance, y, None, draws)
+    log_z.sum().backward()
+    assert_allclose(g.detach(), mean.grad, atol=1e-10)
+    assert_allclose(c.detach(), mean.grad**2 - 2 * variance.grad, atol=1e-10)
+
+
+def test_stochastic_softmax_converges_and_the_bound_is_below_it():
+    mean, variance = [0.5, -1.0], [1.5, 0.8]
+    gap = np.linspace(-15, 15, 3001)
+    exact = np.log(special.expit(gap) @ stats.norm.pdf(gap, 1.5, np.sqrt(2.3)) * 0.01)
+    draws = torch.tensor(np.random.default_rng(0).normal(size=(1, 2, 100_000)))
+    assert tilt(Softmax(np.zeros(2)), mean, variance, 0, 0, draws).log_z == pytest.approx(exact, abs=0.005)
+    assert tilt(SoftmaxLogBound(np.zeros(2)), mean, variance, 0, 0).log_z < exact

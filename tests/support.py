@@ -1,0 +1,75 @@
+"""Estimators and data that the tests share."""
+
+import numpy as np
+import torch
+from sklearn.base import is_classifier
+
+import sksva
+from sksva._data.rows import Rows
+from sksva._likelihoods import REGRESSION, Logistic, Probit, Softmax, SoftmaxLogBound
+
+CPU = torch.device("cpu")
+CLASSES = [getattr(sksva, name) for name in sksva.__all__ if name[0].isupper()]
+CLASSIFIERS = [kind for kind in CLASSES if is_classifier(kind())]
+REGRESSORS = [kind for kind in CLASSES if kind not in CLASSIFIERS]
+STREAMING = [kind for kind in CLASSES if hasattr(kind, "partial_fit")]
+HOLDING_OUT = [kind for kind in CLASSES if "cv" in kind().get_params()]
+HEADLINE = [sksva.GrowingMLPRegressor, sksva.LangevinMLPRegressor, sksva.PBPRegressor]
+
+QUICK = {
+    "Backprop": {"hidden_layer_sizes": (12,), "max_iter": 30, "cv": 2, "learning_rate_init": 0.02},
+    "Growing": {"initial_layer_sizes": (6,), "max_iter": 30, "cv": 2, "learning_rate_init": 0.02},
+    "Langevin": {"hidden_layer_sizes": (8,), "max_iter": 100, "n_warmup": 4, "n_chains": 2, "max_draws": 6},
+    "Hamiltonian": {"hidden_layer_sizes": (8,), "max_iter": 6, "n_warmup": 4, "n_chains": 2, "n_leapfrog": 4},
+    "PBP": {"hidden_layer_sizes": (7,), "max_iter": 10, "n_members": 4},
+    "EBP": {"hidden_layer_sizes": (7,), "max_iter": 10, "n_members": 2},
+}
+
+
+def quick(kind, **parameters):
+    """Return a small, seeded estimator."""
+    (small,) = (v for prefix, v in QUICK.items() if kind.__name__.startswith(prefix))
+    return kind(**{"random_state": 0, **small, **parameters})
+
+
+def data_for(kind, n=80, d=3, seed=0):
+    """Return an easy problem of the estimator's type, with three classes if any."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d))
+    y = X[:, 0] - X[:, -1] / 2 + 0.1 * rng.normal(size=n)
+    return X, np.digitize(y, [-0.5, 0.5]) if kind in CLASSIFIERS else y
+
+
+def answers(model, X):
+    """Return a model's predictions and their spread, side by side."""
+    mean = model.predict_proba(X) if is_classifier(model) else model.predict(X)
+    return np.column_stack([mean, model.predict_std(X)])
+
+
+def rmse(model, X, y):
+    return np.sqrt(np.mean((model.predict(X) - y) ** 2))
+
+
+def coverage(model, X, y):
+    return sksva.metrics.interval_coverage(y, model.predict_interval(X))
+
+
+def likelihood_and_rows(name, n=24, d=5, seed=0):
+    """Return a likelihood, with two targets where it can, and weighted rows for it."""
+    rng = np.random.default_rng(seed)
+    if name in ("logistic", "probit"):
+        likelihood = Logistic(np.zeros(1)) if name == "logistic" else Probit(np.ones(1))
+        y = rng.integers(2, size=(n, 1))
+    elif name.startswith("softmax"):
+        likelihood = (Softmax if name == "softmax" else SoftmaxLogBound)(np.zeros(3))
+        y = rng.integers(3, size=(n, 1))
+    else:
+        likelihood = REGRESSION[name](np.array([0.01, 0.2]))
+        y = rng.normal(size=(n, 2)) if likelihood.scales_targets else rng.poisson(3, (n, 2))
+    X = rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.7)
+    arrays = (X, y, rng.choice([0.5, 1, 2], n))
+    return likelihood, Rows(*(array.astype(np.float32) for array in arrays))
+
+
+LOSSES = [*REGRESSION, "logistic", "softmax"]
+TILTS = [*REGRESSION, "probit", "softmax", "softmax_log_bound"]
