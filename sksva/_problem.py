@@ -57,7 +57,10 @@ class Problem:
             Outputs.stack(outputs),
             np.concatenate([rows.y for rows in held]),
             np.concatenate([rows.weight for rows in held]),
-            min(sum(map(count_distinct, held)), len(self.data) + len(self.validation or ())),
+            min(
+                sum(map(count_distinct, held)),
+                len(self.data) + len(self.validation or ()),
+            ),
         )
 
     def fallback_calibration(self) -> np.ndarray | None:

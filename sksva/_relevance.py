@@ -49,10 +49,8 @@ def learn_relevance(problem: Problem) -> np.ndarray | None:
     if not folds:
         return None
     train, held = (problem.data.take(index) for index in folds[0])
-    likelihood, rng = problem.likelihood, problem.rng
-    network = Architecture(
-        (n_columns, N_UNITS, likelihood.n_outputs), "silu", likelihood.n_noise
-    )
+    likelihood, rng = problem.likelihood.simplest(), problem.rng
+    network = Architecture((n_columns, N_UNITS, likelihood.n_outputs), "silu", likelihood.n_noise)
     shuffler = Shuffler(len(train), BATCH_SIZE, rng)
     rates = 0.01 * decaying(np.arange(N_STEPS) / N_STEPS)
     precision = torch.full((network.size,), 10.0, dtype=torch.float32, device=CPU)

@@ -88,7 +88,12 @@ def _n_rows(values: Any) -> int | None:
 
 
 def _fold_distribution(
-    model: Any, X: Any, y: Any, train: np.ndarray, test: np.ndarray, params: dict[str, Any]
+    model: Any,
+    X: Any,
+    y: Any,
+    train: np.ndarray,
+    test: np.ndarray,
+    params: dict[str, Any],
 ) -> Any:
     params = {
         name: _safe_indexing(value, train)
@@ -159,7 +164,8 @@ def cross_val_predict_dist(
     if len(np.unique(rows)) < len(rows):
         raise ValueError("cv tests some rows more than once. Use disjoint test folds, as in KFold.")
     parts = Parallel(n_jobs)(
-        delayed(_fold_distribution)(clone(model), X, y, train, test, params) for train, test in splits
+        delayed(_fold_distribution)(clone(model), X, y, train, test, params)
+        for train, test in splits
     )
     distribution = join(parts)._take(np.argsort(rows))
     distribution._rows = np.sort(rows)

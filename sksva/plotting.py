@@ -89,7 +89,13 @@ class PredictionBandDisplay(_Display):
         y: np.ndarray | None = None,
         xlabel: str = "Feature",
     ) -> None:
-        self.x, self.mean, self.intervals, self.y, self.xlabel = x, mean, intervals, y, xlabel
+        self.x, self.mean, self.intervals, self.y, self.xlabel = (
+            x,
+            mean,
+            intervals,
+            y,
+            xlabel,
+        )
 
     @classmethod
     def from_estimator(
@@ -221,7 +227,9 @@ class IntervalCalibrationDisplay(_Display):
         nominal, weight = np.linspace(0, 1, 21), check_weights(sample_weight, len(y))
         inside = (np.abs(2 * levels - 1)[..., None] <= nominal).mean(axis=1)
         observed = np.average(inside, axis=0, weights=weight)
-        return cls(nominal=nominal, observed=observed, name=name or type(estimator).__name__).plot(ax)
+        return cls(nominal=nominal, observed=observed, name=name or type(estimator).__name__).plot(
+            ax
+        )
 
     def _draw(self, ax: Any) -> None:
         if not any(line.get_label() == "Ideal" for line in ax.lines):
@@ -262,13 +270,18 @@ class GrowthHistoryDisplay(_Display):
             The display.
         """
         model = _fitted_attribute(estimator, "growth_history_", "a growing estimator")
-        return cls(sizes=model.history_["hidden_layer_sizes"], decisions=model.growth_history_).plot(ax)
+        return cls(
+            sizes=model.history_["hidden_layer_sizes"], decisions=model.growth_history_
+        ).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         passes, decisions = np.arange(1, len(self.sizes) + 1), self.decisions
         for layer, widths in enumerate(self.sizes.T, start=1):
             ax.step(passes, widths, label=f"Layer {layer}")
-        for action, marker, label in (("reject", "x", "Rejected"), ("remove", "v", "Pruned")):
+        for action, marker, label in (
+            ("reject", "x", "Rejected"),
+            ("remove", "v", "Pruned"),
+        ):
             chosen = decisions["action"] == action
             if chosen.any():
                 when = decisions["iteration"][chosen]
@@ -317,6 +330,11 @@ class ChainTraceDisplay(_Display):
 
     def _draw(self, ax: Any) -> None:
         for number, trace in enumerate(self.traces, start=1):
-            ax.plot(np.arange(1, len(trace) + 1), trace, linewidth=1, label=f"Chain {number}")
+            ax.plot(
+                np.arange(1, len(trace) + 1),
+                trace,
+                linewidth=1,
+                label=f"Chain {number}",
+            )
         ax.set(xlabel="Draw", ylabel=self.ylabel)
         ax.legend()

@@ -17,10 +17,32 @@ HOLDING_OUT = [kind for kind in CLASSES if "cv" in kind().get_params()]
 HEADLINE = [sksva.GrowingMLPRegressor, sksva.LangevinMLPRegressor, sksva.PBPRegressor]
 
 QUICK = {
-    "Backprop": {"hidden_layer_sizes": (12,), "max_iter": 30, "cv": 2, "learning_rate_init": 0.02},
-    "Growing": {"initial_layer_sizes": (6,), "max_iter": 30, "cv": 2, "learning_rate_init": 0.02},
-    "Langevin": {"hidden_layer_sizes": (8,), "max_iter": 100, "n_warmup": 4, "n_chains": 2, "max_draws": 6},
-    "Hamiltonian": {"hidden_layer_sizes": (8,), "max_iter": 6, "n_warmup": 4, "n_chains": 2, "n_leapfrog": 4},
+    "Backprop": {
+        "hidden_layer_sizes": (12,),
+        "max_iter": 30,
+        "cv": 2,
+        "learning_rate_init": 0.02,
+    },
+    "Growing": {
+        "initial_layer_sizes": (6,),
+        "max_iter": 30,
+        "cv": 2,
+        "learning_rate_init": 0.02,
+    },
+    "Langevin": {
+        "hidden_layer_sizes": (8,),
+        "max_iter": 100,
+        "n_warmup": 4,
+        "n_chains": 2,
+        "max_draws": 6,
+    },
+    "Hamiltonian": {
+        "hidden_layer_sizes": (8,),
+        "max_iter": 6,
+        "n_warmup": 4,
+        "n_chains": 2,
+        "n_leapfrog": 4,
+    },
     "PBP": {"hidden_layer_sizes": (7,), "max_iter": 10, "n_members": 4},
     "EBP": {"hidden_layer_sizes": (7,), "max_iter": 10, "n_members": 2},
 }

@@ -65,7 +65,11 @@ def test_unit_weights_change_nothing_and_zero_weights_remove_rows(kind):
     expected = answers(quick(kind).fit(X, y), X)
     assert_array_equal(answers(quick(kind).fit(X, y, np.ones(80)), X), expected)
     wild = np.full(5, 0 if kind in CLASSIFIERS else 1e9)
-    rows = np.vstack([np.full((5, 3), 1e9), X]), np.append(wild, y), np.repeat([0, 1], [5, 80])
+    rows = (
+        np.vstack([np.full((5, 3), 1e9), X]),
+        np.append(wild, y),
+        np.repeat([0, 1], [5, 80]),
+    )
     assert_array_equal(answers(quick(kind).fit(*rows), X), expected)
 
 
@@ -78,7 +82,9 @@ def test_weights_of_two_give_the_std_of_doubled_rows(kind):
     doubled = model.fit(X.repeat(2, axis=0), y.repeat(2)).predict_dist(X)
     assert_allclose(weighted.mean(), doubled.mean(), atol=0.03)
     assert weighted.std().mean() == pytest.approx(doubled.std().mean(), rel=0.1)
-    assert weighted.std("epistemic").mean() == pytest.approx(doubled.std("epistemic").mean(), rel=0.25)
+    assert weighted.std("epistemic").mean() == pytest.approx(
+        doubled.std("epistemic").mean(), rel=0.25
+    )
 
 
 @pytest.mark.parametrize("kind", REGRESSORS)
@@ -104,11 +110,17 @@ def test_the_std_has_the_mean_s_shape(kind, shape, tail):
 
 
 @pytest.mark.parametrize("kind", REGRESSORS)
-@pytest.mark.parametrize("likelihood", ["gaussian", "heteroscedastic", "student_t", "poisson", "negative_binomial"])
+@pytest.mark.parametrize(
+    "likelihood",
+    ["gaussian", "heteroscedastic", "student_t", "poisson", "negative_binomial"],
+)
 def test_far_quantiles_are_finite_and_monotone_and_variances_add_up(kind, likelihood):
     X, y = data_for(kind)
     y = np.random.default_rng(0).poisson(np.exp(1 + y / 2))
-    model, far = quick(kind, likelihood=likelihood).fit(X, y), np.vstack([X[:5], X[:5] * 1e2, X[:5] * 1e8])
+    model, far = (
+        quick(kind, likelihood=likelihood).fit(X, y),
+        np.vstack([X[:5], X[:5] * 1e2, X[:5] * 1e8]),
+    )
     assert model.score(X, y) > 0.1
     dist = model.predict_dist(far)
     quantiles = dist.quantile([0.001, 0.05, 0.25, 0.5, 0.75, 0.95, 0.999])
@@ -170,7 +182,12 @@ def test_an_absurd_step_names_divergence_and_the_parameter(kind, step):
 def test_row_by_row_equals_the_batch(kind):
     X, y = data_for(kind)
     model = quick(kind).fit(X, y)
-    assert_allclose(np.vstack([answers(model, row[None]) for row in X[:9]]), answers(model, X)[:9], rtol=1e-9, atol=1e-12)
+    assert_allclose(
+        np.vstack([answers(model, row[None]) for row in X[:9]]),
+        answers(model, X)[:9],
+        rtol=1e-9,
+        atol=1e-12,
+    )
 
 
 @pytest.mark.parametrize("kind", CLASSES)
@@ -239,7 +256,11 @@ def test_balanced_classes_equal_the_matching_weights(kind):
     X, y = data_for(kind)
     y[:30] = 0
     weighted = quick(kind).fit(X, y, compute_sample_weight("balanced", y))
-    assert_allclose(answers(quick(kind, class_weight="balanced").fit(X, y), X), answers(weighted, X), atol=1e-7)
+    assert_allclose(
+        answers(quick(kind, class_weight="balanced").fit(X, y), X),
+        answers(weighted, X),
+        atol=1e-7,
+    )
 
 
 @pytest.mark.parametrize("kind", HOLDING_OUT)
@@ -250,9 +271,14 @@ def test_validation_rows_pass_through_a_pipeline_and_are_never_trained_on(kind):
         steps = [("scale", StandardScaler()), ("model", quick(kind))]
         pipeline = Pipeline(steps, transform_input=["X_val"]).fit(X, y, X_val=X_val, y_val=y_val)
     X, X_val = pipeline[0].transform(X), pipeline[0].transform(X_val)
-    assert_allclose(answers(pipeline[1], X), answers(quick(kind).fit(X, y, X_val=X_val, y_val=y_val), X))
+    assert_allclose(
+        answers(pipeline[1], X),
+        answers(quick(kind).fit(X, y, X_val=X_val, y_val=y_val), X),
+    )
     key, patient = ("loss", {"early_stopping": False}) if kind in BACKPROP else ("log_evidence", {})
-    right, wrong = (quick(kind, **patient).fit(X, y, X_val=X_val, y_val=v) for v in (y_val, y_val[::-1]))
+    right, wrong = (
+        quick(kind, **patient).fit(X, y, X_val=X_val, y_val=v) for v in (y_val, y_val[::-1])
+    )
     assert_array_equal(right.history_[key], wrong.history_[key])
     assert right.history_["validation_error"][-1] < wrong.history_["validation_error"][-1]
     if kind in BACKPROP:

@@ -16,7 +16,9 @@ EXPECTED = {
 }
 
 
-@parametrize_with_checks([quick(kind) for kind in CLASSES], expected_failed_checks=lambda _: EXPECTED)
+@parametrize_with_checks(
+    [quick(kind) for kind in CLASSES], expected_failed_checks=lambda _: EXPECTED
+)
 def test_scikit_learn_check(estimator, check):
     check(estimator)
 

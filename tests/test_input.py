@@ -6,7 +6,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
-from support import CLASSES, CLASSIFIERS, HOLDING_OUT, REGRESSORS, answers, data_for, quick
+from support import (
+    CLASSES,
+    CLASSIFIERS,
+    HOLDING_OUT,
+    REGRESSORS,
+    answers,
+    data_for,
+    quick,
+)
 
 import sksva
 
@@ -21,13 +29,23 @@ def test_any_container_type_and_layout(kind, tmp_path):
     X, y = data_for(kind)
     X = np.round(3 * X)
     expected = answers(quick(kind).fit(X, y), X)
-    forms = [X.tolist(), np.asfortranarray(X), X[::-1].copy()[::-1], X.repeat(2, axis=1)[:, ::2]]
-    forms += [X.astype(dtype) for dtype in (np.int8, np.int64, np.float16, np.float32, ">f8", object)]
+    forms = [
+        X.tolist(),
+        np.asfortranarray(X),
+        X[::-1].copy()[::-1],
+        X.repeat(2, axis=1)[:, ::2],
+    ]
+    forms += [
+        X.astype(dtype) for dtype in (np.int8, np.int64, np.float16, np.float32, ">f8", object)
+    ]
     forms += [memory_map(X, tmp_path), pd.DataFrame(X).astype("Int64")]
     for form in forms:
         assert_array_equal(answers(quick(kind).fit(form, y.tolist()), form), expected)
     flags = X > 0
-    assert_array_equal(answers(quick(kind).fit(flags, y), flags), answers(quick(kind).fit(flags * 1.0, y), flags * 1.0))
+    assert_array_equal(
+        answers(quick(kind).fit(flags, y), flags),
+        answers(quick(kind).fit(flags * 1.0, y), flags * 1.0),
+    )
 
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
@@ -37,7 +55,13 @@ def test_any_type_of_label(kind):
     expected = quick(kind).fit(X, y * 1)
     words = pd.Series(np.where(y, "yes", "no"))
     forms = [y, y * 1.0, pd.Series(y, dtype="boolean"), pd.Series(y * 1, dtype="Int64")]
-    for labels in (*forms, words, words.astype("string"), words.astype("category"), pd.Categorical(y * 5)):
+    for labels in (
+        *forms,
+        words,
+        words.astype("string"),
+        words.astype("category"),
+        pd.Categorical(y * 5),
+    ):
         model = quick(kind).fit(X, labels)
         assert_array_equal(answers(model, X), answers(expected, X))
         assert model.classes_.tolist() == sorted(set(labels))
@@ -47,9 +71,9 @@ def test_any_type_of_label(kind):
 @pytest.mark.parametrize("kind", CLASSES)
 @pytest.mark.parametrize("scaling", ["auto", "standard"])
 def test_extreme_scales_and_offsets(kind, scaling):
-    X, y = data_for(kind)
+    X, y = data_for(kind, n=64)
     X[:, 1] = np.exp(2 * X[:, 1])
-    X = np.round(X * 64) / 64  # exact beside the offset
+    X = np.round(X * 64) / 64  # these and their mean are exact beside the offset
     moved = X * [1e-200, 1e200, 1] + [0, 0, 2.0**30]
     model = quick(kind, scaling=scaling)
     assert_allclose(answers(model.fit(moved, y), moved), answers(model.fit(X, y), X), atol=2e-3)
@@ -60,13 +84,23 @@ def test_sparse_formats_agree_with_each_other_and_with_dense(kind):
     X, y = data_for(kind)
     X[np.abs(X) < 0.5] = 0
     entries = sparse.coo_array(X)
-    doubled = sparse.coo_array((np.tile(entries.data / 2, 2), np.tile(entries.coords, 2)), shape=X.shape)
-    forms = [sparse.csr_matrix(X), doubled, *(entries.asformat(f) for f in ("csc", "lil", "dok", "bsr"))]
+    doubled = sparse.coo_array(
+        (np.tile(entries.data / 2, 2), np.tile(entries.coords, 2)), shape=X.shape
+    )
+    forms = [
+        sparse.csr_matrix(X),
+        doubled,
+        *(entries.asformat(f) for f in ("csc", "lil", "dok", "bsr")),
+    ]
     first, *others = (answers(quick(kind).fit(form, y), form) for form in forms)
     for other in others:
         assert_array_equal(other, first)
     model = quick(kind, scaling="none")
-    assert_allclose(answers(model.fit(forms[0], y), forms[0]), answers(model.fit(X, y), X), atol=1e-7)
+    assert_allclose(
+        answers(model.fit(forms[0], y), forms[0]),
+        answers(model.fit(X, y), X),
+        atol=1e-7,
+    )
     for fitted_on in (X, forms[0]):
         model = quick(kind).fit(fitted_on, y)
         assert_allclose(answers(model, forms[0]), answers(model, X), atol=1e-9)
@@ -88,7 +122,10 @@ def test_bad_data_names_the_cause_and_loses_nothing(kind):
         ((sparse.csr_array(with_cell(X, np.inf)), y), "infinity.*row 1, column 1"),
         ((with_cell(X, "red"), y), "text.*OneHotEncoder"),
         ((with_cell(X, "red").astype(str), y), "text.*OneHotEncoder"),
-        ((pd.DataFrame({"a": X[:, 0], "b": pd.Categorical(["u", "v"] * 40)}), y), "text.*OneHotEncoder"),
+        (
+            (pd.DataFrame({"a": X[:, 0], "b": pd.Categorical(["u", "v"] * 40)}), y),
+            "text.*OneHotEncoder",
+        ),
         ((X[:0], y[:0]), "0 sample.*minimum of 1"),
         ((X[:, :2], with_cell(y, np.nan)), "y contains NaN.*Drop"),
         ((X, with_cell(y, np.inf)), "y contains infinity.*Drop"),
@@ -101,7 +138,10 @@ def test_bad_data_names_the_cause_and_loses_nothing(kind):
         cases += [
             ((X, np.ones(80)), "one class.*at least two"),
             ((X, y, y == 0), "one class.*at least two"),
-            ((X, pd.Series(["a", "b", None, "a"] * 20, dtype="string")), "missing label.*Drop"),
+            (
+                (X, pd.Series(["a", "b", None, "a"] * 20, dtype="string")),
+                "missing label.*Drop",
+            ),
             ((X, X[:, 0]), "Unknown label type"),
         ]
     else:
@@ -109,7 +149,10 @@ def test_bad_data_names_the_cause_and_loses_nothing(kind):
     for arguments, message in cases:
         with pytest.raises(ValueError, match=message):
             model.fit(*arguments)
-    for rows, message in ((X[:, :2], "2 features.*3 features.*Pass the columns"), (with_cell(X, np.nan), "NaN")):
+    for rows, message in (
+        (X[:, :2], "2 features.*3 features.*Pass the columns"),
+        (with_cell(X, np.nan), "NaN"),
+    ):
         with pytest.raises(ValueError, match=message):
             model.predict_std(rows)
     assert_array_equal(answers(model, X), before)

@@ -70,9 +70,7 @@ def load(folder: Path, name: str, split: int) -> Split:
 def mnist(folder: Path) -> Split:
     """Return MNIST as flat rows in [0, 1]."""
     file = np.load(folder / "mnist.npz")
-    X, X_test = (
-        file[key].reshape(-1, 784) / np.float32(255) for key in ("X_train", "X_test")
-    )
+    X, X_test = (file[key].reshape(-1, 784) / np.float32(255) for key in ("X_train", "X_test"))
     return Split(X, X_test, file["y_train"], file["y_test"])
 
 

@@ -18,7 +18,10 @@ def run(benchmark: Benchmark, name: str, split: int, dynamics: str) -> Scores:
     """Fit two short chains."""
     data = load(benchmark.data, name, split)
     model = LangevinMLPRegressor(dynamics=dynamics, n_chains=2, max_iter=4000, random_state=split)
-    return fit_and_score(benchmark.place(model), Split(*train_test_split(data.X, data.y, test_size=0.2, random_state=split)))
+    return fit_and_score(
+        benchmark.place(model),
+        Split(*train_test_split(data.X, data.y, test_size=0.2, random_state=split)),
+    )
 
 
 def main() -> None:

@@ -36,7 +36,10 @@ def bare_loop(X: np.ndarray, y: np.ndarray, sizes: tuple[int, ...], device: str)
     pairs = ((torch.nn.Linear(*pair), torch.nn.ReLU()) for pair in pairwise(sizes))
     network = torch.nn.Sequential(*[layer for pair in pairs for layer in pair][:-1]).to(device)
     optimiser = torch.optim.Adam(network.parameters())
-    inputs, labels = torch.tensor(X, device=device), torch.tensor(y, device=device).long()
+    inputs, labels = (
+        torch.tensor(X, device=device),
+        torch.tensor(y, device=device).long(),
+    )
     for rows in torch.randperm(len(X), device=device).split(128):
         optimiser.zero_grad()
         loss = torch.nn.functional.cross_entropy(network(inputs[rows]), labels[rows])
@@ -49,7 +52,9 @@ def wide(benchmark: Benchmark) -> Scores:
     """Race at 784-1024-1024-1024-10, on 10,000 rows of MNIST."""
     data, hidden = mnist(benchmark.data), (1024, 1024, 1024)
     X, y, device = data.X[:10_000], data.y[:10_000], benchmark.options.device
-    ours = BackpropMLPClassifier(hidden_layer_sizes=hidden, max_iter=1, batch_size=128, device=device, **PLAIN)
+    ours = BackpropMLPClassifier(
+        hidden_layer_sizes=hidden, max_iter=1, batch_size=128, device=device, **PLAIN
+    )
     return race(lambda: ours.fit(X, y), lambda: bare_loop(X, y, (784, *hidden, 10), device), 1)
 
 
@@ -59,11 +64,17 @@ def main() -> None:
     for size in (32, 200):
         benchmark.measure(f"8-50-1, batch {size}", 0, "MLPRegressor", small, benchmark, size)
     benchmark.measure("784-1024-1024-1024-10, batch 128", 0, "PyTorch loop", wide, benchmark)
-    table = benchmark.frame().drop(columns="split").rename(columns={"set": "network", "model": "peer"})
+    table = (
+        benchmark.frame().drop(columns="split").rename(columns={"set": "network", "model": "peer"})
+    )
     table["speed-up"] = table["peer ms"] / table["ours ms"]
     benchmark.publish("epoch_speed", table.set_index("network"))
     for _, row in table.iterrows():
-        target(row["network"], row["speed-up"], low=3 if row["peer"] == "MLPRegressor" else 1 / 1.1)
+        target(
+            row["network"],
+            row["speed-up"],
+            low=3 if row["peer"] == "MLPRegressor" else 1 / 1.1,
+        )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,9 @@ from sksva import BackpropMLPRegressor, GrowingMLPClassifier, GrowingMLPRegresso
 REGRESSORS = {
     "grown": lambda seed: GrowingMLPRegressor(random_state=seed),
     "grown, no bars": lambda seed: GrowingMLPRegressor(error_bars=False, random_state=seed),
-    "search": lambda seed: peers.width_search(BackpropMLPRegressor(error_bars=False, random_state=seed), seed),
+    "search": lambda seed: peers.width_search(
+        BackpropMLPRegressor(error_bars=False, random_state=seed), seed
+    ),
     "MLPRegressor search": peers.mlp_search,
 }
 CLASSIFIERS = {
@@ -26,7 +28,10 @@ def main() -> None:
     benchmark.compare(REGRESSORS, dict.fromkeys(UCI, 5))
     benchmark.compare(CLASSIFIERS, dict.fromkeys(TABULAR, 5))
     results = benchmark.frame()
-    uci, tabular = results[results["set"].isin(UCI)], results[results["set"].isin(TABULAR)]
+    uci, tabular = (
+        results[results["set"].isin(UCI)],
+        results[results["set"].isin(TABULAR)],
+    )
     tables = {
         "accuracy": side_by_side(uci[uci.model != "grown, no bars"], "rmse", "units"),
         "time": by_set(uci, "seconds"),
@@ -38,11 +43,17 @@ def main() -> None:
     bars = uci[uci.model == "grown"].groupby("set")[["nll", "coverage"]].mean()
     benchmark.publish("growth_bars", bars)
 
-    rmse, units, seconds = (by_set(uci, c).apply(geometric_mean) for c in ("rmse", "units", "seconds"))
+    rmse, units, seconds = (
+        by_set(uci, c).apply(geometric_mean) for c in ("rmse", "units", "seconds")
+    )
     loss = by_set(tabular, "log_loss").apply(geometric_mean)
     target("RMSE over the search's", rmse["grown"] / rmse["search"], high=1.03)
     target("RMSE over scikit-learn's", rmse["grown"] / rmse["MLPRegressor search"], high=1)
-    target("time over the search's", seconds["grown, no bars"] / seconds["search"], high=0.25)
+    target(
+        "time over the search's",
+        seconds["grown, no bars"] / seconds["search"],
+        high=0.25,
+    )
     target("units over the search's", units["grown"] / units["search"], high=1)
     target("lowest coverage", bars.coverage.min(), low=0.86)
     target("highest coverage", bars.coverage.max(), high=0.95)

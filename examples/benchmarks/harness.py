@@ -31,9 +31,7 @@ class Benchmark:
     def __init__(self, name: str, description: str | None) -> None:
         parser = argparse.ArgumentParser(description=description)
         parser.add_argument("data", type=Path, help="the benchmark data folder")
-        parser.add_argument(
-            "--results", type=Path, default=Path(__file__).parent / "results"
-        )
+        parser.add_argument("--results", type=Path, default=Path(__file__).parent / "results")
         parser.add_argument("--sets", nargs="*", help="measure only these data sets")
         parser.add_argument("--models", nargs="*", help="measure only these models")
         parser.add_argument("--device", default="cpu")

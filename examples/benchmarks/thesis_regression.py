@@ -35,10 +35,22 @@ def run(benchmark: Benchmark, name: str, seed: int) -> Scores:
         return fit_and_score(best, test)
 
     def fixed(units: int) -> Scores:
-        return tuned([BackpropMLPRegressor(hidden_layer_sizes=(units,), alpha=a, **shared) for a in (5, 20)])
+        return tuned(
+            [BackpropMLPRegressor(hidden_layer_sizes=(units,), alpha=a, **shared) for a in (5, 20)]
+        )
 
-    growth = {"initial_layer_sizes": (5,), "growth_rule": "threshold", "growth_step": 1, "prune": False}
-    grown = tuned([GrowingMLPRegressor(gamma=g, alpha=a, **growth, **shared) for g, a in product((1, 10), (5, 20))])
+    growth = {
+        "initial_layer_sizes": (5,),
+        "growth_rule": "threshold",
+        "growth_step": 1,
+        "prune": False,
+    }
+    grown = tuned(
+        [
+            GrowingMLPRegressor(gamma=g, alpha=a, **growth, **shared)
+            for g, a in product((1, 10), (5, 20))
+        ]
+    )
     return {
         "fixed": fixed(100 if name == "protein" else 50)["rmse"],
         "grown": grown["rmse"],
@@ -55,7 +67,11 @@ def main() -> None:
     table = benchmark.frame().groupby("set")[["fixed", "grown", "units", "retrained"]].mean()
     table["thesis, grown"] = pd.Series(THESIS)
     benchmark.publish("thesis_regression", table)
-    target("sets at or below the thesis", (table["grown"] <= table["thesis, grown"]).sum(), low=5)
+    target(
+        "sets at or below the thesis",
+        (table["grown"] <= table["thesis, grown"]).sum(),
+        low=5,
+    )
 
 
 if __name__ == "__main__":

@@ -30,9 +30,7 @@ class Sums(NamedTuple):
     by_variance: Tensor
 
 
-def _dense_sums(
-    m: Tensor, mean: Tensor, variance: Tensor | None, p: Tensor, q: Tensor
-) -> Sums:
+def _dense_sums(m: Tensor, mean: Tensor, variance: Tensor | None, p: Tensor, q: Tensor) -> Sums:
     """Sum over rows, given the inputs' moments and d ln Z by the units' (p, q)."""
     a = pad(mean, (0, 1), value=1.0).T
     square = a * a
@@ -49,9 +47,7 @@ def _dense_sums(
     )
 
 
-def _sparse_sums(
-    x: SparseBatch, height: int, p: Tensor, q: Tensor
-) -> tuple[Sums, Tensor, Tensor]:
+def _sparse_sums(x: SparseBatch, height: int, p: Tensor, q: Tensor) -> tuple[Sums, Tensor, Tensor]:
     """Sum over rows for the inputs that occur, with one slot per non-zero entry.
 
     Also return each entry's column, and the slot that holds that column's sums.

@@ -8,12 +8,9 @@ import numpy as np
 from .._likelihoods import Likelihood
 from .layout import Layout
 
-# The published prior: the weights share a Gamma(6, 6) precision.
-PUBLISHED_GAMMA = (6.0, 6.0)
-PUBLISHED_VARIANCE = 1.2
+# The published prior: the weights share a Gamma(6, 6) precision, so each has variance 1.2.
+PRIOR_GAMMA = (6.0, 6.0)
 PRIOR_VARIANCE = 1.2
-START = 1.0
-SHRINK = 0.0
 
 
 @dataclass
@@ -26,23 +23,25 @@ class Belief:
 
     @classmethod
     def initial(
-        cls, layout: Layout, likelihood: Likelihood, published: bool, rng: np.random.Generator
+        cls,
+        layout: Layout,
+        likelihood: Likelihood,
+        published: bool,
+        rng: np.random.Generator,
     ) -> "Belief":
         """Return the prior, with random means to tell the hidden units apart."""
         means, variances = np.zeros((2, layout.size), np.float32)
         belief = cls(means, variances, likelihood.initial_belief(published))
         layers = layout.layers(means)
-        for number, layer in enumerate(layers):
+        for layer, gain in zip(layers, layout.gains, strict=True):
             if len(layers) > 1:
-                spread = len(layer) ** -0.5 if published else START
-                if number == 0 and not published:
-                    spread *= SPARSE_START if layout.input_gain * len(layer) ** 0.5 > 2 else 1
-                if number == len(layers) - 1 and not published:
-                    spread *= LAST
-                layer[:] = rng.standard_normal(layer.shape, np.float32)
-                layer *= spread
+                # The published means are tiny. Draws from the prior learn much faster,
+                # unless most of a layer's inputs are too rare to correct them.
+                rare = gain**2 * len(layer) > 4
+                spread = len(layer) ** -0.5 if published else 0.1 if rare else 1.0
+                layer[:] = spread * rng.standard_normal(layer.shape, np.float32)
         for m, v in zip(layers, layout.layers(variances), strict=True):
-            v[:] = prior_variance(layout, published)
+            v[:] = PRIOR_VARIANCE if layout.weights == "gaussian" else 1.0
             if layout.weights == "binary":
                 m[:-1] = np.tanh(m[:-1])
                 v[:-1] = 1 - m[:-1] ** 2
@@ -57,17 +56,15 @@ class Belief:
             for layer, kept in zip(new.layers(flat), old.layers(source), strict=True):
                 layer[:, : kept.shape[1]] = kept
         new.layers(means)[-1][-1, old.sizes[-1] :] = log_std / new.gains[-1]
-        new.layers(variances)[-1][:, old.sizes[-1] :] = PRIOR_VARIANCE * NEWV
+        new.layers(variances)[-1][:, old.sizes[-1] :] = PRIOR_VARIANCE
         return Belief(means, variances, likelihood.initial_belief(published=False))
 
-    def forget(self, layout: Layout, keep: float) -> None:
+    def forget(self, keep: float) -> None:
         """Keep only this share of the precision that the weights have gained."""
         # 1 / v' = keep / v + (1 - keep) / prior, in a form that leaves padding at zero.
         divisor = self.variances * np.float32((1 - keep) / PRIOR_VARIANCE)
         divisor += np.float32(keep)
         self.variances /= divisor
-        if SHRINK:
-            self.means *= (np.float32(keep) / divisor) ** SHRINK
 
     def reopen(self, layout: Layout, columns: Any) -> None:
         """Give the weights of some inputs, or with None all weights, their prior variance."""
@@ -79,15 +76,3 @@ class Belief:
             return
         for layer in (first, *later):
             layer[:] = PRIOR_VARIANCE
-
-
-SPARSE_START = 0.1
-LAST = 1.0
-NEWV = 1.0
-
-
-def prior_variance(layout: Layout, published: bool) -> float:
-    """Return every weight's variance before any data."""
-    if layout.weights != "gaussian":
-        return 1.0
-    return PUBLISHED_VARIANCE if published else PRIOR_VARIANCE

@@ -9,7 +9,6 @@ from .._estimator.parameters import (
     SHARE,
     Parameter,
     public,
-    resolve,
     with_parameters,
 )
 from .._estimator.streaming import StreamingClassifier, StreamingRegressor
@@ -114,6 +113,8 @@ class PBPClassifier(_PBP, _FilteringClassifier):
     >>> model.predict_std(X[:5]).shape
     (5, 3)
     """
+
+    hidden_layer_sizes: Any = (63, 63)
 
 
 @public

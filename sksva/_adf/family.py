@@ -1,6 +1,5 @@
 """What the four filtering estimators share: members, folds and effort."""
 
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -34,9 +33,11 @@ from .posterior import FilterPosterior
 
 MAX_MEMBERS = 8
 ALL_MEMBERS_WEIGHTS = 2e7  # the members' weights together, at most
-ALL_MEMBERS_WORK = 1e10  # weight updates in one pass of all members, at most
+# Weight updates in one pass of all members: beyond the first there are only four, and
+# beyond the second as few as one.
+LIGHT_WORK, HEAVY_WORK = 4e8, 1e10
 MAX_ROW_BY_ROW = 100_000  # weights per row beyond which batches are faster
-VISITS = 100_000
+PASSES = 100  # over 1,000 rows; they fall as the root of the rows
 
 
 def _entries_per_row(X: Any) -> float:
@@ -44,7 +45,9 @@ def _entries_per_row(X: Any) -> float:
 
 
 def _stacked(beliefs: list[Belief]) -> Belief:
-    return Belief(*(np.stack(parts) for parts in zip(*(vars(b).values() for b in beliefs), strict=True)))
+    return Belief(
+        *(np.stack(parts) for parts in zip(*(vars(b).values() for b in beliefs), strict=True))
+    )
 
 
 @with_parameters
@@ -102,7 +105,10 @@ class Filtering(HoldingOut, Streaming):
         square = X.shape[1]
         if self.scaling != "standard" and len(problem.data) >= 30:
             values = X.data if sparse.issparse(X) else X.reshape(-1)
-            square = min(square, round(np.einsum("i,i", values, values, dtype=float) / X.shape[0], 2))
+            square = min(
+                square,
+                round(np.einsum("i,i", values, values, dtype=float) / X.shape[0], 2),
+            )
         sizes = (X.shape[1], *self._hidden(), problem.likelihood.n_outputs)
         return Layout(sizes, float(square + 1) ** -0.5, *self._neurons())
 
@@ -112,9 +118,12 @@ class Filtering(HoldingOut, Streaming):
         on_gpu = choose_device(self.device, 0) != CPU
         compiled = work <= MAX_ROW_BY_ROW or sparse.issparse(problem.data.X)
         compiled = compiled and not on_gpu and layout.weights != "binary"
-        batch_size = resolve(self.batch_size, 1 if compiled else int(np.clip(n_rows // 128, 8, 256)))
+        batch_size = resolve(
+            self.batch_size, 1 if compiled else int(np.clip(n_rows // 128, 8, 256))
+        )
         device = choose_device(self.device, 10 * work * batch_size)
-        affordable = min(ALL_MEMBERS_WEIGHTS / layout.size, ALL_MEMBERS_WORK / (work * n_rows))
+        by_work = min(max(LIGHT_WORK / (work * n_rows), 4), HEAVY_WORK / (work * n_rows))
+        affordable = min(ALL_MEMBERS_WEIGHTS / layout.size, by_work)
         n_members = resolve(self.n_members, int(np.clip(affordable, 1, MAX_MEMBERS)))
         require_memory(
             layout.size * (4 * n_members + 8),
@@ -122,14 +131,19 @@ class Filtering(HoldingOut, Streaming):
             f"{n_members} networks of {layout.size:,} weights",
             "Reduce hidden_layer_sizes or n_members.",
         )
-        n_passes = resolve(self.max_iter, self._auto_passes(n_rows, work))
+        # Labels say less than real values do, and further passes only overfit them.
+        most = 15 if problem.likelihood.classifies else 200
+        n_passes = resolve(self.max_iter, int(np.clip(PASSES * (1000 / n_rows) ** 0.5, 10, most)))
         recipe = Recipe(
-            layout, problem.likelihood, n_passes, batch_size, self._forgetting(), device, self.verbose
+            layout,
+            problem.likelihood,
+            n_passes,
+            batch_size,
+            self._forgetting(),
+            device,
+            self.verbose,
         )
         return recipe, n_members
-
-    def _auto_passes(self, n_rows: int, work: float) -> int:
-        return int(np.clip(VISITS * (n_rows / 1000) ** 0.5 / n_rows, 10, 200))
 
     def _train(self, problem: Problem) -> None:
         data = problem.data
@@ -141,7 +155,12 @@ class Filtering(HoldingOut, Streaming):
         rngs = problem.rng.spawn(len(training))
         trained = Parallel(self.n_jobs, prefer=prefer, max_nbytes=None)(
             delayed(train_member)(
-                recipe, data, rows, problem.validation, rng, f"member {number + 1}/{len(rngs)}"
+                recipe,
+                data,
+                rows,
+                problem.validation,
+                rng,
+                f"member {number + 1}/{len(rngs)}",
             )
             for number, (rows, rng) in enumerate(zip(training, rngs, strict=True))
         )
@@ -192,7 +211,9 @@ class Filtering(HoldingOut, Streaming):
         recipe, n_members = self._recipe(problem, layout)
         if change is None:
             rngs = problem.rng.spawn(n_members)
-            members = _stacked([Belief.initial(layout, likelihood, recipe.published, r) for r in rngs])
+            members = _stacked(
+                [Belief.initial(layout, likelihood, recipe.published, r) for r in rngs]
+            )
             self.n_iter_, self.log_marginal_likelihood_value_ = 1, 0.0
             self.history_ = {"log_evidence": np.empty(0)}
         else:
@@ -206,7 +227,9 @@ class Filtering(HoldingOut, Streaming):
                 if change.targets:
                     belief.noise[:] = likelihood.initial_belief(recipe.published)
                     self._model["calibration"] = None
-            evidence.append(stream_member(engine, belief, rows_seen, self._half_life(), problem.rng))
+            evidence.append(
+                stream_member(engine, belief, rows_seen, self._half_life(), problem.rng)
+            )
         self._store(layout, members, rows_seen + len(data))
         jacobian = data.total_weight * np.log(problem.target_scale).sum()
         self.log_marginal_likelihood_value_ += float(np.mean(evidence) - jacobian)

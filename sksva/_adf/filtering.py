@@ -55,7 +55,11 @@ class Filter:
                 values, columns, starts = data.X.data, data.X.indices, data.X.indptr
             else:
                 values, columns, starts = data.X.reshape(-1), [], []
-            self._inputs = values, np.asarray(columns, np.int32), np.asarray(starts, np.int64)
+            self._inputs = (
+                values,
+                np.asarray(columns, np.int32),
+                np.asarray(starts, np.int64),
+            )
         else:
             self.likelihood = likelihood.on(device, torch.float64)
             self._rows = DeviceRows(data, device)
@@ -104,10 +108,19 @@ class Filter:
         normals = tensor(draws, self.device).double()
         turns = torch.arange(len(schedule.rows), device=self.device) % len(draws)
         evidence = noise.new_zeros(())
-        for start, batch in zip(schedule.bounds.tolist(), self._rows.batches(schedule), strict=False):
+        for start, batch in zip(
+            schedule.bounds.tolist(), self._rows.batches(schedule), strict=False
+        ):
             chosen = normals[turns[start : start + len(batch.weight)]]
             evidence += filter_batch(
-                self.layout, self.likelihood, means, variances, noise, batch, chosen, self.noise_share
+                self.layout,
+                self.likelihood,
+                means,
+                variances,
+                noise,
+                batch,
+                chosen,
+                self.noise_share,
             )
         for view, layer in zip([*views[0], *views[1]], [*means, *variances], strict=True):
             view.copy_(layer)

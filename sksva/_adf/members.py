@@ -12,15 +12,13 @@ from .._likelihoods import Likelihood
 from .._predictive.calibration import distribution
 from .._predictive.posterior import held_out_outputs
 from .._progress import progress
-from .belief import PUBLISHED_GAMMA, PUBLISHED_VARIANCE, Belief
+from .belief import PRIOR_GAMMA, PRIOR_VARIANCE, Belief
 from .filtering import Filter
 from .layout import Layout
 from .posterior import FilterPosterior
 
-NOISE_KEEP = 0.5
-ANNEAL = 0.0
-AVG = 0.1
-WARM_SHARE = 0.7
+NOISE_KEPT = 0.5  # of the evidence about the noise, between passes
+WARM_SHARE = 0.7  # of the passes, for a likelihood that begins as a simpler one
 DECAYS_PER_HALF_LIFE = 16
 
 
@@ -61,6 +59,15 @@ def _validation_error(recipe: Recipe, belief: Belief, rows: Rows) -> float:
     return float(np.average(errors, weights=rows.weight))
 
 
+def _warm_up(recipe: Recipe) -> Recipe:
+    """Return the recipe of the first passes."""
+    if recipe.published or not int(WARM_SHARE * recipe.n_passes):
+        return recipe
+    simple = recipe.likelihood.warm_up()
+    sizes = (*recipe.layout.sizes[:-1], simple.n_outputs)
+    return replace(recipe, layout=replace(recipe.layout, sizes=sizes), likelihood=simple)
+
+
 def train_member(
     recipe: Recipe,
     data: Rows,
@@ -70,37 +77,38 @@ def train_member(
     label: str,
 ) -> Member:
     """Train a member on some of the rows."""
-    final = recipe
-    switch = 0 if recipe.published else int(WARM_SHARE * recipe.n_passes)
-    if switch and recipe.layout.weights == "gaussian":
-        simple = recipe.likelihood.warm_up()
-        sizes = (*recipe.layout.sizes[:-1], simple.n_outputs)
-        recipe = replace(recipe, layout=replace(recipe.layout, sizes=sizes), likelihood=simple)
-    layout, likelihood = recipe.layout, recipe.likelihood
-    engine = Filter(layout, likelihood, data, recipe.batch_size, recipe.device)
-    belief = Belief.initial(layout, likelihood, recipe.published, rng)
-    refines = recipe.published and layout.weights == "gaussian"
+    stage = _warm_up(recipe)
+    engine = Filter(stage.layout, stage.likelihood, data, recipe.batch_size, recipe.device)
+    belief = Belief.initial(stage.layout, stage.likelihood, recipe.published, rng)
+    refines = recipe.published and recipe.layout.weights == "gaussian"
     if refines:
-        gamma, sites = np.array(PUBLISHED_GAMMA), np.zeros((layout.size, 4))
-        sites[:, 0] = 1 / PUBLISHED_VARIANCE
+        gamma, sites = np.array(PRIOR_GAMMA), np.zeros((recipe.layout.size, 4))
+        sites[:, 0] = 1 / PRIOR_VARIANCE
     evidence, errors = np.empty(recipe.n_passes), []
     with progress(recipe.verbose, recipe.n_passes, label, "pass") as bar:
         for number in range(recipe.n_passes):
-            if number == switch and layout != final.layout:
-                log_std = likelihood.believed_noise(belief.noise[None])[0]
-                belief = belief.with_noise_outputs(layout, final.layout, log_std, final.likelihood)
-                recipe, layout, likelihood = final, final.layout, final.likelihood
-                engine = Filter(layout, likelihood, data, recipe.batch_size, recipe.device)
+            if number == int(WARM_SHARE * recipe.n_passes) and stage.layout != recipe.layout:
+                log_std = stage.likelihood.believed_noise(belief.noise[None])[0]
+                belief = belief.with_noise_outputs(
+                    stage.layout, recipe.layout, log_std, recipe.likelihood
+                )
+                stage = recipe
+                engine = Filter(
+                    stage.layout,
+                    stage.likelihood,
+                    data,
+                    recipe.batch_size,
+                    recipe.device,
+                )
             if number and recipe.forgetting:
-                late = np.clip(2 * number / recipe.n_passes - 1, 0, 1)
-                belief.forget(layout, 1 - recipe.forgetting * (1 - ANNEAL * late))
-                likelihood.forget(belief.noise, NOISE_KEEP)
+                belief.forget(1 - recipe.forgetting)
+                stage.likelihood.forget(belief.noise, NOISE_KEPT)
             evidence[number] = engine.run(belief, rng.permutation(rows), number * len(rows), rng)
             check_evidence(evidence[number])
             if refines:
                 refine_prior(belief.means, belief.variances, sites, gamma)
             if validation is not None:
-                errors.append(_validation_error(recipe, belief, validation))
+                errors.append(_validation_error(stage, belief, validation))
             bar.update()
     return Member(belief, evidence / data.weight[rows].sum(dtype=np.float64), np.array(errors))
 
@@ -142,7 +150,7 @@ def stream_member(
             engine.likelihood.forget(belief.noise, 0.25)
         elif stop == checkpoint and half_life is not None:
             keep = 0.5 ** (period / half_life)
-            belief.forget(engine.layout, keep)
+            belief.forget(keep)
             engine.likelihood.forget(belief.noise, keep)
         position = stop
     return evidence

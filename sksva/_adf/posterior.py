@@ -16,9 +16,13 @@ class FilterPosterior:
     """The posterior of one belief, or of several stacked along a first axis."""
 
     def __init__(
-        self, layout: Layout, likelihood: Likelihood, members: Belief, device: torch.device
+        self,
+        layout: Layout,
+        likelihood: Likelihood,
+        members: Belief,
+        device: torch.device,
     ) -> None:
-        self._layout = layout
+        self._layout, self._likelihood = layout, likelihood
         self._means, self._variances = (
             layout.layers(tensor(np.atleast_2d(flat), device))
             for flat in (members.means, members.variances)
@@ -30,4 +34,8 @@ class FilterPosterior:
 
     def outputs(self, x: Inputs, spread: bool) -> Outputs:
         mean, variance, _ = propagate(self._layout, self._means, self._variances, x)
-        return Outputs(mean.cpu().numpy(), variance.cpu().numpy(), self._noise)
+        outputs = Outputs(mean.cpu().numpy(), variance.cpu().numpy(), self._noise)
+        if self._layout.weights == "gaussian":
+            return outputs
+        # EBP's variance is a fixed step size, and must not shift the prediction.
+        return outputs._replace(mean=self._likelihood.keep_mean(*outputs[:2]))

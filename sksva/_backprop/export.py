@@ -23,7 +23,9 @@ class _WithArrays(nn.Module):
 class _Scaling(_WithArrays):
     def __init__(self, scaler: FeatureScaler) -> None:
         warp = {f"warp_{name}": value for name, value in (scaler.warp or {}).items()}
-        super().__init__(center=scaler.center, scale=scaler.scale, relevance=scaler.relevance, **warp)
+        super().__init__(
+            center=scaler.center, scale=scaler.scale, relevance=scaler.relevance, **warp
+        )
         self.warp_fields = list(scaler.warp or ())
 
     def forward(self, x: Tensor) -> Tensor:

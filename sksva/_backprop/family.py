@@ -43,7 +43,6 @@ ENOUGH_HELD_OUT = 500
 N_FOLDS = 8
 STEPS = 12_000
 RATE = 0.005
-ALPHA = 5.0
 
 
 @with_parameters
@@ -67,7 +66,7 @@ class Backprop(HoldingOut):
         "activation": ACTIVATION,
         "alpha": Parameter(
             "The precision of the weights' Gaussian prior: an L2 penalty that is added to "
-            "the negative log-likelihood of all rows.",
+            "the negative log-likelihood of all rows. 'auto' rises with the number of columns.",
             NON_NEGATIVE,
             "auto",
         ),
@@ -92,8 +91,7 @@ class Backprop(HoldingOut):
             "auto",
         ),
         "validation_fraction": Parameter(
-            "The share of rows held out for early stopping, or for the error bars of a "
-            "large fit.",
+            "The share of rows held out for early stopping, or for the error bars of a large fit.",
             FRACTION,
         ),
         "n_iter_no_change": Parameter(
@@ -104,7 +102,8 @@ class Backprop(HoldingOut):
         ),
         "tol": Parameter("The least fall in validation loss that is no stall.", NON_NEGATIVE),
         "warm_start": Parameter(
-            "Whether ``fit`` goes on from the fitted network, with the same scaling.", BOOL
+            "Whether ``fit`` goes on from the fitted network, with the same scaling.",
+            BOOL,
         ),
         "error_bars": Parameter(
             "False skips the Laplace approximation and its calibration, which is faster "
@@ -138,9 +137,17 @@ class Backprop(HoldingOut):
     def _resumes(self) -> bool:
         return bool(self.warm_start) and self.__sklearn_is_fitted__()
 
+    def _auto_alpha(self, problem: Problem) -> float:
+        # With more inputs, each weight needs to do less. A classifier's weights must
+        # also make its logits large, where a regressor's need only reach the target.
+        alpha = min(0.6 * problem.data.X.shape[1], 10.0)
+        return alpha / 4 if problem.likelihood.classifies else alpha
+
     def _settings(self, problem: Problem, network: Architecture) -> Settings:
         n_rows, network = len(problem.data), self._expected(network)
-        batch_size = resolve(self.batch_size, int(np.clip(2 ** round(math.log2(n_rows) / 2), 32, 128)))
+        batch_size = resolve(
+            self.batch_size, int(np.clip(2 ** round(math.log2(n_rows) / 2), 32, 128))
+        )
         steps = STEPS * self._effort * min(n_rows / 1000, 1) ** 0.5
         automatic = np.clip(steps / math.ceil(n_rows / batch_size), 40 * self._effort, 2000)
         # A wide network fits in fewer passes, and each costs more.
@@ -154,7 +161,7 @@ class Backprop(HoldingOut):
             self.solver,
             resolve(self.learning_rate_init, RATE * min(200 / fan_in, 1)),
             self.learning_rate == "cosine",
-            resolve(self.alpha, ALPHA),
+            resolve(self.alpha, self._auto_alpha(problem)),
             self.dropout,
             getattr(self, "group_lasso", 0.0),
             resolve(self.n_iter_no_change, max(n_passes // 4, 10)) if stops else None,
@@ -186,9 +193,16 @@ class Backprop(HoldingOut):
     ) -> tuple[Trainer, Any]:
         network, device = start.architecture, start.state.weights.device
         objective = Objective(network, problem.likelihood, rows, device)
-        watched = None if validation is None else Objective(network, problem.likelihood, validation, device)
+        watched = (
+            None
+            if validation is None
+            else Objective(network, problem.likelihood, validation, device)
+        )
         (rng,) = problem.rng.spawn(1)
-        with progress(self.verbose, settings.n_passes, label, "pass") as bar, serial_blas():
+        with (
+            progress(self.verbose, settings.n_passes, label, "pass") as bar,
+            serial_blas(),
+        ):
             trainer = Trainer(objective, watched, start.state, settings, rng, bar)
             return trainer, self._optimise(trainer)
 
@@ -206,7 +220,9 @@ class Backprop(HoldingOut):
                 count = math.ceil(ENOUGH_HELD_OUT * N_FOLDS / max(problem.splitter.n_blocks, 1))
                 return data, None, problem.splitter.folds(N_FOLDS)[:count]
             share = self.validation_fraction
-            folds = problem.splitter.holdout(share if stops else min(share, MAX_ROWS / 2 / len(data)))
+            folds = problem.splitter.holdout(
+                share if stops else min(share, MAX_ROWS / 2 / len(data))
+            )
         elif not stops:
             return data, None, folds
         if not folds:
@@ -226,7 +242,9 @@ class Backprop(HoldingOut):
         rows, held, folds = self._plan(problem, first, stops)
         watched = held if stops or problem.validation is not None else None
         if resumed:
-            problem = replace(problem, rng=np.random.default_rng([problem.split_seed, self.n_iter_]))
+            problem = replace(
+                problem, rng=np.random.default_rng([problem.split_seed, self.n_iter_])
+            )
         start = self._saved(device) if resumed else fresh()
         trainer, record = self._run(problem, rows, watched, start, settings, "training")
         self._keep(trainer, record, resumed)
@@ -239,7 +257,9 @@ class Backprop(HoldingOut):
         else:
             settings = replace(settings, n_passes=self.n_iter_, patience=None)
             judges = [
-                Fitted(self._run(problem, rows.take(train), None, fresh(), settings, "error bars")[0])
+                Fitted(
+                    self._run(problem, rows.take(train), None, fresh(), settings, "error bars")[0]
+                )
                 for train, _ in folds
             ]
             tests = problem.held_out(folds) if folds else []
@@ -261,7 +281,10 @@ class Backprop(HoldingOut):
             old, lengths = self.history_, (self.n_iter_, trainer.passes)
             history = {
                 key: np.concatenate(
-                    [part.get(key, np.full(n, np.nan)) for part, n in zip((old, history), lengths, strict=True)]
+                    [
+                        part.get(key, np.full(n, np.nan))
+                        for part, n in zip((old, history), lengths, strict=True)
+                    ]
                 )
                 for key in old | history
             }
@@ -299,5 +322,8 @@ class Backprop(HoldingOut):
         """
         self._require_fitted()
         model = self._model
-        scaler, targets = FeatureScaler(**model["scaler"]), TargetScaler(**model["targets"])
+        scaler, targets = (
+            FeatureScaler(**model["scaler"]),
+            TargetScaler(**model["targets"]),
+        )
         return to_module(self._posterior(CPU), scaler, targets, model["calibration"])

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import numpy as np
-
 from .._devices import tensor
 from .._estimator.parameters import (
     HIDDEN_LAYER_SIZES,
@@ -24,7 +22,6 @@ from .._estimator.streaming import (
 from .._kernels.threads import serial_blas
 from .._network.objective import Objective
 from .._network.optimiser import Descent
-from .._predictive.posterior import held_out_outputs
 from .._problem import Problem
 from .._progress import progress
 from .error_bars import DEFAULT_PRECISION, laplace_state

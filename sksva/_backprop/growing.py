@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from .._data.moments import Moments
-from .._data.rows import spaced
 from .._data.scaling import FeatureScaler
 from .._estimator.classifier import Classifier
 from .._estimator.parameters import (
@@ -45,7 +44,8 @@ class _Growing(Backprop):
 
     _parameters: ClassVar = {
         "initial_layer_sizes": Parameter(
-            "The width of each hidden layer at the start. The depth does not change.", SIZES
+            "The width of each hidden layer at the start. The depth does not change.",
+            SIZES,
         ),
         "gamma": Parameter(
             "The charge for a hidden unit, in nats of the negative log-likelihood of all "
@@ -62,8 +62,7 @@ class _Growing(Backprop):
             "none",
         ),
         "growth_step": Parameter(
-            "The number of units added at once (dM). 'auto' is the layer's width, and at "
-            "least 4.",
+            "The number of units added at once (dM). 'auto' is the layer's width, and at least 4.",
             integer(1),
             "auto",
         ),
@@ -88,7 +87,9 @@ class _Growing(Backprop):
     def _expected(self, network: Architecture) -> Architecture:
         if self.growth_rule == "none":
             return network
-        grown = (max(size, min(self.max_units, 32 if network.image else 64)) for size in network.hidden)
+        grown = (
+            max(size, min(self.max_units, 32 if network.image else 64)) for size in network.hidden
+        )
         return replace(network, sizes=(network.sizes[0], *grown, network.sizes[-1]))
 
     def _optimise(self, trainer: Trainer) -> list[Decision]:
@@ -186,7 +187,9 @@ class GrowingCNNClassifier(_Growing, Classifier):
     image_shape: Any = None
 
     _parameters: ClassVar = {
-        "initial_layer_sizes": Parameter("The number of filters in each layer at the start.", SIZES),
+        "initial_layer_sizes": Parameter(
+            "The number of filters in each layer at the start.", SIZES
+        ),
         "image_shape": Parameter(
             "The (channels, height, width), or (height, width), of a flat row. Without "
             "it, a flat row is a 1x1 image with a channel for each column.",
@@ -194,7 +197,9 @@ class GrowingCNNClassifier(_Growing, Classifier):
             None,
         ),
     }
-    _attributes: ClassVar = {"image_shape_ : tuple of int": "The (channels, height, width) of an image."}
+    _attributes: ClassVar = {
+        "image_shape_ : tuple of int": "The (channels, height, width) of an image."
+    }
 
     def _check_features(self, X: Any, reset: bool, name: str = "X") -> Any:
         if not hasattr(X, "shape") and np.asarray(X[:1] if isinstance(X, list) else X).ndim == 4:
@@ -205,7 +210,9 @@ class GrowingCNNClassifier(_Growing, Classifier):
         if len(getattr(X, "shape", ())) == 4:
             X = np.asarray(X)
             if shape not in (None, X.shape[1:]):
-                raise ValueError(f"{name} holds images of shape {X.shape[1:]}, but the model's are {shape}.")
+                raise ValueError(
+                    f"{name} holds images of shape {X.shape[1:]}, but the model's are {shape}."
+                )
             shape, X = X.shape[1:], X.reshape(len(X), math.prod(X.shape[1:]))
         elif len(getattr(X, "shape", ())) == 3:
             raise ValueError(
@@ -234,7 +241,8 @@ class GrowingCNNClassifier(_Growing, Classifier):
             return super()._fit_scaler(X, weight, moments)
         # A filter is shared between pixels, so they must share their units too.
         mean, std, low, high = (
-            getattr(moments, name).reshape(-1, self._n_pixels) for name in ("mean", "std", "low", "high")
+            getattr(moments, name).reshape(-1, self._n_pixels)
+            for name in ("mean", "std", "low", "high")
         )
         spread = np.hypot(np.sqrt((std**2).mean(axis=1)), mean.std(axis=1))
         channels = (mean.mean(axis=1), spread, low.min(axis=1), high.max(axis=1))

@@ -9,12 +9,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from .._devices import tensor
-from .._network.architecture import random_units
 from .._network.objective import Objective
-from .._network.passes import dense_deltas, forward
 from .candidates import new_units
 from .pruning import prune
 from .surgery import with_units
@@ -73,7 +69,9 @@ class Growth:
 
     def _record(self, action: str, layer: int, units: int, gain: float, charge: float) -> None:
         sizes = self.trainer.architecture.hidden
-        self.decisions.append(Decision(self.trainer.passes, action, layer, units, gain, charge, sizes))
+        self.decisions.append(
+            Decision(self.trainer.passes, action, layer, units, gain, charge, sizes)
+        )
 
     def _train(self, n_passes: int) -> float:
         return self.trainer.run(n_passes) * self.trainer.objective.total_weight
@@ -123,7 +121,12 @@ class Growth:
                 return
             if gain > self.rule.gamma:
                 self._add(*choice)
-            self._record("accept" if gain > self.rule.gamma else "skip", *choice, gain, self.rule.gamma)
+            self._record(
+                "accept" if gain > self.rule.gamma else "skip",
+                *choice,
+                gain,
+                self.rule.gamma,
+            )
 
     def _prune(self) -> None:
         trainer, whole = self.trainer, self.trainer.objective

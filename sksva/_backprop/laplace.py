@@ -40,7 +40,11 @@ def _features(network: Architecture, tape: list[Record], layer: int = -1) -> Ten
 
 
 def _jacobian(
-    network: Architecture, weights: Tensor, tape: list[Record], outputs: Tensor, n_targets: int
+    network: Architecture,
+    weights: Tensor,
+    tape: list[Record],
+    outputs: Tensor,
+    n_targets: int,
 ) -> Tensor:
     """Return each row's derivatives by all weights, shaped (targets, rows, weights)."""
     layers, rows = network.layers(weights), []
@@ -80,7 +84,9 @@ class Curvature:
             sample = objective.data.at_most(affordable)
             objective = Objective(network, likelihood, sample, objective.device)
         sums: list[Any] = [0.0, 0.0, 0.0]
-        for x, _, weight in objective.rows.blocks(int(np.clip(2e6 // max(n_features, network.footprint), 1, 1024))):
+        for x, _, weight in objective.rows.blocks(
+            int(np.clip(2e6 // max(n_features, network.footprint), 1, 1024))
+        ):
             outputs, tape = forward(network, weights, x, slopes=full)
             diagonal = likelihood.curvature(outputs, network.noise(weights)) * weight[:, None]
             phi = _features(network, tape).double() * weight.sqrt()[:, None]
@@ -97,7 +103,9 @@ class Curvature:
     def plus(self, other: "Curvature") -> "Curvature":
         """Return the last layer's curvature on both sets of rows."""
         return Curvature(
-            self.features + other.features, self.outputs + other.outputs, self.count + other.count
+            self.features + other.features,
+            self.outputs + other.outputs,
+            self.count + other.count,
         )
 
     def spectrum(self) -> tuple[np.ndarray | None, np.ndarray]:

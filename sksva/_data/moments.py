@@ -31,8 +31,8 @@ class Moments:
         if sparse.issparse(X):
             low, high = low.toarray().ravel(), high.toarray().ravel()
         low, high = as_float64(low), as_float64(high)
-        size = np.maximum(-low, high)
-        size[size == 0] = 1
+        # Dividing by a power of two is exact, and keeps the squares in range.
+        size = np.ldexp(0.5, np.frexp(np.maximum(-low, high))[1])
         share = weight / weight.sum()
         if sparse.issparse(X):
             values = X.data / size[X.indices]
@@ -41,11 +41,11 @@ class Moments:
             square = np.bincount(X.indices, shares * values**2, len(size))
             variance = np.maximum(square - mean**2, 0)
         else:
-            parts = list(chunks(X, X.shape[1]))
-            mean = np.sum([share[p] @ (as_float64(X[p]) / size) for p in parts], axis=0)
-            variance = np.sum(
-                [share[p] @ (as_float64(X[p]) / size - mean) ** 2 for p in parts], axis=0
-            )
+            parts, origin = list(chunks(X, X.shape[1])), low / size
+            shifts = [share[p] @ (as_float64(X[p]) / size - origin) for p in parts]
+            mean = origin + np.sum(shifts, axis=0)
+            squares = [share[p] @ (as_float64(X[p]) / size - mean) ** 2 for p in parts]
+            variance = np.sum(squares, axis=0)
         mean = np.clip(mean * size, low, high)
         return cls(float(weight.sum()), mean, np.sqrt(variance) * size, low, high)
 

@@ -54,9 +54,7 @@ class FeatureScaler:
         warp = fit_warp(X, weight, moments)
         return self if warp is None else replace(self, warp=vars(warp))
 
-    def following(
-        self, fresh: "FeatureScaler", always: bool
-    ) -> tuple["FeatureScaler", np.ndarray]:
+    def following(self, fresh: "FeatureScaler", always: bool) -> tuple["FeatureScaler", np.ndarray]:
         """Adopt a stream's fresh units where they have moved far, and say where."""
         moved = _moved(fresh.center, fresh.scale, self)
         # Only a constant column has no relevance at all.

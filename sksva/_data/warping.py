@@ -80,9 +80,7 @@ def fit_warp(X: np.ndarray, weight: np.ndarray, moments: Moments) -> Warp | None
     bulk = np.log1p(u / softness)
     low, high = moments.low[columns], moments.high[columns]
     scale, unfenced = np.sign(span) * bulk.std(axis=0), np.full(len(columns), np.inf)
-    warp = Warp(
-        columns, origin, span, softness, bulk.mean(axis=0), scale, unfenced, low, high
-    )
+    warp = Warp(columns, origin, span, softness, bulk.mean(axis=0), scale, unfenced, low, high)
     wild = np.abs(warp(np.stack([low, high]))).max(axis=0) > WILD
     warp = replace(warp, fence=np.where(wild, FENCE, np.inf))
     chosen = skewed | wild

@@ -25,7 +25,14 @@ from .._predictive.posterior import Posterior, row_slices
 from .._problem import Problem
 from .._relevance import learn_relevance
 from . import persistence
-from .parameters import BOOL, Parameter, check_parameters, instance, integer, with_parameters
+from .parameters import (
+    BOOL,
+    Parameter,
+    check_parameters,
+    instance,
+    integer,
+    with_parameters,
+)
 from .validation import (
     check_features,
     check_groups,
@@ -218,13 +225,14 @@ class Network(BaseEstimator):
     def _problem(self, rows: Checked, rng: np.random.Generator) -> Problem:
         # A resumed fit must hold out the same rows as before.
         seed = self._model.setdefault("split_seed", int(rng.integers(2**63)))
-        likelihood, scale = restore(self._model["likelihood"]), self._model["targets"]["scale"]
+        likelihood, scale = (
+            restore(self._model["likelihood"]),
+            self._model["targets"]["scale"],
+        )
         return Problem(self._scaled(rows), likelihood, rng, seed, scale)
 
     @all_or_nothing
-    def _fit(
-        self, X: Any, y: Any, weight: Any, groups: Any = None, validation: Any = None
-    ) -> Any:
+    def _fit(self, X: Any, y: Any, weight: Any, groups: Any = None, validation: Any = None) -> Any:
         choose_device(self.device, 0)
         reset = not self._resumes()
         given = self._check_rows(X, y, weight, reset)
@@ -287,11 +295,11 @@ class Network(BaseEstimator):
         dense = not (sparse.issparse(X) and scaler.keeps_sparsity)
         for part in row_slices(posterior, X, dense):
             outputs = posterior.outputs(to_inputs(scaler.transform(X[part]), device), spread)
-            yield self._in_user_units(
-                distribution(likelihood, outputs, self._model["calibration"])
-            )
+            yield self._in_user_units(distribution(likelihood, outputs, self._model["calibration"]))
 
-    def _summarise(self, X: Any, *summaries: Callable[[Any], np.ndarray], spread: bool = True) -> list[np.ndarray]:
+    def _summarise(
+        self, X: Any, *summaries: Callable[[Any], np.ndarray], spread: bool = True
+    ) -> list[np.ndarray]:
         """Return summaries of the distribution, without ever holding all of it."""
         self._require_fitted()
         X = self._check_features(X, reset=False)

@@ -78,7 +78,9 @@ class Classifier(ClassifierMixin, Network):
             given = self.class_weight
             # As in scikit-learn, a fold may lack a class that has a weight.
             if set(given) - set(labels) and set(labels) - set(given):
-                raise ValueError(f"class_weight has keys {list(given)}, but the classes are {labels}.")
+                raise ValueError(
+                    f"class_weight has keys {list(given)}, but the classes are {labels}."
+                )
             if not all(map(NON_NEGATIVE.allows, given.values())):
                 raise ValueError(f"class_weight must hold numbers >= 0; got {given}.")
             factors = np.array([given.get(label, 1.0) for label in labels])

@@ -155,8 +155,7 @@ def public(cls: Class) -> Class:
     order = [name for base in cls.__mro__ for name in inspect.get_annotations(base)]
     fields = sorted(dataclasses.fields(cls), key=lambda field: order.index(field.name))
     parameters = (
-        (f"{f.name} : {table[f.name]}, default={f.default!r}", table[f.name].doc)
-        for f in fields
+        (f"{f.name} : {table[f.name]}, default={f.default!r}", table[f.name].doc) for f in fields
     )
     head, mark, tail = inspect.cleandoc(cls.__doc__ or "").partition("See Also\n")
     sections = _section("Parameters", parameters)

@@ -57,7 +57,12 @@ class Regressor(RegressorMixin, Network):
         return False
 
     def _target_units(
-        self, kind: type[Likelihood], scaler: TargetScaler, moments: Moments, step: Any, scaling: str
+        self,
+        kind: type[Likelihood],
+        scaler: TargetScaler,
+        moments: Moments,
+        step: Any,
+        scaling: str,
     ) -> tuple[TargetScaler, Likelihood]:
         if scaling == "none" or not kind.scales_targets:
             scaler = TargetScaler.identity(self.n_outputs_)

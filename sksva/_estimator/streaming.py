@@ -74,7 +74,10 @@ class Streaming(Network):
             return
         rows, change = rows.weighted(), None
         if first:
-            moments, dense = Moments.of(rows.X, rows.weight), not sparse.issparse(rows.X)
+            moments, dense = (
+                Moments.of(rows.X, rows.weight),
+                not sparse.issparse(rows.X),
+            )
             scaler = FeatureScaler.from_moments(moments, self.scaling, dense)
             self._start_model(rows, moments, scaler)
             self._follow_targets(rows, True, True)
@@ -133,9 +136,7 @@ class StreamingRegressor(Streaming, Regressor):
 class StreamingClassifier(Streaming, Classifier):
     """A classifier with ``partial_fit``."""
 
-    def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
-    ) -> Self:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch of rows, in one pass.
 
         Parameters

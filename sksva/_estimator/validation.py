@@ -67,7 +67,11 @@ def check_real_targets(y: Any, name: str) -> np.ndarray:
     """Return a regressor's targets as a float64 array of shape (rows, targets)."""
     try:
         y = check_array(
-            y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name=name
+            y,
+            dtype=np.float64,
+            ensure_2d=False,
+            ensure_all_finite=False,
+            input_name=name,
         )
     except ValueError as error:
         if _is_text(error):
@@ -110,7 +114,9 @@ def check_groups(groups: Any, n_rows: int) -> np.ndarray | None:
         return None
     labels = np.asarray(groups).ravel()
     check_length(labels, n_rows, "groups")
-    return np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)[1]
+    return np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)[
+        1
+    ]
 
 
 def check_splits(
@@ -123,6 +129,4 @@ def check_splits(
         return int(cv)
     position = np.cumsum(kept) - 1
     splits = check_cv(cv).split(X, y[:, 0] if y.shape[1] == 1 else y, groups)
-    return [
-        (position[train][kept[train]], position[test][kept[test]]) for train, test in splits
-    ]
+    return [(position[train][kept[train]], position[test][kept[test]]) for train, test in splits]

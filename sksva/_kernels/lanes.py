@@ -93,11 +93,11 @@ def where_between(_: Any, low: Any, value: Any, high: Any, yes: Any, no: Any) ->
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         low, value, high, yes, no = (
-            _vector(context, builder, *pair)
-            for pair in zip(signature.args, arguments, strict=True)
+            _vector(context, builder, *pair) for pair in zip(signature.args, arguments, strict=True)
         )
         inside = builder.and_(
-            builder.fcmp_ordered("<", low, value), builder.fcmp_ordered("<", value, high)
+            builder.fcmp_ordered("<", low, value),
+            builder.fcmp_ordered("<", value, high),
         )
         return builder.select(inside, yes, no)
 
@@ -118,9 +118,7 @@ def _define(instruction: str, *operators: Any) -> None:
         # Numba compares the annotations of an overload and its implementation.
         overload(operation)(
             lambda left, right: (
-                (lambda left, right: apply(left, right))
-                if _LANES in (left, right)
-                else None
+                (lambda left, right: apply(left, right)) if _LANES in (left, right) else None
             )
         )
 

@@ -134,9 +134,7 @@ def summed_gradient(
     loss = 0.0
     for start in range(0, rows.size, BLOCK):
         block = rows[start : start + BLOCK]
-        loss += batch_gradient(
-            problem, weights, block, factor, 0.0, np.uint32(0), work, part
-        )
+        loss += batch_gradient(problem, weights, block, factor, 0.0, np.uint32(0), work, part)
         for index in range(weights.size):
             gradient[index] += part[index]
     return loss

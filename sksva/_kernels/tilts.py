@@ -109,9 +109,7 @@ def _score_step(noise: np.ndarray, target: int, score: float, share: float) -> N
 
 
 @helper
-def _softmax(
-    label: int, ends: np.ndarray, draws: np.ndarray, samples: np.ndarray
-) -> float:
+def _softmax(label: int, ends: np.ndarray, draws: np.ndarray, samples: np.ndarray) -> float:
     """Tilt by a softmax, through reparameterised draws shaped (classes, samples)."""
     n_classes, n_samples = draws.shape
     largest, partition = samples[n_classes], samples[n_classes + 1]
@@ -185,7 +183,11 @@ def _rare_tilt(
         margin = sign * mean / math.sqrt(total)
         log_z = log_normal_cdf(margin)
         hazard = math.exp(-0.5 * margin * margin - HALF_LOG_TWO_PI - log_z)
-        return log_z, sign * hazard / math.sqrt(total), hazard * (hazard + margin) / total
+        return (
+            log_z,
+            sign * hazard / math.sqrt(total),
+            hazard * (hazard + margin) / total,
+        )
     if code == codes.HETEROSCEDASTIC:
         twin = target + ends.shape[1] // 2
         std = math.sqrt(ends[1, twin])

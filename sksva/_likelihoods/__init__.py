@@ -8,8 +8,7 @@ from .continuous import Gaussian, Heteroscedastic, StudentT
 from .counts import NegativeBinomial, Poisson
 
 REGRESSION: dict[str, type[Likelihood]] = {
-    kind.name: kind
-    for kind in (Gaussian, Heteroscedastic, StudentT, Poisson, NegativeBinomial)
+    kind.name: kind for kind in (Gaussian, Heteroscedastic, StudentT, Poisson, NegativeBinomial)
 }
 _ALL = REGRESSION | {k.name: k for k in (Logistic, Probit, Softmax, SoftmaxLogBound)}
 

@@ -94,6 +94,10 @@ class Likelihood(ABC):
         """Return the likelihood to begin training with, which may be a simpler one."""
         return self
 
+    def simplest(self) -> "Likelihood":
+        """Return a likelihood for the same targets that a short optimiser run can use."""
+        return self.warm_up()
+
     def loss(self, outputs: Tensor, y: Tensor, noise: Tensor) -> Loss:
         """Return the loss of outputs (..., rows, outputs), given noise (..., 1, n)."""
         raise NotImplementedError(f"The {self.name} likelihood is for filters only.")
@@ -102,16 +106,12 @@ class Likelihood(ABC):
         """Return the Fisher information of each predicting output, (rows, targets)."""
         raise NotImplementedError(f"The {self.name} likelihood is for filters only.")
 
-    def tilt(
-        self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor
-    ) -> Tilt:
+    def tilt(self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor) -> Tilt:
         """Tilt outputs (rows, outputs). ``draws`` is (rows, outputs, samples)."""
         raise NotImplementedError(f"The {self.name} likelihood is not for filters.")
 
     @abstractmethod
-    def predictive(
-        self, mean: np.ndarray, variance: np.ndarray | None, noise: np.ndarray
-    ) -> Any:
+    def predictive(self, mean: np.ndarray, variance: np.ndarray | None, noise: np.ndarray) -> Any:
         """Return the distribution for outputs (components, rows, outputs).
 
         ``noise`` is (components, 1, n_noise). Without a variance, outputs are exact.
@@ -135,7 +135,9 @@ class Likelihood(ABC):
         """Shift outputs so that adding this variance leaves the prediction's mean."""
         return mean
 
-    def complaint(self, predict: Callable[[], np.ndarray], y: np.ndarray, weight: np.ndarray) -> str:
+    def complaint(
+        self, predict: Callable[[], np.ndarray], y: np.ndarray, weight: np.ndarray
+    ) -> str:
         """Return what is plainly wrong with a fit to these rows, if anything."""
         return ""
 

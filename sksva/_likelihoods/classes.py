@@ -33,6 +33,9 @@ class _Classes(Likelihood):
             mean = mean.reshape(-1, n_rows, n_outputs)
         return ClassDistribution._from_draws(self._log_probabilities(mean))
 
+    def simplest(self) -> Likelihood:
+        return (Logistic if self.n_targets == 1 else Softmax)(self.constants)
+
     def error(self, outputs: Tensor, y: Tensor) -> Tensor:
         return (self.link(outputs).argmax(dim=-1) != y[:, 0]).to(outputs.dtype)
 
@@ -63,9 +66,7 @@ class Probit(_Classes):
     name = "probit"
     code = codes.PROBIT
 
-    def tilt(
-        self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor
-    ) -> Tilt:
+    def tilt(self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor) -> Tilt:
         sign, total = 2 * y - 1, variance + self.tensors["constants"]
         margin = sign * mean / total.sqrt()
         log_z = torch.special.log_ndtr(margin)
@@ -110,9 +111,7 @@ class Softmax(_Classes):
         probabilities = self.link(outputs)
         return probabilities * (1 - probabilities)
 
-    def tilt(
-        self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor
-    ) -> Tilt:
+    def tilt(self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor) -> Tilt:
         std, observed = variance.sqrt(), self._indicator(y)[..., None]
         logs = (mean[..., None] + std[..., None] * draws).log_softmax(dim=1)
         fits = (logs * observed).sum(dim=1, keepdim=True)
@@ -135,9 +134,7 @@ class SoftmaxLogBound(Softmax):
     code = codes.SOFTMAX_LOG_BOUND
     tilt_is_stochastic = False
 
-    def tilt(
-        self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor
-    ) -> Tilt:
+    def tilt(self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor) -> Tilt:
         shifted, observed = mean + variance / 2, self._indicator(y)
         probabilities = shifted.softmax(dim=-1)
         bound = (mean * observed).sum(dim=-1) - shifted.logsumexp(dim=-1)

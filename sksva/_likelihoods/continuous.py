@@ -28,9 +28,7 @@ def _free_variance(log_std: Tensor) -> Tensor:
     return (2 * log_std).clamp(-MAX_LOG, MAX_LOG).exp()
 
 
-def _mixture_tilt(
-    error: Tensor, variances: Tensor, weights: Tensor
-) -> tuple[Tilt, Tensor]:
+def _mixture_tilt(error: Tensor, variances: Tensor, weights: Tensor) -> tuple[Tilt, Tensor]:
     """Tilt by Gaussians along the last axis, and return their posterior shares too."""
     precisions = 1 / variances
     logs = weights.log() + 0.5 * (precisions.log() - error[..., None] ** 2 * precisions)
@@ -93,9 +91,7 @@ class Gaussian(_Continuous):
     def known_noise(self, std: np.ndarray) -> np.ndarray:
         return np.log(std).astype(np.float32)
 
-    def tilt(
-        self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor
-    ) -> Tilt:
+    def tilt(self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor) -> Tilt:
         a, b = noise.unbind(dim=1)
         error = y - mean
         precisions = [1 / (variance + b / (a - 1 + k)) for k in range(3)]
@@ -153,9 +149,7 @@ class Heteroscedastic(_Continuous):
     def curvature(self, outputs: Tensor, noise: Tensor) -> Tensor:
         return super().curvature(*outputs.chunk(2, dim=-1))
 
-    def tilt(
-        self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor
-    ) -> Tilt:
+    def tilt(self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor) -> Tilt:
         (mean, level), (variance, doubt) = mean.chunk(2, -1), variance.chunk(2, -1)
         nodes, std = self.tensors["nodes"], doubt.sqrt()
         free = _free_variance(level[..., None] + std[..., None] * nodes)
@@ -193,9 +187,7 @@ class StudentT(_Continuous):
         value = 0.5 * (T_DOF + 1) * (square / T_DOF).log1p() - T_LOG_CONSTANT
         return value, (T_DOF + 1) / (T_DOF + square)
 
-    def tilt(
-        self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor
-    ) -> Tilt:
+    def tilt(self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor) -> Tilt:
         free, factors = _free_variance(noise[:, 0]), 1 / self.tensors["precisions"]
         scale = free + self.tensors["constants"]
         variances = variance[..., None] + scale[:, None] * factors

@@ -49,7 +49,11 @@ class _Counts(Likelihood):
 
     def loss(self, outputs: Tensor, y: Tensor, noise: Tensor) -> Loss:
         # The terms of a large count cancel in float32.
-        y, log_rate, size = y.double(), self._log_rate(outputs).double(), _size(noise.double())
+        y, log_rate, size = (
+            y.double(),
+            self._log_rate(outputs).double(),
+            _size(noise.double()),
+        )
         value, slope, _ = self._terms(y, log_rate, size)
         by_noise = self._dispersion_slope(y, log_rate, size)
         by_noise = None if by_noise is None else -by_noise.to(outputs.dtype)
@@ -59,9 +63,7 @@ class _Counts(Likelihood):
         log_rate = self._log_rate(outputs)
         return self._terms(log_rate.exp(), log_rate, _size(noise))[2]
 
-    def tilt(
-        self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor
-    ) -> Tilt:
+    def tilt(self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor) -> Tilt:
         """Integrate around the tilted mode: a large count is far narrower than N(m, v)."""
         mean, size = mean + self.tensors["constants"], _size(noise[:, 0])
         peak = (y + 0.5).log()
@@ -112,7 +114,9 @@ class Poisson(_Counts):
         rate = log_rate.exp()
         return y * log_rate - rate - (y + 1).lgamma(), y - rate, rate
 
-    def complaint(self, predict: Callable[[], np.ndarray], y: np.ndarray, weight: np.ndarray) -> str:
+    def complaint(
+        self, predict: Callable[[], np.ndarray], y: np.ndarray, weight: np.ndarray
+    ) -> str:
         rate = predict()
         ratio = np.max((weight @ (y - rate) ** 2) / (weight @ rate))
         if ratio <= OVERDISPERSED * (1 + np.sqrt(8 / len(y))):

@@ -14,6 +14,8 @@ STABLE = 0.5  # step size times the fastest frequency; motion is unstable beyond
 # How far batch noise may raise a network's loss, and a linear model's temperature.
 NATS_PER_ROW, NATS_PER_WEIGHT = 0.1, 0.5
 LINEAR_HEATING = 0.1
+# A chain that fits badly sees little curvature, and a longer step would keep it there.
+MAX_DIFFUSION = 0.025  # step size squared over friction
 
 
 class Probe(NamedTuple):
@@ -27,7 +29,9 @@ class Probe(NamedTuple):
         data = objective.data
         size = int(np.clip(len(data) // N_PROBES, 1, 32))
         schedule = Shuffler(len(data), size, rng).take(N_PROBES)
-        gradients = [objective.gradient(position, batch)[1] for batch in objective.batches(schedule)]
+        gradients = [
+            objective.gradient(position, batch)[1] for batch in objective.batches(schedule)
+        ]
         return cls(torch.stack(gradients, dim=1) / noise_ratio(objective, size, False) ** 0.5)
 
     def diagonal(self) -> Tensor:
@@ -78,8 +82,12 @@ def uncorrected_step(
     stable = STABLE * (largest + 1).rsqrt()
     heating = max(noise_ratio(objective, batch_size), 1e-9) / (2 * friction)
     if objective.architecture.hidden:
-        nats = min(NATS_PER_ROW * objective.total_weight, NATS_PER_WEIGHT * objective.architecture.size)
+        nats = min(
+            NATS_PER_ROW * objective.total_weight,
+            NATS_PER_WEIGHT * objective.architecture.size,
+        )
         allowed = 2 * nats / (trace + 1)
+        stable = stable.clamp(max=(MAX_DIFFUSION * friction) ** 0.5)
     else:
         allowed = LINEAR_HEATING * max(temperature, 0.01) / (largest + 1e-9)
     return torch.minimum(stable, (allowed / heating).sqrt())

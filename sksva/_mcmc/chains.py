@@ -80,8 +80,7 @@ class _Runner:
     def __init__(self, plan: Plan, data: Rows, n_chains: int, rng: np.random.Generator) -> None:
         self.plan, self.rng, network = plan, rng, plan.network
         self.objective = Objective(network, plan.likelihood, data, plan.device)
-        per_output = not plan.likelihood.classifies
-        self.prior = Prior(network, plan.alpha, data.total_weight, per_output, plan.device)
+        self.prior = Prior(network, plan.alpha, data.total_weight, plan.likelihood, plan.device)
         friction = 1.0 if plan.dynamics == "overdamped" else FRICTION
         self.motion = Motion(
             Potential(self.objective, plan.temperature),
@@ -90,8 +89,12 @@ class _Runner:
             generator(rng, plan.device),
             friction,
             plan.n_leapfrog,
-            force_limit(self.objective, plan.batch_size, plan.temperature) if plan.precondition else np.inf,
-            noise_map=ACTIVATIONS[network.activation].function if plan.noise_through_activation else None,
+            force_limit(self.objective, plan.batch_size, plan.temperature)
+            if plan.precondition
+            else np.inf,
+            noise_map=ACTIVATIONS[network.activation].function
+            if plan.noise_through_activation
+            else None,
         )
         position = self._start(n_chains)
         self.mobile = torch.ones_like(position)
@@ -108,10 +111,11 @@ class _Runner:
         self.caution = torch.ones_like(self.chains.step)
         self.recoveries = np.zeros(n_chains, np.int64)
         self.sample = Objective(network, plan.likelihood, data.at_most(CHECKED_ROWS), plan.device)
-        margin = 10 * max(plan.temperature, 1) * (data.total_weight + network.size)
-        self.worst_loss = self._sample_loss() + margin
-        if not np.isfinite(self.worst_loss).all():
-            raise ValueError("The chains diverged at their start: X or y is too large. Use scaling='auto'.")
+        self.loss = self._sample_loss()
+        if not np.isfinite(self.loss).all():
+            raise ValueError(
+                "The chains diverged at their start: X or y is too large. Use scaling='auto'."
+            )
 
     def _start(self, n_chains: int) -> torch.Tensor:
         """Return the given weights, or the ends of separate optimiser runs."""
@@ -119,7 +123,9 @@ class _Runner:
         if plan.initial_weights is not None:
             position = tensor(np.tile(plan.initial_weights, (n_chains, 1)), plan.device)
         else:
-            position = optimised_start(self.objective, n_chains, plan.n_start, plan.batch_size, self.rng)
+            position = optimised_start(
+                self.objective, n_chains, plan.n_start, plan.batch_size, self.rng
+            )
         if plan.fixed_noise is not None:
             network.noise(position).copy_(tensor(plan.fixed_noise, plan.device))
         return position
@@ -145,7 +151,12 @@ class _Runner:
             largest, trace = probe.spectrum(chains.scale)
             largest += (chains.precision * chains.scale**2).amax(dim=1, keepdim=True)
             step = uncorrected_step(
-                largest, trace, self.objective, plan.batch_size, self.motion.friction, plan.temperature
+                largest,
+                trace,
+                self.objective,
+                plan.batch_size,
+                self.motion.friction,
+                plan.temperature,
             )
             step = step * self.caution
             chains.step = step if first else (chains.step * step).sqrt()
@@ -166,7 +177,16 @@ class _Runner:
         total = torch.stack(reports).sum(dim=0).cpu().numpy()
         return total / np.array([len(parts), len(parts), 1])[:, None]
 
-    def block(self, length: int, tuning: bool, gibbs: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _margin(self, settled: bool) -> float:
+        """Return the rise in loss over one block that counts as divergence."""
+        plan, n_rows = self.plan, self.objective.total_weight
+        heat = max(plan.temperature, 1)
+        if settled and plan.step_size is None and not plan.corrected:
+            # In equilibrium, the loss varies by the root of the number of fitted weights.
+            return heat * (n_rows / 2 + 6 * min(plan.network.size, n_rows) ** 0.5 + 20)
+        return 10 * heat * (n_rows + plan.network.size)
+
+    def block(self, length: int, tuning: bool, settled: bool) -> tuple[np.ndarray, np.ndarray]:
         """Make transitions, and return their report and the positions that they end at.
 
         A chain that diverges goes back to where the block began, with half the step.
@@ -174,10 +194,12 @@ class _Runner:
         plan, motion, before = self.plan, self.motion, self.chains.copy()
         if tuning and plan.step_size is None:
             motion = replace(motion, target_acceptance=0.6 if plan.n_leapfrog == 1 else 0.8)
+        margin = self._margin(settled)
         while True:
             report = self._transit(length, motion)
             position = self.chains.position.cpu().numpy().copy()
-            failed = ~(self._sample_loss() < self.worst_loss) | ~(np.abs(position).max(axis=1) < 1e10)
+            loss = self._sample_loss()
+            failed = ~((loss < self.loss + margin) & (np.abs(position).max(axis=1) < 1e10))
             if not failed.any():
                 break
             self.recoveries += failed
@@ -188,7 +210,8 @@ class _Runner:
             before.momentum = motion.normal(before.momentum) * plan.temperature**0.5
             self.caution *= cut
             self.chains = before.copy()
-        if gibbs and self.prior.inferred and plan.temperature > 0:
+        self.loss = loss
+        if settled and self.prior.inferred and plan.temperature > 0:
             self.chains.precision = self.prior.resample(position, self.rng)
         return report, position
 
@@ -200,10 +223,14 @@ def diverged(plan: Plan) -> ValueError:
             "The chains diverged again and again. Use scaling='auto', a larger batch_size, "
             "or a small step_size of your own."
         )
-    return ValueError(f"The chains diverged. Lower step_size (now {plan.step_size:g}), or use 'auto'.")
+    return ValueError(
+        f"The chains diverged. Lower step_size (now {plan.step_size:g}), or use 'auto'."
+    )
 
 
-def run_chains(plan: Plan, data: Rows, n_chains: int, rng: np.random.Generator, label: str) -> Trace:
+def run_chains(
+    plan: Plan, data: Rows, n_chains: int, rng: np.random.Generator, label: str
+) -> Trace:
     """Run a batch of chains."""
     total = plan.n_warmup + plan.n_transitions
     with serial_blas(), progress(plan.verbose, total, label, "step") as bar:
@@ -211,16 +238,16 @@ def run_chains(plan: Plan, data: Rows, n_chains: int, rng: np.random.Generator, 
         runner.adapt(first=True)
         lengths = _block_lengths(plan.n_warmup, WARMUP_BLOCKS)
         for number, length in enumerate(lengths, start=1):
-            # Straight after the optimiser, unused weights are still at zero, and a Gibbs
-            # step would take that for a tiny prior scale.
-            runner.block(length, tuning=True, gibbs=number > len(lengths) / 6)
+            # Straight after the optimiser the loss must rise, and unused weights are still
+            # at zero, which a Gibbs step would take for a tiny prior scale.
+            runner.block(length, tuning=True, settled=number > len(lengths) / 6)
             if number < len(lengths) * (0.7 if plan.corrected else 1):
                 runner.adapt(first=False)
             bar.update(length)
         early = runner.recoveries.copy()
         lengths, blocks = _block_lengths(plan.n_transitions, plan.n_draws), []
         for length in lengths:
-            blocks.append(runner.block(length, tuning=False, gibbs=True))
+            blocks.append(runner.block(length, tuning=False, settled=True))
             bar.update(length)
     reports, draws = (np.stack(part, axis=-2) for part in zip(*blocks, strict=True))
     loss, acceptance, divergences = (part.T for part in reports)

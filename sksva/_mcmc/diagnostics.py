@@ -45,7 +45,12 @@ def effective_sample_size(draws: np.ndarray) -> np.ndarray:
     return total / np.maximum(2 * pairs.sum(axis=0) - 1, 1 / np.log10(max(total, 10)))
 
 
-def complaints(diagnostics: dict[str, np.ndarray], loss: np.ndarray, linear: bool, n_transitions: int) -> list[str]:
+def complaints(
+    diagnostics: dict[str, np.ndarray],
+    loss: np.ndarray,
+    linear: bool,
+    n_transitions: int,
+) -> list[str]:
     """Return what is wrong with some chains, and what to change."""
     found = []
     if diagnostics["acceptance"].min() < 0.1:
@@ -54,7 +59,9 @@ def complaints(diagnostics: dict[str, np.ndarray], loss: np.ndarray, linear: boo
             "lower step_size, or raise n_warmup"
         )
     if diagnostics["divergences"].max() > max(0.1 * n_transitions, 2):
-        found.append(f"{diagnostics['divergences'].sum()} transitions diverged: lower step_size, or raise n_warmup")
+        found.append(
+            f"{diagnostics['divergences'].sum()} transitions diverged: lower step_size, or raise n_warmup"
+        )
     # A network's chains settle in different modes, and their spread is wanted. Only
     # chains that barely move, beside their distance from each other, are a fault.
     typical = np.median(diagnostics["r_hat"])
@@ -64,5 +71,7 @@ def complaints(diagnostics: dict[str, np.ndarray], loss: np.ndarray, linear: boo
     if third >= 2:
         change = loss[:, :third].mean(axis=1) - loss[:, -third:].mean(axis=1)
         if change.mean() > 0.3 + 2 * change.std():
-            found.append(f"the loss was still falling, by {change.mean():.2f} nats a row: raise max_iter")
+            found.append(
+                f"the loss was still falling, by {change.mean():.2f} nats a row: raise max_iter"
+            )
     return found

@@ -191,5 +191,6 @@ def _kinetic(momentum: Tensor) -> Tensor:
 
 Transition = Callable[[Motion, Chains, np.ndarray], Report]
 TRANSITIONS: dict[str, Transition] = {
-    function.__name__: function for function in (underdamped, overdamped, microcanonical, hamiltonian)
+    function.__name__: function
+    for function in (underdamped, overdamped, microcanonical, hamiltonian)
 }

@@ -24,7 +24,9 @@ MAX_WORK = 1.5e8  # steps times weights
 BATCH_SIZE = 64
 
 
-def _full_batch(model: Sampling, problem: Problem, network: Architecture, n_leapfrog: int) -> dict[str, Any]:
+def _full_batch(
+    model: Sampling, problem: Problem, network: Architecture, n_leapfrog: int
+) -> dict[str, Any]:
     """Return the moves of a sampler with a Metropolis step."""
     n_rows = len(problem.data)
     if resolve(model.batch_size, n_rows) < n_rows:
@@ -68,9 +70,13 @@ class _Langevin(Sampling):
     }
 
     def _moves(self, problem: Problem, network: Architecture) -> dict[str, Any]:
-        variants = [name for name in ("metropolis", "noise_through_activation") if getattr(self, name)]
+        variants = [
+            name for name in ("metropolis", "noise_through_activation") if getattr(self, name)
+        ]
         if variants and self.dynamics != "overdamped":
-            raise ValueError(f"{variants[0]}=True needs dynamics='overdamped'; got {self.dynamics!r}.")
+            raise ValueError(
+                f"{variants[0]}=True needs dynamics='overdamped'; got {self.dynamics!r}."
+            )
         if len(variants) == 2:
             raise ValueError("metropolis and noise_through_activation cannot both be True.")
         if self.metropolis:
@@ -98,7 +104,9 @@ class _Hamiltonian(Sampling):
     _parameters: ClassVar = {
         "n_leapfrog": Parameter("The leapfrog steps in one transition.", integer(1)),
         "batch_size": Parameter(
-            "Every step uses all rows, so a smaller number is an error.", integer(1), "auto"
+            "Every step uses all rows, so a smaller number is an error.",
+            integer(1),
+            "auto",
         ),
     }
 

@@ -37,7 +37,9 @@ class Potential:
     objective: Objective
     temperature: float
 
-    def __call__(self, position: Tensor, precision: Tensor, batch: Any = None) -> tuple[Tensor, Tensor]:
+    def __call__(
+        self, position: Tensor, precision: Tensor, batch: Any = None
+    ) -> tuple[Tensor, Tensor]:
         """Return the summed loss and the gradient of U, or a batch's estimates."""
         loss, gradient = self.objective.gradient(position, batch)
         return loss, gradient.addcmul_(precision, position, value=self.temperature)

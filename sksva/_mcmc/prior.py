@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from .._devices import tensor
+from .._likelihoods import Likelihood
 from .._network.architecture import Architecture
 
 HIDDEN_BIAS_PRECISION = 1.0
@@ -12,6 +13,7 @@ FREE_PRECISION = 0.1  # of the last biases and the noise parameters
 # A typical weight's variance is GAIN / fan-in, and may rise to WIDEST times that.
 # Without a limit, the heat of batch noise and the Gibbs steps feed each other.
 GAIN, WIDEST = 6.0, 4.0
+NOISE_STIFFNESS = 5.0  # outputs that set a log noise level need only vary a little
 
 
 class Prior:
@@ -27,7 +29,7 @@ class Prior:
         network: Architecture,
         alpha: float | None,
         n_rows: float,
-        per_output: bool,
+        likelihood: Likelihood,
         device: torch.device,
     ) -> None:
         group, typical = np.zeros(network.size, np.int64), [FREE_PRECISION]
@@ -37,16 +39,21 @@ class Prior:
         for number, layer in enumerate(layers):
             fan_in, width = layer[:-1].shape
             is_last = number == len(layers) - 1
-            if is_last and per_output:
+            if is_last and not likelihood.classifies:
                 members = np.arange(width)[None, :]
             elif number == 0 and not is_last:
                 members = np.arange(fan_in)[:, None]
             else:
                 members = np.zeros((1, 1), np.int64)
             layer[:-1], layer[-1] = len(typical) + members, 0 if is_last else 1
-            typical += [min(fan_in, 1000) / GAIN] * members.size
+            typical += [float(np.clip(fan_in / GAIN, 1, 200))] * members.size
+        for output in range(likelihood.n_targets, likelihood.n_outputs):
+            typical[output - likelihood.n_outputs] *= NOISE_STIFFNESS
         self.inferred, self.device = alpha is None, device
-        self._typical, self._counts = np.array(typical), np.bincount(group, minlength=len(typical))
+        self._typical, self._counts = (
+            np.array(typical),
+            np.bincount(group, minlength=len(typical)),
+        )
         self._group, self._shape = group, 1 + 100 / n_rows
         self._lowest = self._typical / WIDEST if network.hidden else 0.0
         self._initial = self._typical[group].astype(np.float32)

@@ -28,4 +28,3 @@ ACTIVATIONS = {
     "silu": Activation(nn.functional.silu, _silu_slope, nn.SiLU, codes.SILU),
     "tanh": Activation(torch.tanh, lambda x, y: 1 - y * y, nn.Tanh, codes.TANH),
 }
-

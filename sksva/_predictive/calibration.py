@@ -54,7 +54,11 @@ def _continuous(
     typical = np.median(mixture.aleatoric)
 
     def corrections(point: np.ndarray) -> np.ndarray:
-        factor, ratio, share = np.exp(point[0]), np.exp(point[1]), special.expit(point[2])
+        factor, ratio, share = (
+            np.exp(point[0]),
+            np.exp(point[1]),
+            special.expit(point[2]),
+        )
         dof = 1 / point[3]
         factor = factor * dof / (dof - 2)
         return np.array([factor * ratio, factor * (1 - share), factor * share * typical, dof])
@@ -75,9 +79,7 @@ def _continuous(
     return Calibration(corrections(best.x), best.fun * count)
 
 
-def _counts(
-    mixture: CountMixture, y: np.ndarray, weight: np.ndarray, count: float
-) -> Calibration:
+def _counts(mixture: CountMixture, y: np.ndarray, weight: np.ndarray, count: float) -> Calibration:
     def corrections(point: np.ndarray) -> np.ndarray:
         return np.exp([point[0] + point[1], point[0]])
 
@@ -91,7 +93,11 @@ def _counts(
 
 
 def calibrate(
-    likelihood: Likelihood, outputs: Outputs, y: np.ndarray, weight: np.ndarray, count: int
+    likelihood: Likelihood,
+    outputs: Outputs,
+    y: np.ndarray,
+    weight: np.ndarray,
+    count: int,
 ) -> Calibration:
     """Fit corrections to held-out rows, of which ``count`` are distinct."""
     # Repeats and large weights say no more about errors on new rows than one copy.

@@ -54,7 +54,10 @@ class ClassDistribution(Distribution):
         spread = np.zeros_like(log_mean)
         start = 0
         for part in parts:
-            place = slice(start, start + len(part)), np.searchsorted(classes, part.classes)
+            place = (
+                slice(start, start + len(part)),
+                np.searchsorted(classes, part.classes),
+            )
             log_mean[place], spread[place] = part._log_mean, part._spread
             start += len(part)
         return cls(classes, log_mean, spread, noise)

@@ -20,7 +20,9 @@ class Transformed(RegressionDistribution):
     def __init__(self, inner: RegressionDistribution, transformer: Any) -> None:
         self._inner, self._transformer = inner, transformer
         self._moments: tuple[np.ndarray, np.ndarray] | None = None
-        low, high = (self._back(inner._mean() + side * inner._std("total")) for side in (-0.01, 0.01))
+        low, high = (
+            self._back(inner._mean() + side * inner._std("total")) for side in (-0.01, 0.01)
+        )
         self._falls = (high < low).sum(axis=0) > (high > low).sum(axis=0)
 
     def _apply(self, method: str, values: np.ndarray) -> np.ndarray:
@@ -51,7 +53,9 @@ class Transformed(RegressionDistribution):
             mean, variance = _weighted_moments(values)
             # The rule misses the same tails before the map as after it, so this ratio
             # makes the variance exact when the map is linear.
-            missed = self._inner._std("total") ** 2 / np.maximum(_weighted_moments(inner)[1], 1e-300)
+            missed = self._inner._std("total") ** 2 / np.maximum(
+                _weighted_moments(inner)[1], 1e-300
+            )
             self._moments = mean, np.sqrt(variance * missed)
         return self._moments
 

@@ -24,12 +24,20 @@ from sksva._likelihoods import REGRESSION
 def set_up(name, hidden=(9, 4), n=24, **kinds):
     likelihood, rows = likelihood_and_rows(name, n)
     layout = Layout((5, *hidden, likelihood.n_outputs), 6**-0.5, **kinds)
-    return layout, likelihood, rows, Belief.initial(layout, likelihood, False, np.random.default_rng(0))
+    return (
+        layout,
+        likelihood,
+        rows,
+        Belief.initial(layout, likelihood, False, np.random.default_rng(0)),
+    )
 
 
 def filtered(layout, likelihood, rows, belief, compiled):
     """Filter row by row. Before 32 rows are seen, the batched form takes one at a time."""
-    engine, belief = Filter(layout, likelihood, rows, 1 if compiled else 2, CPU), copy.deepcopy(belief)
+    engine, belief = (
+        Filter(layout, likelihood, rows, 1 if compiled else 2, CPU),
+        copy.deepcopy(belief),
+    )
     assert engine.compiled == compiled
     return engine.run(belief, np.arange(len(rows)), 0, np.random.default_rng(0)), belief
 
@@ -59,26 +67,46 @@ def test_sparse_rows_match_dense_ones(batch_size, weights):
     layout, likelihood, rows, start = set_up("probit", n=60, weights=weights)
     results = []
     for X in (rows.X, sparse.csr_array(rows.X)):
-        engine, belief = Filter(layout, likelihood, replace(rows, X=X), batch_size, CPU), copy.deepcopy(start)
+        engine, belief = (
+            Filter(layout, likelihood, replace(rows, X=X), batch_size, CPU),
+            copy.deepcopy(start),
+        )
         results.append((engine.run(belief, np.arange(60), 1000, np.random.default_rng(0)), belief))
     assert_same(*results, rtol=1e-4)
 
 
 def row_gradients(layout, belief, x, y):
     """Return d ln Z by the means and variances, from moments written independently."""
-    flat = [torch.tensor(a, dtype=torch.float64, requires_grad=True) for a in (belief.means, belief.variances)]
-    mean, variance = torch.tensor(x, dtype=torch.float64), torch.zeros(len(x), dtype=torch.float64)
+    flat = [
+        torch.tensor(a, dtype=torch.float64, requires_grad=True)
+        for a in (belief.means, belief.variances)
+    ]
+    mean, variance = (
+        torch.tensor(x, dtype=torch.float64),
+        torch.zeros(len(x), dtype=torch.float64),
+    )
     normal = torch.distributions.Normal(0.0, 1.0)
     for number, (m, v) in enumerate(zip(*map(layout.layers, flat), strict=True)):
         if number:
             std = variance.sqrt()
             cdf, pdf = normal.cdf(mean / std), normal.log_prob(mean / std).exp()
-            first, second = mean * cdf + std * pdf, (mean**2 + variance) * cdf + mean * std * pdf
+            first, second = (
+                mean * cdf + std * pdf,
+                (mean**2 + variance) * cdf + mean * std * pdf,
+            )
             mean, variance = first, second - first**2
-        mean, variance = torch.cat([mean, torch.ones(1)]), torch.cat([variance, torch.zeros(1)])
-        mean, variance = mean @ m / len(m) ** 0.5, (variance @ (m**2 + v) + mean**2 @ v) / len(m)
+        mean, variance = (
+            torch.cat([mean, torch.ones(1)]),
+            torch.cat([variance, torch.zeros(1)]),
+        )
+        mean, variance = (
+            mean @ m / len(m) ** 0.5,
+            (variance @ (m**2 + v) + mean**2 @ v) / len(m),
+        )
     a, b = torch.tensor(belief.noise).T
-    log_z = torch.distributions.Normal(mean, (variance + b / (a - 1)).sqrt()).log_prob(torch.tensor(y))
+    log_z = torch.distributions.Normal(mean, (variance + b / (a - 1)).sqrt()).log_prob(
+        torch.tensor(y)
+    )
     return [gradient.numpy() for gradient in torch.autograd.grad(log_z.sum(), flat)]
 
 
@@ -97,12 +125,19 @@ def test_one_row_follows_the_rule_with_autograd_s_gradients(compiled, hidden):
 def test_a_batch_sums_each_row_s_own_change_of_precision():
     layout, likelihood, rows, start = set_up("gaussian", n=6)
     rows = replace(rows, weight=np.ones(6, np.float32))
-    by_mean, by_variance = np.stack([row_gradients(layout, start, *row) for row in zip(rows.X, rows.y, strict=True)], axis=1)
+    by_mean, by_variance = np.stack(
+        [row_gradients(layout, start, *row) for row in zip(rows.X, rows.y, strict=True)],
+        axis=1,
+    )
     change, belief = (by_mean**2 - 2 * by_variance).sum(axis=0), copy.deepcopy(start)
     engine = Filter(layout, likelihood, rows, 6, CPU)
     engine._run_batches(belief, Schedule(np.arange(6), np.array([0, 6])), np.zeros((1, 1, 1)))
     gains = change > 1e-3
-    assert_allclose(1 / belief.variances[gains], 1 / start.variances[gains] + change[gains], rtol=1e-4)
+    assert_allclose(
+        1 / belief.variances[gains],
+        1 / start.variances[gains] + change[gains],
+        rtol=1e-4,
+    )
     share = (belief.means - start.means)[gains] / (belief.variances * by_mean.sum(axis=0))[gains]
     assert 0 < np.median(share) <= 1.001
     assert_allclose(share, np.median(share), rtol=0.02)
@@ -113,7 +148,8 @@ def test_rectified_moments_match_quadrature(mean, variance):
     units = activate("relu", *torch.tensor([[mean], [variance]]), jacobian=False)
     density, top = stats.norm(mean, variance**0.5), abs(mean) + 10 * variance**0.5
     first, second = (
-        integrate.quad(lambda x, k=k: x**k * density.pdf(x), 0, top, points=[abs(mean)])[0] for k in (1, 2)
+        integrate.quad(lambda x, k=k: x**k * density.pdf(x), 0, top, points=[abs(mean)])[0]
+        for k in (1, 2)
     )
     assert units.mean.item() == pytest.approx(first, abs=1e-5)
     assert units.variance.item() == pytest.approx(second - first**2, abs=1e-5)
@@ -130,9 +166,15 @@ def test_one_hidden_layer_s_moments_match_sampled_networks(activation):
     means, variances = (layout.layers(torch.tensor(a)) for a in (belief.means, belief.variances))
     mean, variance, _ = propagate(layout, means, variances, torch.tensor(rows.X[:1]))
     rng = np.random.default_rng(0)
-    first, last = (rng.normal(m, v.sqrt(), (200_000, *m.shape)) for m, v in zip(means, variances, strict=True))
+    first, last = (
+        rng.normal(m, v.sqrt(), (200_000, *m.shape)) for m, v in zip(means, variances, strict=True)
+    )
     z = np.append(rows.X[0], 1) @ first / 6**0.5
-    hidden = np.pad(np.sign(z) if activation == "sign" else z.clip(0), [(0, 0), (0, 1)], constant_values=1)
+    hidden = np.pad(
+        np.sign(z) if activation == "sign" else z.clip(0),
+        [(0, 0), (0, 1)],
+        constant_values=1,
+    )
     outputs = np.einsum("si,sio->so", hidden, last) / 7**0.5
     assert_allclose(mean[0], outputs.mean(axis=0), atol=0.02)
     assert_allclose(variance[0], outputs.var(axis=0), rtol=0.03)
@@ -148,14 +190,20 @@ def test_a_lone_weight_gets_its_conjugate_posterior_with_weighted_rows(compiled)
     _, belief = filtered(layout, likelihood, rows, start, compiled)
     precision = 1 / 1.2 + 4 * weight.sum()
     assert layout.layers(belief.variances)[0][-1, 0] == pytest.approx(1 / precision, rel=1e-4)
-    assert layout.layers(belief.means)[0][-1, 0] == pytest.approx(4 * weight @ y / precision, rel=1e-4)
+    assert layout.layers(belief.means)[0][-1, 0] == pytest.approx(
+        4 * weight @ y / precision, rel=1e-4
+    )
 
 
 def test_prior_sweeps_find_the_weights_scale():
     """Given nearly exact weights, the precision's posterior is nearly the conjugate one."""
     truth = np.random.default_rng(0).normal(0, 0.5, 400)
     variances = np.full(400, 1e-4, np.float32)
-    means, sites, gamma = truth.astype(np.float32), np.zeros((400, 4)), np.array([6.0, 6.0])
+    means, sites, gamma = (
+        truth.astype(np.float32),
+        np.zeros((400, 4)),
+        np.array([6.0, 6.0]),
+    )
     sites[:, 0] = 1 / 1.2
     for _ in range(4):
         refine_prior(means, variances, sites, gamma)

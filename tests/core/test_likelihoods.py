@@ -26,11 +26,15 @@ def reference_log_prob(name, outputs, y, noise, constants):
     if name == "heteroscedastic":
         outputs, noise = np.split(outputs, 2, axis=-1)
     scale = np.sqrt(np.exp(2 * noise) + constants)
-    return (stats.t(4) if name == "student_t" else stats.norm).logpdf((y - outputs) / scale) - np.log(scale)
+    return (stats.t(4) if name == "student_t" else stats.norm).logpdf(
+        (y - outputs) / scale
+    ) - np.log(scale)
 
 
 def tilt(likelihood, mean, variance, y, noise, draws=None):
-    arrays = (torch.tensor(np.atleast_2d(a), dtype=torch.float64) for a in (mean, variance, y, noise))
+    arrays = (
+        torch.tensor(np.atleast_2d(a), dtype=torch.float64) for a in (mean, variance, y, noise)
+    )
     return likelihood.on(CPU, torch.float64).tilt(*arrays, draws)
 
 
@@ -58,7 +62,11 @@ def test_exact_outputs_predict_the_likelihood_itself(name):
     outputs = rng.normal(size=(len(y), likelihood.n_outputs))
     noise = rng.normal(size=(1, likelihood.n_noise))
     expected = reference_log_prob(name, outputs, y, noise, likelihood.constants).sum(axis=1)
-    assert_allclose(likelihood.predictive(outputs[None], None, noise[None]).log_prob(y), expected, atol=1e-5)
+    assert_allclose(
+        likelihood.predictive(outputs[None], None, noise[None]).log_prob(y),
+        expected,
+        atol=1e-5,
+    )
 
 
 @pytest.mark.parametrize("name", [name for name in LOSSES if name != "softmax"])
@@ -67,10 +75,17 @@ def test_curvature_is_the_variance_of_the_score(name):
     outputs = np.tile(np.linspace(0.3, -0.4, likelihood.n_outputs), (200_000, 1))
     noise = np.full((1, likelihood.n_noise), -0.5)
     y = likelihood.predictive(outputs[None], None, noise[None]).sample(random_state=0)
-    placed, arguments = likelihood.on(CPU, torch.float64), map(torch.tensor, (outputs, noise))
+    placed, arguments = (
+        likelihood.on(CPU, torch.float64),
+        map(torch.tensor, (outputs, noise)),
+    )
     outputs, noise = arguments
     score = placed.loss(outputs, torch.tensor(y.reshape(len(y), -1) * 1.0), noise).by_outputs
-    assert_allclose(placed.curvature(outputs, noise)[0], score.var(dim=0)[: likelihood.n_targets], rtol=0.03)
+    assert_allclose(
+        placed.curvature(outputs, noise)[0],
+        score.var(dim=0)[: likelihood.n_targets],
+        rtol=0.03,
+    )
 
 
 @pytest.mark.parametrize(
@@ -129,7 +144,10 @@ def test_softmax_tilts_are_the_derivatives_of_their_log_z(kind):
     rng = np.random.default_rng(0)
     mean = torch.tensor(rng.normal(size=(5, 3)), requires_grad=True)
     variance = torch.tensor(rng.uniform(0.2, 2, (5, 3)), requires_grad=True)
-    y, draws = torch.tensor([[0.0], [1], [2], [1], [0]]), torch.tensor(rng.normal(size=(5, 3, 100)))
+    y, draws = (
+        torch.tensor([[0.0], [1], [2], [1], [0]]),
+        torch.tensor(rng.normal(size=(5, 3, 100))),
+    )
     log_z, g, c, _ = kind(np.zeros(3)).on(CPU, torch.float64).tilt(mean, variance, y, None, draws)
     log_z.sum().backward()
     assert_allclose(g.detach(), mean.grad, atol=1e-10)
@@ -141,5 +159,7 @@ def test_stochastic_softmax_converges_and_the_bound_is_below_it():
     gap = np.linspace(-15, 15, 3001)
     exact = np.log(special.expit(gap) @ stats.norm.pdf(gap, 1.5, np.sqrt(2.3)) * 0.01)
     draws = torch.tensor(np.random.default_rng(0).normal(size=(1, 2, 100_000)))
-    assert tilt(Softmax(np.zeros(2)), mean, variance, 0, 0, draws).log_z == pytest.approx(exact, abs=0.005)
+    assert tilt(Softmax(np.zeros(2)), mean, variance, 0, 0, draws).log_z == pytest.approx(
+        exact, abs=0.005
+    )
     assert tilt(SoftmaxLogBound(np.zeros(2)), mean, variance, 0, 0).log_z < exact

@@ -39,7 +39,9 @@ def autograd_loss(objective, weights):
     for layer in hidden:
         if network.image:
             filters = layer[:-1].T.reshape(layer.shape[1], -1, 3, 3)
-            x = functional.max_pool2d(functional.conv2d(x, filters, layer[-1], padding=1), 2, ceil_mode=True)
+            x = functional.max_pool2d(
+                functional.conv2d(x, filters, layer[-1], padding=1), 2, ceil_mode=True
+            )
         else:
             x = functional.linear(x, layer[:-1].T, layer[-1])
         x = getattr(functional, network.activation)(x)
@@ -103,9 +105,21 @@ def test_optimisers_match_pytorch_s(engine, solver):
     rng = np.random.default_rng(0)
     for _ in range(2):  # the step count must carry over between calls
         schedule = Shuffler(24, 24, rng).take(10)
-        descend(objective, state, torch.full_like(weights, 2), schedule, np.full(10, 0.02), rng, solver)
+        descend(
+            objective,
+            state,
+            torch.full_like(weights, 2),
+            schedule,
+            np.full(10, 0.02),
+            rng,
+            solver,
+        )
     parameters = [weights.requires_grad_()]
-    optimiser = torch.optim.Adam(parameters, 0.02) if solver == "adam" else torch.optim.SGD(parameters, 0.02, 0.9)
+    optimiser = (
+        torch.optim.Adam(parameters, 0.02)
+        if solver == "adam"
+        else torch.optim.SGD(parameters, 0.02, 0.9)
+    )
     for _ in range(20):
         optimiser.zero_grad()
         ((autograd_loss(objective, weights) + (weights**2).sum()) / total).backward()
@@ -125,12 +139,24 @@ def test_dropout_has_the_expected_loss(engine):
     extra = (rate / (1 - rate) * hidden**2 @ last[:-1] ** 2 / (2 * variance)).sum(axis=1)
     rng = np.random.default_rng(0)
     schedule = Shuffler(24, 24, rng).take(2000)
-    losses = descend(objective, Descent.start(weights), 0 * weights, schedule, np.zeros(2000), rng, dropout=rate)
+    losses = descend(
+        objective,
+        Descent.start(weights),
+        0 * weights,
+        schedule,
+        np.zeros(2000),
+        rng,
+        dropout=rate,
+    )
     rise = losses.mean().item() - objective.evaluate(weights)[0]
     assert rise == pytest.approx(np.average(extra, weights=data.weight), rel=0.15)
 
 
-@given(st.integers(1, 50), st.integers(1, 60), st.lists(st.integers(1, 9), min_size=1, max_size=6))
+@given(
+    st.integers(1, 50),
+    st.integers(1, 60),
+    st.lists(st.integers(1, 9), min_size=1, max_size=6),
+)
 def test_each_pass_deals_every_row_once(n_rows, batch_size, takes):
     shuffler = Shuffler(n_rows, batch_size, np.random.default_rng(0))
     takes = [*takes, shuffler.steps_per_pass - sum(takes) % shuffler.steps_per_pass]

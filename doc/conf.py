@@ -1,0 +1,24 @@
+"""Sphinx configuration."""
+
+import sksva
+
+project = "sksva"
+release = sksva.__version__
+copyright = "2026, the sksva developers"
+extensions = [
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "numpydoc",
+    "sphinx_gallery.gen_gallery",
+]
+html_theme = "furo"
+templates_path = ["_templates"]
+exclude_patterns = ["_build", "_templates"]
+autodoc_typehints = "none"
+numpydoc_show_class_members = False
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "auto_examples",
+    "ignore_pattern": r"quickstart\.py",
+    "download_all_examples": False,
+}

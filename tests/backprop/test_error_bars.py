@@ -1,0 +1,96 @@
+import io
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from scipy import special
+from support import CLASSES, CLASSIFIERS, CPU, coverage, data_for, likelihood_and_rows, quick
+
+import sksva
+from sksva._backprop.laplace import Curvature, LaplacePosterior
+from sksva._network.architecture import Architecture
+from sksva._network.objective import Objective
+
+BACKPROP = [kind for kind in CLASSES if hasattr(kind, "to_torch")]
+
+
+def laplace(name, hidden, full):
+    likelihood, rows = likelihood_and_rows(name)
+    network = Architecture((5, *hidden, likelihood.n_outputs), "tanh", likelihood.n_noise)
+    weights = np.random.default_rng(0).normal(0, 0.5, network.size).astype(np.float32)
+    objective = Objective(network, likelihood, rows, CPU)
+    basis, values = Curvature.of(objective, torch.tensor(weights), full).spectrum()
+    posterior = LaplacePosterior(network, likelihood, weights, basis, 1 / (values + 2), CPU)
+    return objective, weights, posterior.outputs(torch.tensor(rows.X).double(), True)
+
+
+@pytest.mark.parametrize(("hidden", "full"), [((), True), ((4, 3), True), ((4, 3), False)])
+def test_variance_matches_gauss_newton_by_autograd(hidden, full):
+    objective, weights, outputs = laplace("gaussian", hidden, full)
+    network, rows = objective.architecture, objective.data
+
+    def function(flat):
+        x, (*inner, last) = torch.tensor(rows.X).double(), network.layers(flat)
+        for layer in inner:
+            x = (x @ layer[:-1] + layer[-1]).tanh()
+        return x @ last[:-1] + last[-1]
+
+    jacobian = torch.autograd.functional.jacobian(function, torch.tensor(weights).double()).numpy()
+    jacobian = jacobian[..., 0 if full else network.offsets[-2] : network.n_weights]
+    noise = np.exp(2 * weights[-2:]) + objective.likelihood.constants
+    precision = np.einsum("n,t,nti,ntj->ij", rows.weight, 1 / noise, jacobian, jacobian)
+    covariance = np.linalg.inv(precision + 2 * np.eye(len(precision)))
+    assert_allclose(
+        outputs.variance[0], np.einsum("nti,ij,ntj->nt", jacobian, covariance, jacobian), rtol=1e-3
+    )
+
+
+def test_a_classifier_s_draws_have_the_kronecker_covariance():
+    objective, weights, outputs = laplace("logistic", (), False)
+    design, weight = np.column_stack([objective.data.X, np.ones(24)]), objective.data.weight
+    probability = special.expit(design @ weights)
+    curvature = (
+        np.average(probability * (1 - probability), weights=weight) * (design.T * weight) @ design
+    )
+    exact = np.einsum("ni,ij,nj->n", design, np.linalg.inv(curvature + 2 * np.eye(6)), design)
+    assert_allclose(outputs.mean.mean(axis=0)[:, 0], design @ weights, atol=1e-6)
+    assert outputs.mean.var(axis=0).mean() == pytest.approx(exact.mean(), rel=0.2)
+
+
+def test_noise_is_not_read_off_training_residuals():
+    X, y = data_for(None, n=2100, d=10)
+    y += np.random.default_rng(1).normal(size=2100)
+    model = sksva.BackpropMLPRegressor(alpha=0, random_state=0).fit(X[:100], y[:100])
+    assert np.std(model.predict(X[:100]) - y[:100]) < 0.2
+    assert 0.85 < coverage(model, X[100:], y[100:]) < 0.97
+
+
+@pytest.mark.parametrize("kind", BACKPROP)
+def test_without_error_bars_only_point_predictions_work(kind):
+    X, y = data_for(kind)
+    model = quick(kind, error_bars=False).fit(X, y)
+    assert model.score(X, y) > 0.8
+    with pytest.raises(ValueError, match="error_bars=True"):
+        model.predict_std(X)
+
+
+@pytest.mark.parametrize("kind", BACKPROP)
+@pytest.mark.parametrize("variant", range(3))
+def test_to_torch_gives_the_point_prediction_without_this_package(kind, variant):
+    X, y = data_for(kind)
+    X[:, 1], X[3, 2] = np.exp(2 * X[:, 1]), 1e4
+    settings = {"activation": ["relu", "silu", "tanh"][variant], "error_bars": variant < 2}
+    if kind in CLASSIFIERS:
+        y = y.clip(0, 1 + variant)
+    else:
+        settings["likelihood"] = ["gaussian", "poisson", "heteroscedastic"][variant]
+        y = np.round(9 + y) if variant < 2 else X[:, :2]
+    model, file = quick(kind, **settings).fit(X, y), io.BytesIO()
+    assert model._model["scaler"]["warp"] is not None
+    torch.save(model.to_torch(), file, _use_new_zipfile_serialization=False)
+    assert b"sksva" not in file.getvalue()
+    file.seek(0)
+    module, rows = torch.load(file, weights_only=False), np.vstack([X, -30 * X]).astype(np.float32)
+    expected = model.predict_proba(rows) if kind in CLASSIFIERS else model.predict(rows)
+    assert_allclose(module(torch.tensor(rows)).detach(), expected, rtol=1e-7, atol=1e-9)

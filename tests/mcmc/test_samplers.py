@@ -1,0 +1,247 @@
+"""Samplers against exact posteriors, and against gradient descent."""
+
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from scipy import signal, special
+from sklearn.datasets import load_diabetes, load_iris
+from sklearn.exceptions import ConvergenceWarning
+from support import CPU, data_for, likelihood_and_rows, quick
+
+import sksva
+from sksva._data.rows import Shuffler
+from sksva._mcmc import chains, diagnostics, dynamics
+from sksva._mcmc.potential import Chains, Potential
+from sksva._mcmc.prior import Prior
+from sksva._network import objective as objective_module
+from sksva._network.architecture import Architecture
+
+LINEAR = {"hidden_layer_sizes": (), "scaling": "none", "alpha": 1.0, "random_state": 0}
+SAMPLERS = {
+    "underdamped": ("Langevin", {"max_iter": 30_000}),
+    "overdamped": ("Langevin", {"dynamics": "overdamped", "max_iter": 3000}),
+    "corrected": ("Langevin", {"dynamics": "overdamped", "metropolis": True, "max_iter": 1500}),
+    "microcanonical": ("Langevin", {"dynamics": "microcanonical", "max_iter": 4000}),
+    "hamiltonian": ("Hamiltonian", {"n_leapfrog": 3, "max_iter": 500}),
+}
+
+
+def sampler(name, task, **parameters):
+    family, settings = SAMPLERS[name]
+    shared = LINEAR | {"n_chains": 2, "n_warmup": 240, "max_draws": 500}
+    return getattr(sksva, f"{family}MLP{task}")(**shared | settings | parameters)
+
+
+def correlated(n, d=3, correlation=0.8):
+    rng = np.random.default_rng(0)
+    X = (1 - correlation) ** 0.5 * rng.normal(size=(n, d)) + correlation**0.5 * rng.normal(
+        size=(n, 1)
+    )
+    return X, X @ np.linspace(1, -1, d) + 0.3 + 0.5 * rng.normal(size=n)
+
+
+def conjugate(X, y, noise_variance):
+    design = np.column_stack([X, np.ones(len(X))])
+    covariance = np.linalg.inv(design.T @ design / noise_variance + np.eye(design.shape[1]))
+    return covariance @ design.T @ y / noise_variance, covariance
+
+
+def assert_draws_match(model, mean, covariance):
+    """Whitened by the exact posterior, draws are standard normal to four standard errors."""
+    draws = (model.weights_[0][..., 0] - mean) @ np.linalg.inv(np.linalg.cholesky(covariance)).T
+    rows, columns = np.triu_indices(len(mean))
+    statistics = np.concatenate(
+        [draws, draws[..., rows] * draws[..., columns] - (rows == columns)], axis=-1
+    )
+    size = diagnostics.effective_sample_size(statistics)
+    assert size.min() > 60
+    errors = statistics.std(axis=(0, 1)) / np.sqrt(size)
+    assert (np.abs(statistics.mean(axis=(0, 1))) < 4 * errors).all()
+
+
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_bayesian_linear_regression(name):
+    X, y = correlated(60)
+    assert_draws_match(sampler(name, "Regressor", noise_std=0.5).fit(X, y), *conjugate(X, y, 0.25))
+
+
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_bayesian_logistic_regression(name):
+    X, y = correlated(40, d=1)
+    y = y > 0
+    grid = np.stack(np.meshgrid(*[np.linspace(-6, 6, 201)] * 2), axis=-1).reshape(-1, 2)
+    logs = special.log_expit((2 * y - 1) * (grid[:, :1] * X.T + grid[:, 1:])).sum(axis=1)
+    mass = special.softmax(logs - (grid**2).sum(axis=1) / 2)
+    exact = mass @ grid, np.cov(grid.T, aweights=mass, ddof=0)
+    assert_draws_match(sampler(name, "Classifier").fit(X, y), *exact)
+
+
+@pytest.mark.parametrize(("n", "batch_size"), [(100, 10), (100, 100), (10_000, 64), (10_000, 256)])
+def test_minibatches_leave_the_covariance_as_it_is(n, batch_size):
+    X, y = correlated(n)
+    steps = max(1500 * n // batch_size, 30_000)
+    model = sampler(
+        "underdamped", "Regressor", noise_std=0.5, batch_size=batch_size, max_iter=steps, n_chains=3
+    )
+    assert_draws_match(model.fit(X, y), *conjugate(X, y, 0.25))
+
+
+def test_chains_in_one_tensor_sample_the_same_posterior(monkeypatch):
+    monkeypatch.setattr(objective_module, "MAX_COMPILED_WEIGHTS", 0)
+    X, y = correlated(60)
+    model = sampler(
+        "underdamped", "Regressor", noise_std=0.5, n_chains=16, max_iter=2000, max_draws=50
+    )
+    assert_draws_match(model.fit(X, y), *conjugate(X, y, 0.25))
+
+
+@pytest.mark.parametrize("name", ["underdamped", "hamiltonian"])
+def test_temperature_and_weights_temper_the_likelihood_alone(name):
+    X, y = correlated(60)
+    model = sampler(name, "Regressor", noise_std=0.5, temperature=0.2).fit(X, y, np.full(60, 3))
+    assert_draws_match(model, *conjugate(X, y, 0.25 * 0.2 / 3))
+
+
+@pytest.mark.parametrize("kind", [sksva.LangevinMLPRegressor, sksva.HamiltonianMLPRegressor])
+def test_default_linear_epistemic_std_is_within_a_fifth_of_the_closed_form(kind):
+    X, y = correlated(400, d=6, correlation=0.98)
+    design = np.column_stack([X, np.ones(400)])
+    residual = np.linalg.lstsq(design, y)[1] / (400 - 7)
+    exact = np.sqrt(residual * (design * np.linalg.pinv(design).T).sum(axis=1))
+    assert_allclose(
+        kind(hidden_layer_sizes=(), random_state=0).fit(X, y).predict_std(X, "epistemic"),
+        exact,
+        rtol=0.2,
+    )
+
+
+def test_zero_temperature_takes_the_steps_of_gradient_descent():
+    X, y = correlated(40)
+    rng, rate = np.random.default_rng(0), 1e-3
+    start = [rng.normal(size=(4, 5)), rng.normal(size=(6, 1))]
+    model = sksva.LangevinMLPRegressor(
+        hidden_layer_sizes=(5,),
+        activation="tanh",
+        likelihood="gaussian",
+        dynamics="overdamped",
+        temperature=0,
+        step_size=(2 * rate) ** 0.5,
+        precondition=False,
+        initial_weights=start,
+        n_chains=1,
+        n_warmup=0,
+        max_iter=20,
+        scaling="none",
+    ).fit(X, y)
+    first, last = (torch.tensor(layer, requires_grad=True) for layer in start)
+    optimiser = torch.optim.SGD([first, last], rate)
+    for step in range(20):
+        optimiser.zero_grad()
+        outputs = (torch.tensor(X) @ first[:-1] + first[-1]).tanh() @ last[:-1] + last[-1]
+        ((outputs[:, 0] - torch.tensor(y)) ** 2 / 2).sum().backward()
+        optimiser.step()
+        for drawn, layer in zip(model.weights_, (first, last), strict=True):
+            assert_allclose(drawn[0, step], layer.detach(), atol=1e-5)
+
+
+def test_the_kernel_takes_the_same_steps_as_pytorch(monkeypatch):
+    likelihood, rows = likelihood_and_rows("heteroscedastic")
+    network, ends = Architecture((5, 6, 4), "silu"), []
+    for limit in (1000, 0):
+        monkeypatch.setattr(objective_module, "MAX_COMPILED_WEIGHTS", limit)
+        potential = Potential(objective_module.Objective(network, likelihood, rows, CPU), 0.7)
+        rng = np.random.default_rng(0)
+        vectors = torch.tensor(rng.uniform(0.1, 0.5, (4, 2, network.size)), dtype=torch.float32)
+        state = Chains(*vectors, torch.tensor([[0.02], [0.05]]))
+        # Without friction there is no noise, which the engines draw differently.
+        motion = dynamics.Motion(
+            potential, Shuffler(24, 8, rng), rng, torch.Generator(), 0.0, 1, max_force=30.0
+        )
+        loss = dynamics.underdamped(motion, state, np.linspace(1, 0.5, 9)).loss
+        ends.append(torch.cat([state.position, state.momentum, loss[:, None]], dim=1))
+    assert_allclose(*ends, rtol=1e-3, atol=1e-4)
+
+
+def test_noise_through_the_activation_is_no_valid_sampler():
+    X, y = correlated(60, d=1)
+    model = sampler(
+        "overdamped",
+        "Regressor",
+        noise_std=0.5,
+        noise_through_activation=True,
+        activation="relu",
+        max_iter=500,
+    )
+    mean, covariance = conjugate(X, y, 0.25)
+    assert model.fit(X, y).weights_[0][..., -1, 0].mean() > mean[-1] + covariance[-1, -1] ** 0.5
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"dynamics": "overdamped", "metropolis": True, "temperature": 0}, "temperature=0 needs"),
+        ({"dynamics": "overdamped", "metropolis": True, "batch_size": 8}, "needs all 80 rows"),
+        ({"metropolis": True}, "needs dynamics='overdamped'"),
+        ({"initial_weights": [np.zeros((2, 2))]}, "initial_weights must be"),
+        ({"noise_std": 1.0, "likelihood": "student_t"}, "noise_std needs"),
+    ],
+)
+def test_settings_that_contradict_each_other(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        quick(sksva.LangevinMLPRegressor, **parameters).fit(*data_for(None))
+
+
+def test_gibbs_steps_draw_from_the_conjugate_gamma():
+    likelihood, _ = likelihood_and_rows("softmax")
+    network, rng = Architecture((12, 3), "relu"), np.random.default_rng(0)
+    position = np.tile(rng.normal(0, 0.3, network.size), (5000, 1))
+    drawn = Prior(network, None, 100, likelihood, CPU).resample(position, rng)[:, 0]
+    shape, rate = 2 + 36 / 2, 2 / 2 + (position[0, :36] ** 2).sum() / 2
+    assert_allclose([drawn.mean(), drawn.var()], [shape / rate, shape / rate**2], rtol=0.05)
+
+
+def test_diagnostics_of_autoregressive_chains():
+    draws = signal.lfilter(
+        [1], [1, -0.8], np.random.default_rng(0).normal(size=(4, 5000, 3)), axis=1
+    )
+    assert_allclose(diagnostics.effective_sample_size(draws), 20_000 * 0.2 / 1.8, rtol=0.2)
+    assert_allclose(diagnostics.r_hat(draws), 1, atol=0.01)
+    draws[0] += 5
+    assert (diagnostics.r_hat(draws) > 1.5).all()
+
+
+@pytest.mark.parametrize("family", ["Langevin", "Hamiltonian"])
+def test_fits_that_are_fine_do_not_warn_and_keep_few_draws(family):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for task, load in (("Regressor", load_diabetes), ("Classifier", load_iris)):
+            model = getattr(sksva, f"{family}MLP{task}")(n_chains=2, random_state=0).fit(
+                *load(return_X_y=True)
+            )
+            assert model.weights_[0].shape[:2] == (2, 32)
+
+
+def test_chains_that_barely_move_warn():
+    with pytest.warns(ConvergenceWarning, match="do not mix.*raise max_iter"):
+        quick(sksva.LangevinMLPRegressor, step_size=1e-6).fit(*data_for(None))
+
+
+def test_a_diverged_chain_is_recovered_and_never_kept(monkeypatch):
+    calls = []
+
+    def sabotaged(motion, state, factors):
+        calls.append(state.step.item())
+        if len(calls) == 7:
+            state.position.fill_(torch.nan)
+        return dynamics.underdamped(motion, state, factors)
+
+    monkeypatch.setitem(chains.TRANSITIONS, "underdamped", sabotaged)
+    X, y = data_for(None)
+    model = quick(sksva.LangevinMLPRegressor, n_chains=1).fit(X, y)
+    assert model.diagnostics_["divergences"].tolist() == [1]
+    assert calls[7] == pytest.approx(calls[6] / 2)
+    assert len(set(calls[4:7])) == 1  # the step size is frozen after warm-up
+    assert model.score(X, y) > 0.9

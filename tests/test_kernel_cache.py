@@ -1,0 +1,54 @@
+"""Compiled code is kept on disk, wherever it can be written."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sksva
+
+SCRIPT = """
+import numpy as np
+from sksva._kernels.prior import refine_prior
+refine_prior(np.ones(1, "f"), np.ones(1, "f"), np.zeros((1, 4)), np.full(2, 6.0))
+print("loaded" if refine_prior.stats.cache_hits else "compiled")
+"""
+
+
+@pytest.fixture
+def install(tmp_path):
+    """Copy the kernels alone, so that each process starts without importing PyTorch."""
+    source = Path(sksva.__file__).parent / "_kernels"
+    shutil.copytree(
+        source, tmp_path / "sksva/_kernels", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    (tmp_path / "sksva/__init__.py").touch()
+    return tmp_path
+
+
+def run(folder, home):
+    environment = {
+        k: v for k, v in os.environ.items() if k not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")
+    }
+    environment |= {"HOME": str(home), "PYTHONPATH": str(folder)}
+    return subprocess.check_output(
+        [sys.executable, "-c", SCRIPT], cwd=folder, env=environment, text=True
+    ).strip()
+
+
+def test_later_processes_load_until_any_kernel_file_changes(install):
+    assert [run(install, install), run(install, install)] == ["compiled", "loaded"]
+    with (install / "sksva/_kernels/special.py").open("a") as file:
+        file.write("# an edit\n")
+    assert run(install, install) == "compiled"
+
+
+def test_a_read_only_install(install):
+    # A file where the folder should be stops even a superuser from writing there.
+    blocked = install / "sksva/_kernels/__pycache__"
+    blocked.touch()
+    assert [run(install, install), run(install, install)] == ["compiled", "loaded"]
+    assert run(install, blocked) == "compiled"
