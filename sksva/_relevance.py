@@ -24,6 +24,7 @@ MIN_COLUMNS, MAX_COLUMNS, MIN_ROWS, MAX_ROWS = 20, 2000, 50, 10_000
 N_ROUNDS, N_STEPS, N_UNITS, BATCH_SIZE = 8, 1000, 32, 32
 MIN_GAIN = 0.1  # the share of the held-out loss that scaling must save
 MIN_SCALE = 1e-3
+SATURATION = 0.5  # inputs with this share of the strongest one's effect keep their scale
 
 
 def _sensitivity(objective: Objective, weights: torch.Tensor) -> np.ndarray:
@@ -70,6 +71,6 @@ def learn_relevance(problem: Problem) -> np.ndarray | None:
         strength = scales[-1] * _sensitivity(training, state.weights)
         if not strength.max() > 0:
             break
-        scales.append(np.maximum(np.sqrt(strength / strength.max()), MIN_SCALE))
+        scales.append(np.clip(strength / (SATURATION * strength.max()), MIN_SCALE, 1))
     best = int(np.argmin(losses))
     return scales[best] if losses[best] < (1 - MIN_GAIN) * losses[0] else None

@@ -132,7 +132,8 @@ def interval_coverage(y: Any, intervals: Any, *, sample_weight: Any = None) -> f
         y = y[:, 0]
     if intervals.shape != (*y.shape, 2) or not y.ndim:
         raise ValueError(
-            f"intervals must have shape {(*y.shape, 2)}, a pair for each target; got {intervals.shape}."
+            f"intervals must have shape {(*y.shape, 2)}, a pair for each target; "
+            f"got {intervals.shape}."
         )
     if np.isnan(y).any() or np.isnan(intervals).any():
         raise ValueError("y or intervals contains NaN. Drop those rows first.")

@@ -80,6 +80,8 @@ class Watcher(TorchFunctionMode):
             self.convolutions += [a.device for a in args if isinstance(a, torch.Tensor)]
         if name == "__getitem__":
             return index(*args)
+        if name == "uniform_":
+            return args[0]
         if name == "copy_":
             assert args[0].device == args[1].device
             return args[0]

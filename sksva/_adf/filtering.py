@@ -1,5 +1,7 @@
 """Runs rows through a belief, with the compiled or the batched filter."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -14,6 +16,7 @@ from .layout import Layout
 
 N_SAMPLES = 100  # in the stochastic estimate of a softmax's Z
 N_SETS = 16  # of such samples, which the rows take in turn
+MAX_MEAN_VISITS = 4
 RAMP = 16  # a batch holds at most one row for every so many seen
 
 
@@ -37,6 +40,10 @@ class Filter:
         batch_size: int,
         device: torch.device,
     ) -> None:
+        # A heavy row is visited several times, since one large step is far from the same.
+        unit = max(data.total_weight / len(data) / MAX_MEAN_VISITS, 1)
+        self._visits = np.maximum(np.round(data.weight / unit), 1).astype(np.int64)
+        data = replace(data, weight=(data.weight / self._visits).astype(np.float32))
         self.layout, self.data, self.batch_size = layout, data, batch_size
         self.likelihood, self.device = likelihood, device
         # The noise's update is exact for one observation and overshoots for many.
@@ -63,6 +70,10 @@ class Filter:
         else:
             self.likelihood = likelihood.on(device, torch.float64)
             self._rows = DeviceRows(data, device)
+
+    def visits(self, rows: np.ndarray) -> np.ndarray:
+        """Repeat each row as often as a pass visits it."""
+        return np.repeat(rows, self._visits[rows])
 
     def _draws(self, rng: np.random.Generator) -> np.ndarray:
         if not self.likelihood.tilt_is_stochastic:

@@ -1,5 +1,6 @@
 """Which rows each member trains on, and which members judge which held-out rows."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ class Assignment(NamedTuple):
 
     training: list[np.ndarray]
     folds: list[Fold]
-    judges: list[tuple[int, ...]]  # for each fold, the filters that never saw it
+    judges: Sequence[tuple[int, ...]]  # for each fold, the filters that never saw it
 
 
 def _in_pairs(problem: Problem, n_members: int) -> Assignment | None:

@@ -84,7 +84,7 @@ def train_member(
     if refines:
         gamma, sites = np.array(PRIOR_GAMMA), np.zeros((recipe.layout.size, 4))
         sites[:, 0] = 1 / PRIOR_VARIANCE
-    evidence, errors = np.empty(recipe.n_passes), []
+    visits, evidence, errors = engine.visits(rows), np.empty(recipe.n_passes), []
     with progress(recipe.verbose, recipe.n_passes, label, "pass") as bar:
         for number in range(recipe.n_passes):
             if number == int(WARM_SHARE * recipe.n_passes) and stage.layout != recipe.layout:
@@ -103,7 +103,9 @@ def train_member(
             if number and recipe.forgetting:
                 belief.forget(1 - recipe.forgetting)
                 stage.likelihood.forget(belief.noise, NOISE_KEPT)
-            evidence[number] = engine.run(belief, rng.permutation(rows), number * len(rows), rng)
+            evidence[number] = engine.run(
+                belief, rng.permutation(visits), number * len(visits), rng
+            )
             check_evidence(evidence[number])
             if refines:
                 refine_prior(belief.means, belief.variances, sites, gamma)
@@ -144,7 +146,8 @@ def stream_member(
         else:
             checkpoint = (position // period + 1) * period
         stop = min(checkpoint, end)
-        evidence += engine.run(belief, np.arange(position, stop) - rows_seen, position, rng)
+        visits = engine.visits(np.arange(position, stop) - rows_seen)
+        evidence += engine.run(belief, visits, position, rng)
         check_evidence(evidence)
         if stop == checkpoint and half_life is None:
             engine.likelihood.forget(belief.noise, 0.25)

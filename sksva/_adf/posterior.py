@@ -34,8 +34,8 @@ class FilterPosterior:
 
     def outputs(self, x: Inputs, spread: bool) -> Outputs:
         mean, variance, _ = propagate(self._layout, self._means, self._variances, x)
-        outputs = Outputs(mean.cpu().numpy(), variance.cpu().numpy(), self._noise)
-        if self._layout.weights == "gaussian":
-            return outputs
-        # EBP's variance is a fixed step size, and must not shift the prediction.
-        return outputs._replace(mean=self._likelihood.keep_mean(*outputs[:2]))
+        means, variances = mean.cpu().numpy(), variance.cpu().numpy()
+        if self._layout.weights != "gaussian":
+            # EBP's variance is a fixed step size, and must not shift the prediction.
+            means = self._likelihood.keep_mean(means, variances)
+        return Outputs(means, variances, self._noise)

@@ -18,10 +18,17 @@ DEFAULT_PRECISION = 10.0
 
 
 class Fitted:
-    """A trained network with its curvature."""
+    """A trained network with its curvature, perhaps at another's noise level.
 
-    def __init__(self, trainer: Trainer) -> None:
+    A fitted noise level reflects how far that one network overfits. Corrections carry
+    over from judges to the final network only if all start from the same level.
+    """
+
+    def __init__(self, trainer: Trainer, final: Trainer | None = None) -> None:
         self.objective = objective = trainer.objective
+        if final is not None:
+            noise = final.architecture.noise(final.state.weights)
+            trainer.architecture.noise(trainer.state.weights).copy_(noise)
         self.weights = trainer.state.weights.cpu().numpy()
         full = fits_in_full(objective.architecture, objective.likelihood)
         self.curvature = Curvature.of(objective, trainer.state.weights, full)

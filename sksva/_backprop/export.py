@@ -14,6 +14,12 @@ from .laplace import LaplacePosterior
 
 
 class _WithArrays(nn.Module):
+    center: Tensor
+    scale: Tensor
+    relevance: Tensor
+    constants: Tensor
+    warp_columns: Tensor
+
     def __init__(self, **arrays: np.ndarray) -> None:
         super().__init__()
         for name, array in arrays.items():
@@ -33,8 +39,8 @@ class _Scaling(_WithArrays):
         scaled = (x - self.center) / self.scale
         if self.warp_fields:
             warp = Warp(*(getattr(self, f"warp_{name}") for name in self.warp_fields))
-            warped = warp(x.index_select(1, warp.columns), torch)
-            scaled = scaled.index_copy(1, warp.columns, warped)
+            warped = warp(x.index_select(1, self.warp_columns), torch)
+            scaled = scaled.index_copy(1, self.warp_columns, warped)
         return scaled * self.relevance
 
 

@@ -256,12 +256,12 @@ class Backprop(HoldingOut):
             judges, tests = [final], [held.at_most(MAX_ROWS)]
         else:
             settings = replace(settings, n_passes=self.n_iter_, patience=None)
-            judges = [
-                Fitted(
-                    self._run(problem, rows.take(train), None, fresh(), settings, "error bars")[0]
+            judges = []
+            for train, _ in folds:
+                twin, _ = self._run(
+                    problem, rows.take(train), None, fresh(), settings, "error bars"
                 )
-                for train, _ in folds
-            ]
+                judges.append(Fitted(twin, trainer))
             tests = problem.held_out(folds) if folds else []
         self._model["laplace"], self._model["calibration"] = tune(problem, final, judges, tests)
 

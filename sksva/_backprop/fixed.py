@@ -3,6 +3,9 @@
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import numpy as np
+from torch import Tensor
+
 from .._devices import tensor
 from .._estimator.parameters import (
     HIDDEN_LAYER_SIZES,
@@ -31,6 +34,19 @@ from .pruning import without_dead_units
 from .training import Snapshot, Trainer
 
 STREAM_BATCH_SIZE = 32
+
+
+def _follow_noise(objective: Objective, weights: Tensor, seen: float) -> None:
+    """Move the noise towards a batch's errors, before the weights have seen it.
+
+    The optimiser alone would take thousands of steps to get there. For a Gaussian this is
+    a running mean of squared errors, over the last tenth of the stream.
+    """
+    network, total = objective.architecture, objective.total_weight
+    if network.n_noise:
+        slope = network.noise(objective.gradient(weights)[1]) / total
+        share = total / (total + np.clip(seen / 10, 10, 1000))
+        network.noise(weights).add_((-share * slope).clamp(-0.9, 10).log1p() / 2)
 
 
 @with_parameters
@@ -76,6 +92,7 @@ class _Fixed(Backprop, Streaming):
             start = self._saved(device)
         objective = Objective(start.architecture, problem.likelihood, data, device)
         with progress(self.verbose, 1, "training", "pass") as bar, serial_blas():
+            _follow_noise(objective, start.state.weights, seen)
             trainer = Trainer(objective, None, start.state, settings, problem.rng, bar)
             trainer.run(1)
         self._keep(trainer, None, change is not None)

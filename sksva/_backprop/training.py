@@ -1,6 +1,7 @@
 """Passes of an optimiser, with a step-size schedule, early stopping and a history."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +55,7 @@ def unit_norms(architecture: Architecture, weights: Tensor) -> list[tuple[Tensor
     layers = architecture.layers(weights)
     return [
         (into.norm(dim=0), out[:-1].reshape(into.shape[1], -1).norm(dim=1))
-        for into, out in zip(layers, layers[1:], strict=False)
+        for into, out in pairwise(layers)
     ]
 
 

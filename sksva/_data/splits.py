@@ -99,7 +99,7 @@ class Splitter:
         for train, test in splits:
             rows = np.union1d(train, test)
             held = np.isin(self.twins[rows], test)
-            kept = ~held & np.isin(rows, train)
+            kept = ~held & (np.isin(rows, train) | np.isin(self.twins[rows], train))
             if held.any() and kept.any():
                 folds.append((rows[kept], rows[held]))
         return folds

@@ -18,8 +18,7 @@ FENCE = 4.0  # standard deviations of the bulk
 WILD = 8.0  # a training cell this far out turns the fence on
 SKEWED = 0.75
 MIN_DISTINCT = 4  # fewer values than this say nothing about a column's shape
-LEVELS = np.linspace(0.01, 0.99, 99)
-SOFTNESS = np.geomspace(3, 0.003, 25)
+SOFTNESS = np.geomspace(3, 0.0003, 33)
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,8 @@ def _skewness(values: np.ndarray, share: np.ndarray) -> np.ndarray:
 def fit_warp(X: np.ndarray, weight: np.ndarray, moments: Moments) -> Warp | None:
     """Return the maps of the columns that need one, or None if none does."""
     sample = spaced(len(X), max(min(20_000, 4_000_000 // X.shape[1]), 1000))
-    grid = quantiles(as_float64(X[sample]), weight[sample], LEVELS)
+    tail = np.clip(1.5 / len(X), 0.01, 0.25)  # the bulk never includes the most extreme cell
+    grid = quantiles(as_float64(X[sample]), weight[sample], np.linspace(tail, 1 - tail, 99))
     # Shape is judged on distinct values: no monotone map can spread out a tie.
     distinct = np.diff(grid, axis=0, prepend=-np.inf) > 0
     columns = np.flatnonzero((distinct.sum(axis=0) >= 2) & ~moments.constant)

@@ -249,7 +249,8 @@ class Network(BaseEstimator):
         if reset and self._reshapes_columns(rows.X):
             self._mute_columns(problem)
         if validation is not None:
-            held = self._check_rows(*validation, reset=False, suffix="_val")
+            X_val, y_val, weight_val = validation
+            held = self._check_rows(X_val, y_val, weight_val, reset=False, suffix="_val")
             problem.likelihood.check_targets(held.y)
             held = held._replace(weight=self._reweigh(held.y, held.weight, False))
             validation = self._scaled(held.weighted("sample_weight_val"))
@@ -344,4 +345,4 @@ class Network(BaseEstimator):
         return {**vars(self), persistence.KEY: persistence.FORMAT_VERSION}
 
     def __setstate__(self, state: persistence.State) -> None:
-        vars(self).update(persistence.upgraded(state))
+        self.__dict__.update(persistence.upgraded(state))

@@ -33,7 +33,7 @@ class Regressor(RegressorMixin, Network):
             "The noise. 'heteroscedastic' is Gaussian with a spread that depends on the "
             "input, 'student_t' withstands outlying targets, and the last two are for "
             "counts. 'auto' is 'heteroscedastic' for samplers and PBP, and 'gaussian' for "
-            "the rest, for linear models, and for the published PBP.",
+            "the rest, for linear models, for streams and for the published PBP.",
             "auto",
             *REGRESSION,
         )

@@ -15,7 +15,7 @@ from .._data.moments import Moments
 from .._data.scaling import FeatureScaler, TargetScaler
 from .._data.warping import WILD
 from .._devices import choose_device
-from .._likelihoods import restore
+from .._likelihoods import regression_likelihood, restore
 from .._predictive.base import make_rng
 from .._problem import Problem
 from .base import Checked, Network, all_or_nothing
@@ -117,6 +117,9 @@ class StreamingRegressor(Streaming, Regressor):
     def _follow_targets(self, rows: Checked, first: bool, settling: bool) -> bool:
         model, stream, y = self._model, self._model["stream"], rows.y
         kind = type(restore(model["likelihood"]))
+        if first:
+            # In one pass, a noise that may vary would explain away what is not yet learned.
+            kind = regression_likelihood(self.likelihood, noise_varies=False)
         kind.check_targets(y)
         moments = Moments(**stream["targets"])
         old = TargetScaler(**stream.get("units", vars(TargetScaler.from_moments(moments, 1))))

@@ -11,7 +11,7 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Not "nnan" or "ninf": kernels must see a value that has stopped being finite.
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,

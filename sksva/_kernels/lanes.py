@@ -9,11 +9,12 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 WIDTH = 8
+intrinsic: Any = extending.intrinsic  # its annotations do not describe calls from kernels
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _FLAGS = ("contract",)
 

@@ -144,7 +144,7 @@ def _softmax(label: int, ends: np.ndarray, draws: np.ndarray, samples: np.ndarra
             second += pull * draws[k, s]
         ends[2, k] = first / total
         ends[3, k] = ends[2, k] ** 2 - second / (total * math.sqrt(ends[1, k]))
-    return math.log(total / n_samples) + best
+    return math.log(total / n_samples) + float(best)
 
 
 @helper

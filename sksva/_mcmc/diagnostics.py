@@ -60,7 +60,8 @@ def complaints(
         )
     if diagnostics["divergences"].max() > max(0.1 * n_transitions, 2):
         found.append(
-            f"{diagnostics['divergences'].sum()} transitions diverged: lower step_size, or raise n_warmup"
+            f"{diagnostics['divergences'].sum()} transitions diverged: lower step_size, or "
+            "raise n_warmup"
         )
     # A network's chains settle in different modes, and their spread is wanted. Only
     # chains that barely move, beside their distance from each other, are a fault.

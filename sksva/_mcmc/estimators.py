@@ -59,7 +59,7 @@ class _Langevin(Sampling):
             "microcanonical",
         ),
         "metropolis": Parameter(
-            "Whether to correct overdamped steps by a Metropolis test, which needs all rows in each.",
+            "Whether to correct overdamped steps by a Metropolis test, on all rows.",
             BOOL,
         ),
         "noise_through_activation": Parameter(
@@ -120,7 +120,7 @@ class _SamplingRegressor(Regressor):
 
     _parameters: ClassVar = {
         "noise_std": Parameter(
-            "The known standard deviation of Gaussian noise, in the target's units. 'auto' infers it.",
+            "The known std of Gaussian noise, in the target's units. 'auto' infers it.",
             POSITIVE,
             "auto",
         )

@@ -101,8 +101,8 @@ class Architecture:
         """Return random parameters. The last layer is small, and the noise is zero."""
         flat = np.zeros(self.size, np.float32)
         layers = self.layers(flat)
-        for layer in layers:
-            layer[:] = random_units(*layer.shape, rng)
+        for layer, (height, width) in zip(layers, self.shapes, strict=True):
+            layer[:] = random_units(height, width, rng)
         layers[-1] *= 0.1
         return flat
 

@@ -117,9 +117,9 @@ def test_half_life_tracks_drift_whatever_the_batch_size():
         stream(
             PBPRegressor(
                 half_life=half_life, scaling="none", n_members=2, random_state=0
-            ).partial_fit(X[:50], y[:50]),
-            X[50:],
-            y[50:],
+            ).partial_fit(X[:200], y[:200]),
+            X[200:],
+            y[200:],
             size,
         )
         for half_life, size in ((200, 37), (200, 1000), (None, 1000))

@@ -1,4 +1,4 @@
-import io
+import pickle
 
 import numpy as np
 import pytest
@@ -59,11 +59,14 @@ def test_a_classifier_s_draws_have_the_kronecker_covariance():
 
 
 def test_noise_is_not_read_off_training_residuals():
-    X, y = data_for(None, n=2100, d=10)
-    y += np.random.default_rng(1).normal(size=2100)
-    model = sksva.BackpropMLPRegressor(alpha=0, random_state=0).fit(X[:100], y[:100])
-    assert np.std(model.predict(X[:100]) - y[:100]) < 0.2
-    assert 0.85 < coverage(model, X[100:], y[100:]) < 0.97
+    covered = []
+    for seed in range(4):  # 100 held-out rows pin one fit's coverage down to 3 points only
+        X, y = data_for(None, n=2100, d=10, seed=seed)
+        y += np.random.default_rng(seed + 1).normal(size=2100)
+        model = sksva.BackpropMLPRegressor(alpha=0, max_iter=300, random_state=0)
+        assert np.std(model.fit(X[:100], y[:100]).predict(X[:100]) - y[:100]) < 0.2
+        covered.append(coverage(model, X[100:], y[100:]))
+    assert 0.85 < np.mean(covered) < 0.97
 
 
 @pytest.mark.parametrize("kind", BACKPROP)
@@ -86,11 +89,10 @@ def test_to_torch_gives_the_point_prediction_without_this_package(kind, variant)
     else:
         settings["likelihood"] = ["gaussian", "poisson", "heteroscedastic"][variant]
         y = np.round(9 + y) if variant < 2 else X[:, :2]
-    model, file = quick(kind, **settings).fit(X, y), io.BytesIO()
+    model = quick(kind, **settings).fit(X, y)
     assert model._model["scaler"]["warp"] is not None
-    torch.save(model.to_torch(), file, _use_new_zipfile_serialization=False)
-    assert b"sksva" not in file.getvalue()
-    file.seek(0)
-    module, rows = torch.load(file, weights_only=False), np.vstack([X, -30 * X]).astype(np.float32)
+    saved = pickle.dumps(model.to_torch())
+    assert b"sksva" not in saved
+    module, rows = pickle.loads(saved), np.vstack([X, -30 * X]).astype(np.float32)
     expected = model.predict_proba(rows) if kind in CLASSIFIERS else model.predict(rows)
     assert_allclose(module(torch.tensor(rows)).detach(), expected, rtol=1e-7, atol=1e-9)
