@@ -3,11 +3,7 @@
 from . import metrics, plotting
 from ._adf.estimators import EBPClassifier, EBPRegressor, PBPClassifier, PBPRegressor
 from ._backprop.fixed import BackpropMLPClassifier, BackpropMLPRegressor
-from ._backprop.growing import (
-    GrowingCNNClassifier,
-    GrowingMLPClassifier,
-    GrowingMLPRegressor,
-)
+from ._backprop.growing import GrowingCNNClassifier, GrowingMLPClassifier, GrowingMLPRegressor
 from ._mcmc.estimators import (
     HamiltonianMLPClassifier,
     HamiltonianMLPRegressor,

@@ -1,5 +1,6 @@
 """What an estimator hands to a family: scaled rows, and how they may be split."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,6 +35,9 @@ class Problem:
     def user_folds(self) -> list[Fold] | None:
         """Return the folds that ``cv`` asks for, or None if it asks for nothing."""
         if not isinstance(self.cv, list):
+            if self.cv is not None and not self.splitter.feasible:
+                message = "cv was ignored: too few distinct rows or groups to hold any out."
+                warnings.warn(message, UserWarning, stacklevel=7)
             return None if self.cv is None else self.splitter.folds(self.cv)
         folds = self.splitter.mended(self.cv)
         if not folds:
@@ -57,10 +61,7 @@ class Problem:
             Outputs.stack(outputs),
             np.concatenate([rows.y for rows in held]),
             np.concatenate([rows.weight for rows in held]),
-            min(
-                sum(map(count_distinct, held)),
-                len(self.data) + len(self.validation or ()),
-            ),
+            min(sum(map(count_distinct, held)), len(self.data) + len(self.validation or ())),
         )
 
     def fallback_calibration(self) -> np.ndarray | None:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from ._data.rows import Rows, Shuffler
+from ._data.rows import Rows, Shuffler, spaced
 from ._devices import CPU, tensor
 from ._kernels.threads import serial_blas
 from ._network.architecture import Architecture
@@ -45,7 +45,8 @@ def learn_relevance(problem: Problem) -> np.ndarray | None:
     n_rows, n_columns = problem.data.X.shape
     if n_rows < MIN_ROWS or not MIN_COLUMNS <= n_columns <= MAX_COLUMNS:
         return None
-    problem = replace(problem, data=problem.data.at_most(MAX_ROWS), groups=None)
+    groups = None if problem.groups is None else problem.groups[spaced(n_rows, MAX_ROWS)]
+    problem = replace(problem, data=problem.data.at_most(MAX_ROWS), groups=groups)
     folds = problem.splitter.holdout(0.2)
     if not folds:
         return None

@@ -88,12 +88,7 @@ def _n_rows(values: Any) -> int | None:
 
 
 def _fold_distribution(
-    model: Any,
-    X: Any,
-    y: Any,
-    train: np.ndarray,
-    test: np.ndarray,
-    params: dict[str, Any],
+    model: Any, X: Any, y: Any, train: np.ndarray, test: np.ndarray, params: dict[str, Any]
 ) -> Any:
     params = {
         name: _safe_indexing(value, train)

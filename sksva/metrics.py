@@ -47,10 +47,7 @@ def _log_likelihood(distribution: Any, y: Any) -> np.ndarray:
 
 def _neg_crps(distribution: Any, y: Any) -> np.ndarray:
     """Integrate twice the pinball loss over levels sin(angle)**2, dense in the tails."""
-    y, angles = (
-        _regression_targets(distribution, y),
-        (np.arange(64) + 0.5) * np.pi / 128,
-    )
+    y, angles = (_regression_targets(distribution, y), (np.arange(64) + 0.5) * np.pi / 128)
     weights = np.sin(2 * angles) / np.sin(2 * angles).sum()
     losses = (_pinball(distribution, y, level) for level in np.sin(angles) ** 2)
     return -2 * sum((w * loss for w, loss in zip(weights, losses, strict=True)), np.zeros_like(y))

@@ -89,13 +89,7 @@ class PredictionBandDisplay(_Display):
         y: np.ndarray | None = None,
         xlabel: str = "Feature",
     ) -> None:
-        self.x, self.mean, self.intervals, self.y, self.xlabel = (
-            x,
-            mean,
-            intervals,
-            y,
-            xlabel,
-        )
+        self.x, self.mean, self.intervals, self.y, self.xlabel = (x, mean, intervals, y, xlabel)
 
     @classmethod
     def from_estimator(
@@ -278,10 +272,7 @@ class GrowthHistoryDisplay(_Display):
         passes, decisions = np.arange(1, len(self.sizes) + 1), self.decisions
         for layer, widths in enumerate(self.sizes.T, start=1):
             ax.step(passes, widths, label=f"Layer {layer}")
-        for action, marker, label in (
-            ("reject", "x", "Rejected"),
-            ("remove", "v", "Pruned"),
-        ):
+        for action, marker, label in (("reject", "x", "Rejected"), ("remove", "v", "Pruned")):
             chosen = decisions["action"] == action
             if chosen.any():
                 when = decisions["iteration"][chosen]
@@ -330,11 +321,6 @@ class ChainTraceDisplay(_Display):
 
     def _draw(self, ax: Any) -> None:
         for number, trace in enumerate(self.traces, start=1):
-            ax.plot(
-                np.arange(1, len(trace) + 1),
-                trace,
-                linewidth=1,
-                label=f"Chain {number}",
-            )
+            ax.plot(np.arange(1, len(trace) + 1), trace, linewidth=1, label=f"Chain {number}")
         ax.set(xlabel="Draw", ylabel=self.ylabel)
         ax.legend()

@@ -17,18 +17,8 @@ HOLDING_OUT = [kind for kind in CLASSES if "cv" in kind().get_params()]
 HEADLINE = [sksva.GrowingMLPRegressor, sksva.LangevinMLPRegressor, sksva.PBPRegressor]
 
 QUICK = {
-    "Backprop": {
-        "hidden_layer_sizes": (12,),
-        "max_iter": 30,
-        "cv": 2,
-        "learning_rate_init": 0.02,
-    },
-    "Growing": {
-        "initial_layer_sizes": (6,),
-        "max_iter": 30,
-        "cv": 2,
-        "learning_rate_init": 0.02,
-    },
+    "Backprop": {"hidden_layer_sizes": (12,), "max_iter": 30, "cv": 2, "learning_rate_init": 0.02},
+    "Growing": {"initial_layer_sizes": (6,), "max_iter": 30, "cv": 2, "learning_rate_init": 0.02},
     "Langevin": {
         "hidden_layer_sizes": (8,),
         "max_iter": 100,

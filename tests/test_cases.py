@@ -65,11 +65,7 @@ def test_unit_weights_change_nothing_and_zero_weights_remove_rows(kind):
     expected = answers(quick(kind).fit(X, y), X)
     assert_array_equal(answers(quick(kind).fit(X, y, np.ones(80)), X), expected)
     wild = np.full(5, 0 if kind in CLASSIFIERS else 1e9)
-    rows = (
-        np.vstack([np.full((5, 3), 1e9), X]),
-        np.append(wild, y),
-        np.repeat([0, 1], [5, 80]),
-    )
+    rows = (np.vstack([np.full((5, 3), 1e9), X]), np.append(wild, y), np.repeat([0, 1], [5, 80]))
     assert_array_equal(answers(quick(kind).fit(*rows), X), expected)
 
 
@@ -111,8 +107,7 @@ def test_the_std_has_the_mean_s_shape(kind, shape, tail):
 
 @pytest.mark.parametrize("kind", REGRESSORS)
 @pytest.mark.parametrize(
-    "likelihood",
-    ["gaussian", "heteroscedastic", "student_t", "poisson", "negative_binomial"],
+    "likelihood", ["gaussian", "heteroscedastic", "student_t", "poisson", "negative_binomial"]
 )
 def test_far_quantiles_are_finite_and_monotone_and_variances_add_up(kind, likelihood):
     X, y = data_for(kind)
@@ -257,9 +252,7 @@ def test_balanced_classes_equal_the_matching_weights(kind):
     y[:30] = 0
     weighted = quick(kind).fit(X, y, compute_sample_weight("balanced", y))
     assert_allclose(
-        answers(quick(kind, class_weight="balanced").fit(X, y), X),
-        answers(weighted, X),
-        atol=1e-7,
+        answers(quick(kind, class_weight="balanced").fit(X, y), X), answers(weighted, X), atol=1e-7
     )
 
 
@@ -272,8 +265,7 @@ def test_validation_rows_pass_through_a_pipeline_and_are_never_trained_on(kind):
         pipeline = Pipeline(steps, transform_input=["X_val"]).fit(X, y, X_val=X_val, y_val=y_val)
     X, X_val = pipeline[0].transform(X), pipeline[0].transform(X_val)
     assert_allclose(
-        answers(pipeline[1], X),
-        answers(quick(kind).fit(X, y, X_val=X_val, y_val=y_val), X),
+        answers(pipeline[1], X), answers(quick(kind).fit(X, y, X_val=X_val, y_val=y_val), X)
     )
     key, patient = ("loss", {"early_stopping": False}) if kind in BACKPROP else ("log_evidence", {})
     right, wrong = (

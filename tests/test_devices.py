@@ -12,16 +12,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from scipy import sparse
-from support import (
-    CLASSES,
-    CPU,
-    LOSSES,
-    TILTS,
-    answers,
-    data_for,
-    likelihood_and_rows,
-    quick,
-)
+from support import CLASSES, CPU, LOSSES, TILTS, answers, data_for, likelihood_and_rows, quick
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensorMode
 from torch.overrides import TorchFunctionMode
 
@@ -113,10 +104,7 @@ def rows_for(name, is_sparse, d=5):
 def objective_for(name, is_sparse=False, image=None, device=CUDA):
     likelihood, rows = rows_for(name, is_sparse, 12 if image else 5)
     network = Architecture(
-        (1 if image else 5, 4, 3, likelihood.n_outputs),
-        "silu",
-        likelihood.n_noise,
-        image,
+        (1 if image else 5, 4, 3, likelihood.n_outputs), "silu", likelihood.n_noise, image
     )
     return Objective(network, likelihood, rows, device)
 
@@ -165,14 +153,7 @@ def test_transitions_neither_mix_devices_nor_wait_nor_copy(fake, dynamics, name,
     objective, rng = objective_for(name, is_sparse), np.random.default_rng(0)
     assert objective.blocks
     motion = Motion(
-        Potential(objective, 1.0),
-        Shuffler(24, 8, rng),
-        rng,
-        torch.Generator(),
-        0.1,
-        2,
-        5.0,
-        0.8,
+        Potential(objective, 1.0), Shuffler(24, 8, rng), rng, torch.Generator(), 0.1, 2, 5.0, 0.8
     )
     ones = torch.ones(2, objective.architecture.size, device=CUDA)
     chains = Chains(ones * 1, ones * 1, ones * 1, ones * 1, torch.ones(2, 1, device=CUDA))
@@ -206,8 +187,7 @@ def filter_step(name, is_sparse=False, weights="gaussian", noise_device=CUDA):
 
 @pytest.mark.parametrize("name", TILTS)
 @pytest.mark.parametrize(
-    ("weights", "is_sparse"),
-    [("gaussian", False), ("gaussian", True), ("binary", False)],
+    ("weights", "is_sparse"), [("gaussian", False), ("gaussian", True), ("binary", False)]
 )
 def test_filter_steps_neither_mix_devices_nor_wait_nor_copy(fake, name, weights, is_sparse):
     assert uploads(fake, filter_step(name, is_sparse, weights)) == 0

@@ -6,15 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
-from support import (
-    CLASSES,
-    CLASSIFIERS,
-    HOLDING_OUT,
-    REGRESSORS,
-    answers,
-    data_for,
-    quick,
-)
+from support import CLASSES, CLASSIFIERS, HOLDING_OUT, REGRESSORS, answers, data_for, quick
 
 import sksva
 
@@ -29,12 +21,7 @@ def test_any_container_type_and_layout(kind, tmp_path):
     X, y = data_for(kind)
     X = np.round(3 * X)
     expected = answers(quick(kind).fit(X, y), X)
-    forms = [
-        X.tolist(),
-        np.asfortranarray(X),
-        X[::-1].copy()[::-1],
-        X.repeat(2, axis=1)[:, ::2],
-    ]
+    forms = [X.tolist(), np.asfortranarray(X), X[::-1].copy()[::-1], X.repeat(2, axis=1)[:, ::2]]
     forms += [
         X.astype(dtype) for dtype in (np.int8, np.int64, np.float16, np.float32, ">f8", object)
     ]
@@ -97,9 +84,7 @@ def test_sparse_formats_agree_with_each_other_and_with_dense(kind):
         assert_array_equal(other, first)
     model = quick(kind, scaling="none")
     assert_allclose(
-        answers(model.fit(forms[0], y), forms[0]),
-        answers(model.fit(X, y), X),
-        atol=1e-7,
+        answers(model.fit(forms[0], y), forms[0]), answers(model.fit(X, y), X), atol=1e-7
     )
     for fitted_on in (X, forms[0]):
         model = quick(kind).fit(fitted_on, y)
@@ -138,10 +123,7 @@ def test_bad_data_names_the_cause_and_loses_nothing(kind):
         cases += [
             ((X, np.ones(80)), "one class.*at least two"),
             ((X, y, y == 0), "one class.*at least two"),
-            (
-                (X, pd.Series(["a", "b", None, "a"] * 20, dtype="string")),
-                "missing label.*Drop",
-            ),
+            ((X, pd.Series(["a", "b", None, "a"] * 20, dtype="string")), "missing label.*Drop"),
             ((X, X[:, 0]), "Unknown label type"),
         ]
     else:
@@ -187,7 +169,9 @@ def test_an_absent_device(kind):
 def test_a_network_too_large_for_memory_is_refused(kind):
     name = "initial_layer_sizes" if "Growing" in kind.__name__ else "hidden_layer_sizes"
     with pytest.raises(MemoryError, match=r"needs [\d,.]+ GB"):
-        kind(**{name: (10**7, 10**7)}).fit(*data_for(kind))
+        kind(**{name: (10**7, 10**7)}, **{"max_units": 10**7} if "initial" in name else {}).fit(
+            *data_for(kind)
+        )
 
 
 def test_a_sample_store_too_large_for_memory_is_refused():
@@ -226,3 +210,31 @@ def test_bad_prediction_arguments():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_dates_and_bad_targets_for_scoring():
+    X, y = data_for(None)
+    frame = pd.DataFrame({"x": X[:, 0], "day": pd.date_range("2020", periods=80)})
+    with pytest.raises(ValueError, match="dates"):
+        quick(sksva.PBPRegressor).fit(frame, y)
+    with pytest.raises(ValueError, match="NaN"):
+        sksva.metrics.log_likelihood_scorer(quick(sksva.PBPRegressor).fit(X, y), X, y * np.nan)
+    with pytest.raises(ValueError, match="classes are"):
+        sksva.metrics.log_likelihood_scorer(quick(sksva.PBPClassifier).fit(X, y > 0), X, ["a"] * 80)
+
+
+def test_settings_that_cannot_take_effect_warn():
+    X, y = data_for(None)
+    with pytest.warns(UserWarning, match="sum to 1.*mean of 1"):
+        quick(sksva.PBPRegressor).fit(X, y, np.full(80, 1 / 80))
+    with pytest.warns(UserWarning, match="cv was ignored"):
+        quick(sksva.PBPRegressor, cv=3).fit(X, y, groups=np.zeros(80))
+    with pytest.warns(UserWarning, match="early_stopping was ignored"):
+        sksva.BackpropMLPRegressor(early_stopping=True, max_iter=2).fit(X, y, groups=np.zeros(80))
+
+
+@pytest.mark.parametrize("rate", [3, 30])
+def test_a_step_that_ruins_the_fit_without_overflowing(rate):
+    model = sksva.BackpropMLPRegressor(learning_rate_init=rate, max_iter=20, random_state=0)
+    with pytest.raises(ValueError, match=r"diverged.*learning_rate_init"):
+        model.fit(*data_for(None))

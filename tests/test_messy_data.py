@@ -93,3 +93,12 @@ def test_tiny_and_wide_data_and_a_class_of_one(kind, n, d):
     model = quick(kind, **{"cv": "auto"} if hasattr(kind, "cv") else {}).fit(X, y)
     assert np.isfinite(answers(model, data_for(kind, 20, d, seed=1)[0])).all()
     assert np.isfinite(model.predict_dist(X).log_prob(y)).all()
+
+
+@pytest.mark.parametrize("kind", HEADLINE)
+def test_one_row_and_far_counts_keep_their_doubt(kind):
+    X, y = data_for(kind)
+    model = quick(kind, **{"cv": "auto"} if hasattr(kind, "cv") else {})
+    assert (model.fit(X[:1], [5.0]).predict_std(X) > 0.1).all()
+    model.set_params(likelihood="poisson").fit(X, np.round(np.exp(1 + y / 2)))
+    assert model.predict_interval([[20, 0, 0]])[0, 1] > model.predict([[20, 0, 0]])[0] / 10

@@ -78,10 +78,7 @@ def test_stored_models_predict_the_same_and_go_on_training(version):
 
 
 def test_a_newer_format_is_refused_and_an_older_one_migrated(monkeypatch):
-    version, saved = (
-        persistence.FORMAT_VERSION,
-        pickle.dumps(sksva.PBPRegressor(forgetting=0.5)),
-    )
+    version, saved = (persistence.FORMAT_VERSION, pickle.dumps(sksva.PBPRegressor(forgetting=0.5)))
     monkeypatch.setattr(persistence, "FORMAT_VERSION", version + 1)
     monkeypatch.setitem(persistence.MIGRATIONS, version, lambda state: state | {"added": 1})
     assert vars(pickle.loads(saved)) == vars(sksva.PBPRegressor(forgetting=0.5)) | {"added": 1}

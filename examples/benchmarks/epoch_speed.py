@@ -36,10 +36,7 @@ def bare_loop(X: np.ndarray, y: np.ndarray, sizes: tuple[int, ...], device: str)
     pairs = ((torch.nn.Linear(*pair), torch.nn.ReLU()) for pair in pairwise(sizes))
     network = torch.nn.Sequential(*[layer for pair in pairs for layer in pair][:-1]).to(device)
     optimiser = torch.optim.Adam(network.parameters())
-    inputs, labels = (
-        torch.tensor(X, device=device),
-        torch.tensor(y, device=device).long(),
-    )
+    inputs, labels = (torch.tensor(X, device=device), torch.tensor(y, device=device).long())
     for rows in torch.randperm(len(X), device=device).split(128):
         optimiser.zero_grad()
         loss = torch.nn.functional.cross_entropy(network(inputs[rows]), labels[rows])
@@ -70,11 +67,7 @@ def main() -> None:
     table["speed-up"] = table["peer ms"] / table["ours ms"]
     benchmark.publish("epoch_speed", table.set_index("network"))
     for _, row in table.iterrows():
-        target(
-            row["network"],
-            row["speed-up"],
-            low=3 if row["peer"] == "MLPRegressor" else 1 / 1.1,
-        )
+        target(row["network"], row["speed-up"], low=3 if row["peer"] == "MLPRegressor" else 1 / 1.1)
 
 
 if __name__ == "__main__":

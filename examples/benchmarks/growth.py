@@ -28,10 +28,7 @@ def main() -> None:
     benchmark.compare(REGRESSORS, dict.fromkeys(UCI, 5))
     benchmark.compare(CLASSIFIERS, dict.fromkeys(TABULAR, 5))
     results = benchmark.frame()
-    uci, tabular = (
-        results[results["set"].isin(UCI)],
-        results[results["set"].isin(TABULAR)],
-    )
+    uci, tabular = (results[results["set"].isin(UCI)], results[results["set"].isin(TABULAR)])
     tables = {
         "accuracy": side_by_side(uci[uci.model != "grown, no bars"], "rmse", "units"),
         "time": by_set(uci, "seconds"),
@@ -49,11 +46,7 @@ def main() -> None:
     loss = by_set(tabular, "log_loss").apply(geometric_mean)
     target("RMSE over the search's", rmse["grown"] / rmse["search"], high=1.03)
     target("RMSE over scikit-learn's", rmse["grown"] / rmse["MLPRegressor search"], high=1)
-    target(
-        "time over the search's",
-        seconds["grown, no bars"] / seconds["search"],
-        high=0.25,
-    )
+    target("time over the search's", seconds["grown, no bars"] / seconds["search"], high=0.25)
     target("units over the search's", units["grown"] / units["search"], high=1)
     target("lowest coverage", bars.coverage.min(), low=0.86)
     target("highest coverage", bars.coverage.max(), high=0.95)

@@ -48,18 +48,13 @@ def main() -> None:
     for name in UCI:
         units = 100 if name == "protein" else 50
         benchmark.compare(
-            {"PBP": lambda seed, u=units: published(seed, u)},
-            {name: n_uci_splits(name)},
+            {"PBP": lambda seed, u=units: published(seed, u)}, {name: n_uci_splits(name)}
         )
     benchmark.measure("kin8nm", 0, "speed", pass_times, benchmark)
     results = benchmark.frame()
     table = results[results.model == "PBP"].groupby("set")[["rmse", "nll"]].mean().join(PAPER)
     benchmark.publish("pbp_published", table[["rmse", "paper rmse", "nll", "paper nll"]])
-    target(
-        "worst RMSE over the paper's",
-        (table.rmse / table["paper rmse"]).max(),
-        high=1.05,
-    )
+    target("worst RMSE over the paper's", (table.rmse / table["paper rmse"]).max(), high=1.05)
     target("worst NLL less the paper's", (table.nll - table["paper nll"]).max(), high=0.08)
     speed = results[results.model == "speed"].set_index("set")[["PBP ms", "MLPRegressor ms"]]
     speed["speed-up"] = speed["MLPRegressor ms"] / speed["PBP ms"]

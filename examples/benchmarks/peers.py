@@ -59,11 +59,7 @@ class BDE(RegressorMixin, BaseEstimator):
     def fit(self, X: np.ndarray, y: np.ndarray) -> "BDE":
         from bde import BdeRegressor
 
-        self.scaler_, self.center_, self.scale_ = (
-            StandardScaler().fit(X),
-            y.mean(),
-            y.std(),
-        )
+        self.scaler_, self.center_, self.scale_ = (StandardScaler().fit(X), y.mean(), y.std())
         self.model_ = BdeRegressor(
             n_members=4,
             hidden_layers=[16, 16],

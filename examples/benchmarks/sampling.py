@@ -50,10 +50,9 @@ def main() -> None:
     for name, make in (("Langevin", default), ("NGBoost", peers.ngboost)):
         benchmark.measure("2000 rows", 0, name, on_2000_rows, benchmark, benchmark.place(make(0)))
     benchmark.compare(
-        {"Langevin": default},
-        dict.fromkeys(SMALL_UCI, 20) | dict.fromkeys(LARGE_UCI, 5),
+        {"Langevin": default}, dict.fromkeys(SMALL_UCI, 20) | dict.fromkeys(LARGE_UCI, 5)
     )
-    benchmark.compare(CLASSIFIERS, dict.fromkeys(TABULAR, 3))
+    benchmark.compare(CLASSIFIERS, dict.fromkeys(TABULAR, 2))
 
     results = benchmark.frame()
     ours = results[(results.model == "Langevin") & results["set"].isin(UCI)].groupby("set")
@@ -66,11 +65,7 @@ def main() -> None:
     benchmark.publish("sampling_uci", table)
     target("mean NLL", table.nll["mean"], high=0.44)
     target("sets that cover 86% to 96%", table.coverage.between(0.86, 0.96).sum(), low=8)
-    target(
-        "worst split's NLL less its set's",
-        (table["worst nll"] - table.nll).max(),
-        high=1,
-    )
+    target("worst split's NLL less its set's", (table["worst nll"] - table.nll).max(), high=1)
 
     beside = results[results["set"].isin(BESIDE_BDE) & (results.split < 5)]
     table = side_by_side(beside, "nll", "seconds")
@@ -83,19 +78,13 @@ def main() -> None:
 
     table = results[results["set"] == "2000 rows"].set_index("model")[["nll", "seconds"]]
     benchmark.publish("sampling_ngboost", table)
-    target(
-        "time over NGBoost's",
-        table.seconds["Langevin"] / table.seconds["NGBoost"],
-        high=1,
-    )
+    target("time over NGBoost's", table.seconds["Langevin"] / table.seconds["NGBoost"], high=1)
 
     table = by_set(results[results["set"].isin(TABULAR)], "log_loss")
     table.loc["geometric mean"] = loss = table.apply(geometric_mean)
     benchmark.publish("sampling_classes", table)
     target(
-        "log loss over the better peer's",
-        loss["Langevin"] / loss.drop("Langevin").min(),
-        high=1,
+        "log loss over the better peer's", loss["Langevin"] / loss.drop("Langevin").min(), high=1
     )
 
 

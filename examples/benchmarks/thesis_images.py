@@ -39,10 +39,10 @@ TABLES = [
     Table(
         "mnist",
         DENSE | {"dropout": 0.3, "learning_rate_init": 1.5e-3, "alpha": 1.0},
-        {"initial_layer_sizes": (64, 64, 64), "growth_step": 120, "growth_decay": 6.0},
+        {"initial_layer_sizes": (64, 64, 64), "growth_step": 360, "max_units": 784},
         (1024, 1024, 1024),
         18,
-        70,
+        30,
         1e-4,
         dict(zip(ROWS, (98.75, 98.72, 98.42, 98.39), strict=True)),
         1_992_960,

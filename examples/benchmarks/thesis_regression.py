@@ -67,11 +67,7 @@ def main() -> None:
     table = benchmark.frame().groupby("set")[["fixed", "grown", "units", "retrained"]].mean()
     table["thesis, grown"] = pd.Series(THESIS)
     benchmark.publish("thesis_regression", table)
-    target(
-        "sets at or below the thesis",
-        (table["grown"] <= table["thesis, grown"]).sum(),
-        low=5,
-    )
+    target("sets at or below the thesis", (table["grown"] <= table["thesis, grown"]).sum(), low=5)
 
 
 if __name__ == "__main__":

@@ -23,11 +23,7 @@ class Belief:
 
     @classmethod
     def initial(
-        cls,
-        layout: Layout,
-        likelihood: Likelihood,
-        published: bool,
-        rng: np.random.Generator,
+        cls, layout: Layout, likelihood: Likelihood, published: bool, rng: np.random.Generator
     ) -> "Belief":
         """Return the prior, with random means to tell the hidden units apart."""
         means, variances = np.zeros((2, layout.size), np.float32)

@@ -4,13 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._estimator.parameters import (
-    POSITIVE,
-    SHARE,
-    Parameter,
-    public,
-    with_parameters,
-)
+from .._estimator.parameters import POSITIVE, SHARE, Parameter, public, with_parameters
 from .._estimator.streaming import StreamingClassifier, StreamingRegressor
 from .._likelihoods import Likelihood, Probit, Softmax, SoftmaxLogBound
 from .family import Filtering
@@ -168,9 +162,7 @@ class EBPClassifier(Filtering, _FilteringClassifier):
     _parameters: ClassVar = {
         "activation": Parameter("The hidden neurons.", "relu", "sign"),
         "weights": Parameter(
-            "Whether weights are real, or each +1 or -1. Biases are always real.",
-            "real",
-            "binary",
+            "Whether weights are real, or each +1 or -1. Biases are always real.", "real", "binary"
         ),
     }
 

@@ -79,7 +79,8 @@ class Filtering(HoldingOut, Streaming):
         "n_members_ : int": "The number of filters.",
         "log_marginal_likelihood_value_ : float": "The first pass's sum of ln Z, in the "
         "user's units, averaged over members and scaled up to all rows. "
-        "``partial_fit`` adds to it.",
+        "``partial_fit`` adds to it. The first pass of ``fit`` holds input-dependent noise "
+        "constant, unless ``forgetting=0``.",
         "history_ : dict of ndarray": "For each pass of ``fit``, 'log_evidence' is the "
         "mean ln Z of a row before its update. With ``X_val``, 'validation_error' is the "
         "members' mean error rate, or their mean squared error on scaled targets.",
@@ -106,8 +107,7 @@ class Filtering(HoldingOut, Streaming):
         if self.scaling != "standard" and len(problem.data) >= 30:
             values = X.data if sparse.issparse(X) else X.reshape(-1)
             square = min(
-                square,
-                round(np.einsum("i,i", values, values, dtype=float) / X.shape[0], 2),
+                square, round(np.einsum("i,i", values, values, dtype=float) / X.shape[0], 2)
             )
         sizes = (X.shape[1], *self._hidden(), problem.likelihood.n_outputs)
         return Layout(sizes, float(square + 1) ** -0.5, *self._neurons())
@@ -155,12 +155,7 @@ class Filtering(HoldingOut, Streaming):
         rngs = problem.rng.spawn(len(training))
         trained = Parallel(self.n_jobs, prefer=prefer, max_nbytes=None)(
             delayed(train_member)(
-                recipe,
-                data,
-                rows,
-                problem.validation,
-                rng,
-                f"member {number + 1}/{len(rngs)}",
+                recipe, data, rows, problem.validation, rng, f"member {number + 1}/{len(rngs)}"
             )
             for number, (rows, rng) in enumerate(zip(training, rngs, strict=True))
         )

@@ -62,11 +62,7 @@ class Filter:
                 values, columns, starts = data.X.data, data.X.indices, data.X.indptr
             else:
                 values, columns, starts = data.X.reshape(-1), [], []
-            self._inputs = (
-                values,
-                np.asarray(columns, np.int32),
-                np.asarray(starts, np.int64),
-            )
+            self._inputs = (values, np.asarray(columns, np.int32), np.asarray(starts, np.int64))
         else:
             self.likelihood = likelihood.on(device, torch.float64)
             self._rows = DeviceRows(data, device)

@@ -94,11 +94,7 @@ def train_member(
                 )
                 stage = recipe
                 engine = Filter(
-                    stage.layout,
-                    stage.likelihood,
-                    data,
-                    recipe.batch_size,
-                    recipe.device,
+                    stage.layout, stage.likelihood, data, recipe.batch_size, recipe.device
                 )
             if number and recipe.forgetting:
                 belief.forget(1 - recipe.forgetting)

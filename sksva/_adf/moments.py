@@ -45,11 +45,7 @@ def activate(name: str, mean: Tensor, variance: Tensor, jacobian: bool) -> Units
 
 
 def propagate(
-    layout: Layout,
-    means: list[Tensor],
-    variances: list[Tensor],
-    x: Inputs,
-    jacobian: bool = False,
+    layout: Layout, means: list[Tensor], variances: list[Tensor], x: Inputs, jacobian: bool = False
 ) -> tuple[Tensor, Tensor, list[Units]]:
     """Return the outputs' means and variances, and each hidden layer's units.
 

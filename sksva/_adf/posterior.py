@@ -16,11 +16,7 @@ class FilterPosterior:
     """The posterior of one belief, or of several stacked along a first axis."""
 
     def __init__(
-        self,
-        layout: Layout,
-        likelihood: Likelihood,
-        members: Belief,
-        device: torch.device,
+        self, layout: Layout, likelihood: Likelihood, members: Belief, device: torch.device
     ) -> None:
         self._layout, self._likelihood = layout, likelihood
         self._means, self._variances = (

@@ -16,11 +16,7 @@ N_ROWS = 500
 
 
 def new_units(
-    objective: Objective,
-    weights: Tensor,
-    layer: int,
-    count: int,
-    rng: np.random.Generator,
+    objective: Objective, weights: Tensor, layer: int, count: int, rng: np.random.Generator
 ) -> Tensor:
     """Return the incoming weights of so many new units.
 

@@ -1,6 +1,7 @@
 """What growing and fixed networks share: training, error bars and export."""
 
 import math
+import warnings
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -102,8 +103,7 @@ class Backprop(HoldingOut):
         ),
         "tol": Parameter("The least fall in validation loss that is no stall.", NON_NEGATIVE),
         "warm_start": Parameter(
-            "Whether ``fit`` goes on from the fitted network, with the same scaling.",
-            BOOL,
+            "Whether ``fit`` goes on from the fitted network, with the same scaling.", BOOL
         ),
         "error_bars": Parameter(
             "False skips the Laplace approximation and its calibration, which is faster "
@@ -199,12 +199,11 @@ class Backprop(HoldingOut):
             else Objective(network, problem.likelihood, validation, device)
         )
         (rng,) = problem.rng.spawn(1)
-        with (
-            progress(self.verbose, settings.n_passes, label, "pass") as bar,
-            serial_blas(),
-        ):
+        with progress(self.verbose, settings.n_passes, label, "pass") as bar, serial_blas():
             trainer = Trainer(objective, watched, start.state, settings, rng, bar)
-            return trainer, self._optimise(trainer)
+            record = self._optimise(trainer)
+        trainer.check_result()
+        return trainer, record
 
     def _plan(
         self, problem: Problem, network: Architecture, stops: bool
@@ -240,6 +239,9 @@ class Backprop(HoldingOut):
 
         stops = settings.patience is not None
         rows, held, folds = self._plan(problem, first, stops)
+        if stops and held is None:
+            message = "early_stopping was ignored: too few distinct rows or groups to hold any out."
+            warnings.warn(message, UserWarning, stacklevel=5)
         watched = held if stops or problem.validation is not None else None
         if resumed:
             problem = replace(
@@ -322,8 +324,5 @@ class Backprop(HoldingOut):
         """
         self._require_fitted()
         model = self._model
-        scaler, targets = (
-            FeatureScaler(**model["scaler"]),
-            TargetScaler(**model["targets"]),
-        )
+        scaler, targets = (FeatureScaler(**model["scaler"]), TargetScaler(**model["targets"]))
         return to_module(self._posterior(CPU), scaler, targets, model["calibration"])

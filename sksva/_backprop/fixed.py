@@ -16,12 +16,7 @@ from .._estimator.parameters import (
     widths,
     with_parameters,
 )
-from .._estimator.streaming import (
-    Change,
-    Streaming,
-    StreamingClassifier,
-    StreamingRegressor,
-)
+from .._estimator.streaming import Change, Streaming, StreamingClassifier, StreamingRegressor
 from .._kernels.threads import serial_blas
 from .._network.objective import Objective
 from .._network.optimiser import Descent
@@ -75,7 +70,7 @@ class _Fixed(Backprop, Streaming):
         """Make one pass at a constant step size, with the prior shared out over the stream."""
         network, data = self._architecture(problem), problem.data
         settings = self._settings(problem, network)
-        seen = self._model["stream"]["features"]["count"]
+        seen = self._model["stream"]["features"]["moments"]["count"]
         settings = replace(
             settings,
             n_passes=1,
@@ -111,7 +106,17 @@ class _Fixed(Backprop, Streaming):
             if old is not None:
                 curvature = curvature.plus(Curvature(**old["curvature"]))
             precision = DEFAULT_PRECISION if old is None else old["precision"]
-            self._model["laplace"] = laplace_state(curvature, curvature.spectrum(), precision)
+            self._model["laplace"] = new = laplace_state(curvature, curvature.spectrum(), precision)
+            if (
+                old is not None
+                and old["variances"].ndim == 1
+                and self._model["calibration"] is not None
+            ):
+                # The last layer now stands for all. Mean epistemic variance is in proportion
+                # to the number of directions that the data determines.
+                before, after = ((1 - precision * s["variances"]).sum() + 1e-9 for s in (old, new))
+                self._model["calibration"] = np.array(self._model["calibration"])
+                self._model["calibration"][0] *= before / after
 
 
 @public

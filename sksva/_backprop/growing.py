@@ -44,8 +44,7 @@ class _Growing(Backprop):
 
     _parameters: ClassVar = {
         "initial_layer_sizes": Parameter(
-            "The width of each hidden layer at the start. The depth does not change.",
-            SIZES,
+            "The width of each hidden layer at the start. The depth does not change.", SIZES
         ),
         "gamma": Parameter(
             "The charge for a hidden unit, in nats of the negative log-likelihood of all "
@@ -69,7 +68,9 @@ class _Growing(Backprop):
         "growth_decay": Parameter(
             "How much ``growth_step`` falls after each decision (tau).", NON_NEGATIVE
         ),
-        "max_units": Parameter("The width beyond which no layer grows.", integer(1)),
+        "max_units": Parameter(
+            "The most units that a growing layer starts with or reaches.", integer(1)
+        ),
         "prune": Parameter("Whether to remove the units that do not pay their charge.", BOOL),
     }
     _attributes: ClassVar = {
@@ -82,7 +83,12 @@ class _Growing(Backprop):
     _effort: ClassVar[float] = 2.0
 
     def _hidden(self) -> tuple[int, ...]:
-        return widths(self.initial_layer_sizes)
+        sizes = widths(self.initial_layer_sizes)
+        return (
+            sizes
+            if self.growth_rule == "none"
+            else tuple(min(s, int(self.max_units)) for s in sizes)
+        )
 
     def _expected(self, network: Architecture) -> Architecture:
         if self.growth_rule == "none":

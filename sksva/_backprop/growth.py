@@ -122,10 +122,7 @@ class Growth:
             if gain > self.rule.gamma:
                 self._add(*choice)
             self._record(
-                "accept" if gain > self.rule.gamma else "skip",
-                *choice,
-                gain,
-                self.rule.gamma,
+                "accept" if gain > self.rule.gamma else "skip", *choice, gain, self.rule.gamma
             )
 
     def _prune(self) -> None:

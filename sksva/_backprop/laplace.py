@@ -40,11 +40,7 @@ def _features(network: Architecture, tape: list[Record], layer: int = -1) -> Ten
 
 
 def _jacobian(
-    network: Architecture,
-    weights: Tensor,
-    tape: list[Record],
-    outputs: Tensor,
-    n_targets: int,
+    network: Architecture, weights: Tensor, tape: list[Record], outputs: Tensor, n_targets: int
 ) -> Tensor:
     """Return each row's derivatives by all weights, shaped (targets, rows, weights)."""
     layers, rows = network.layers(weights), []
@@ -103,9 +99,7 @@ class Curvature:
     def plus(self, other: "Curvature") -> "Curvature":
         """Return the last layer's curvature on both sets of rows."""
         return Curvature(
-            self.features + other.features,
-            self.outputs + other.outputs,
-            self.count + other.count,
+            self.features + other.features, self.outputs + other.outputs, self.count + other.count
         )
 
     def spectrum(self) -> tuple[np.ndarray | None, np.ndarray]:

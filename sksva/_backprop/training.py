@@ -140,14 +140,28 @@ class Trainer:
             self._record(losses.cpu().numpy().reshape(count, per_pass))
         return self.history["loss"][-1]
 
+    def _diverged(self) -> ValueError:
+        return ValueError(
+            f"Training diverged by pass {self.passes + 1}. Lower learning_rate_init (now "
+            f"{self.settings.learning_rate:g}), or use scaling='auto'."
+        )
+
+    def check_result(self) -> None:
+        """Raise ValueError if the network fits far worse than one with no weights at all."""
+        whole, weights = self.objective, self.state.weights
+        sample = Objective(
+            self.architecture, whole.likelihood, whole.data.at_most(128), whole.device
+        )
+        score = 0 if whole.likelihood.classifies else 1  # the loss, or the squared error
+        fitted, blank = (sample.evaluate(vector)[score] for vector in (weights, 0 * weights))
+        if not fitted < 5 * blank + 1:
+            raise self._diverged()
+
     def _record(self, losses: np.ndarray) -> None:
         means = losses.mean(axis=1)
         # Scaled data needs no weight of more than a few tens.
         if not (np.isfinite(means).all() and self.state.weights.abs().max() < 1e3):
-            raise ValueError(
-                f"Training diverged near pass {self.passes + 1}. Lower learning_rate_init "
-                f"(now {self.settings.learning_rate:g}), or use scaling='auto'."
-            )
+            raise self._diverged()
         self.history["loss"] += means.tolist()
         self.history["hidden_layer_sizes"] += [self.architecture.hidden] * len(means)
         self.passes += len(means)

@@ -12,12 +12,13 @@ from .warping import WILD, Warp, fit_warp
 
 # Scaled values are clipped here, far beyond any data, so that no square overflows.
 LIMIT = 1e30
+FAR = 5.0  # how far a stream's units may drift before they are replaced
 
 
 def _moved(center: np.ndarray, scale: np.ndarray, old: Any) -> np.ndarray:
     """Tell which columns' units are now far from those in use."""
-    shifted = np.abs(center - old.center) > 2 * old.scale
-    return shifted | (scale > 2 * old.scale) | (scale < old.scale / 2)
+    shifted = np.abs(center - old.center) > FAR * old.scale
+    return shifted | (scale > FAR * old.scale) | (scale < old.scale / FAR)
 
 
 @dataclass(frozen=True)

@@ -53,10 +53,7 @@ class Splitter:
         n_rows = len(data)
         self.twins = self.leaders = _leaders(_row_hashes(data))
         if groups is not None:
-            ends = (
-                np.tile(np.arange(n_rows), 2),
-                np.append(self.twins, _leaders(groups)),
-            )
+            ends = (np.tile(np.arange(n_rows), 2), np.append(self.twins, _leaders(groups)))
             links = sparse.coo_array((np.ones(2 * n_rows), ends), shape=(n_rows, n_rows))
             self.leaders = _leaders(connected_components(links, directed=False)[1])
         blocks = np.random.default_rng(seed).permutation(np.unique(self.leaders))

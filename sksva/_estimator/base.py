@@ -25,23 +25,23 @@ from .._predictive.posterior import Posterior, row_slices
 from .._problem import Problem
 from .._relevance import learn_relevance
 from . import persistence
-from .parameters import (
-    BOOL,
-    Parameter,
-    check_parameters,
-    instance,
-    integer,
-    with_parameters,
-)
-from .validation import (
-    check_features,
-    check_groups,
-    check_length,
-    check_splits,
-    check_weights,
-)
+from .parameters import BOOL, Parameter, check_parameters, instance, integer, with_parameters
+from .validation import check_features, check_groups, check_length, check_splits, check_weights
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+STRUCTURAL = (
+    "activation",
+    "hidden_layer_sizes",
+    "image_shape",
+    "initial_layer_sizes",
+    "likelihood",
+    "n_members",
+    "scaling",
+    "softmax",
+    "weights",
+)
 
 
 class Checked(NamedTuple):
@@ -213,7 +213,22 @@ class Network(BaseEstimator):
             "targets": vars(targets),
             "likelihood": likelihood.state,
             "calibration": None,
+            "centred": not sparse.issparse(rows.X),
+            "structure": self._structure(),
         }
+
+    def _structure(self) -> dict[str, Any]:
+        present = (name for name in STRUCTURAL if hasattr(self, name))
+        return {name: np.ravel(getattr(self, name)).tolist() for name in present}
+
+    def _check_structure(self) -> None:
+        """Raise ValueError if a parameter has changed that further training cannot honour."""
+        for name, value in self._structure().items():
+            if value != self._model["structure"][name]:
+                raise ValueError(
+                    f"{name} has changed since the model was fitted, so training cannot go on "
+                    "from it. Change it back, or call fit without warm_start."
+                )
 
     def _scaled(self, rows: Checked) -> Rows:
         return Rows(
@@ -225,16 +240,15 @@ class Network(BaseEstimator):
     def _problem(self, rows: Checked, rng: np.random.Generator) -> Problem:
         # A resumed fit must hold out the same rows as before.
         seed = self._model.setdefault("split_seed", int(rng.integers(2**63)))
-        likelihood, scale = (
-            restore(self._model["likelihood"]),
-            self._model["targets"]["scale"],
-        )
+        likelihood, scale = (restore(self._model["likelihood"]), self._model["targets"]["scale"])
         return Problem(self._scaled(rows), likelihood, rng, seed, scale)
 
     @all_or_nothing
     def _fit(self, X: Any, y: Any, weight: Any, groups: Any = None, validation: Any = None) -> Any:
         choose_device(self.device, 0)
         reset = not self._resumes()
+        if not reset:
+            self._check_structure()
         given = self._check_rows(X, y, weight, reset)
         given = given._replace(weight=self._reweigh(given.y, given.weight, reset))
         rows, kept = given.weighted(), given.weight > 0
@@ -246,6 +260,7 @@ class Network(BaseEstimator):
         else:
             self._model = dict(self._model)
         problem = self._problem(rows, make_rng(self.random_state))
+        problem = dataclasses.replace(problem, groups=None if groups is None else groups[kept])
         if reset and self._reshapes_columns(rows.X):
             self._mute_columns(problem)
         if validation is not None:
@@ -254,8 +269,7 @@ class Network(BaseEstimator):
             problem.likelihood.check_targets(held.y)
             held = held._replace(weight=self._reweigh(held.y, held.weight, False))
             validation = self._scaled(held.weighted("sample_weight_val"))
-        groups = None if groups is None else groups[kept]
-        self._train(dataclasses.replace(problem, validation=validation, groups=groups, cv=cv))
+        self._train(dataclasses.replace(problem, validation=validation, cv=cv))
         self._review(problem.likelihood, rows)
 
     def _mute_columns(self, problem: Problem) -> None:
@@ -266,7 +280,13 @@ class Network(BaseEstimator):
             problem.data.X[:] *= relevance
 
     def _review(self, likelihood: Likelihood, rows: Checked) -> None:
-        """Warn if the likelihood plainly does not suit the training rows."""
+        """Warn if the weights or the likelihood plainly do not suit the training rows."""
+        if len(rows.y) >= 20 and rows.weight.sum() < 2:
+            message = (
+                f"The sample weights sum to {rows.weight.sum():.2g}. Weights count observations, "
+                "so the prior will outweigh the data. Scale them to a mean of 1."
+            )
+            warnings.warn(message, UserWarning, stacklevel=5)
         X, y, weight = (part[spaced(len(rows.y), 1000)] for part in rows)
         complaint = likelihood.complaint(
             lambda: join(list(self._distributions(X, False)))._mean(), y, weight

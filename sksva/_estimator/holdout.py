@@ -14,11 +14,7 @@ class HoldingOut(Network):
 
     _parameters: ClassVar = {"cv": CV}
     # These can only be meant for this estimator, so routers need not be told.
-    __metadata_request__fit: ClassVar = {
-        "X_val": True,
-        "y_val": True,
-        "sample_weight_val": True,
-    }
+    __metadata_request__fit: ClassVar = {"X_val": True, "y_val": True, "sample_weight_val": True}
 
     def fit(
         self,
@@ -44,8 +40,8 @@ class HoldingOut(Network):
         groups : array-like of shape (n_samples,), default=None
             Rows with the same label stay on one side of every internal split.
         X_val : array-like or sparse matrix of shape (n_val, n_features), default=None
-            Rows to calibrate on, and to stop on, in place of an internal split. They
-            are never trained on.
+            Rows to calibrate on, in place of an internal split. Estimators with
+            ``early_stopping`` also stop on them. They are never trained on.
         y_val : array-like of shape (n_val,) or (n_val, n_targets), default=None
             Their targets.
         sample_weight_val : array-like of shape (n_val,), default=None

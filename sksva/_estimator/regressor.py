@@ -57,14 +57,9 @@ class Regressor(RegressorMixin, Network):
         return False
 
     def _target_units(
-        self,
-        kind: type[Likelihood],
-        scaler: TargetScaler,
-        moments: Moments,
-        step: Any,
-        scaling: str,
+        self, kind: type[Likelihood], scaler: TargetScaler, moments: Moments, step: Any
     ) -> tuple[TargetScaler, Likelihood]:
-        if scaling == "none" or not kind.scales_targets:
+        if self.scaling == "none" or not kind.scales_targets:
             scaler = TargetScaler.identity(self.n_outputs_)
         mean, std = scaler.transform(moments.mean), moments.std / scaler.scale
         return scaler, kind.for_targets(mean, std, step / scaler.scale)
@@ -73,12 +68,13 @@ class Regressor(RegressorMixin, Network):
         kind = regression_likelihood(self.likelihood, self._noise_varies())
         moments = Moments.of(y, weight)
         kind.check_targets(y)
-        scaler = TargetScaler.from_moments(moments, doubt=1e-7)
+        # One or two equal targets do not show that the target is constant.
+        scaler = TargetScaler.from_moments(moments, doubt=1e-7 if len(y) > 2 else 1)
         if kind.expects_outliers and self.scaling == "auto":
             scaler = scaler.robust(y, weight)
             moments = replace(moments, std=scaler.scale)
         steps = np.array([_recording_step(column) for column in y.T])
-        return self._target_units(kind, scaler, moments, steps, self.scaling)
+        return self._target_units(kind, scaler, moments, steps)
 
     def _in_user_units(self, predictive: Any) -> Any:
         if isinstance(predictive, ContinuousMixture):

@@ -1,9 +1,9 @@
 """``partial_fit``, with scaling that follows the stream.
 
 The first rows may say little about the data's scale. So running moments are kept, and
-the scalers adopt them at every call during the first ``SETTLING_ROWS`` rows, and later
-whenever a column's units have moved far. The family is told, so that it can learn the
-affected weights anew.
+the scalers adopt them at every call during the first ``SETTLING_ROWS`` rows. New units
+change the function that the weights describe, so later they are adopted only once the old
+ones are far off. The family is told, so that it can learn the affected weights anew.
 """
 
 from typing import Any, NamedTuple, Self
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from .._data import tracking
 from .._data.moments import Moments
 from .._data.scaling import FeatureScaler, TargetScaler
 from .._data.warping import WILD
@@ -45,21 +46,24 @@ class Streaming(Network):
 
     def _start_model(self, rows: Checked, moments: Moments, scaler: FeatureScaler) -> None:
         super()._start_model(rows, moments, scaler)
+        # Only a model that partial_fit starts is unsettled.
         self._model["stream"] = {
             "rows": len(rows.y),
-            "scaling": self.scaling,
-            "centre": not sparse.issparse(rows.X),
-            "features": vars(moments),
-            "targets": vars(Moments.of(rows.y, rows.weight)),
+            "settled": True,
+            "features": tracking.start(moments),
         }
 
     def _follow(self, rows: Checked) -> Change:
         self._model = model = dict(self._model)
         model["stream"] = stream = dict(model["stream"])
-        settling = stream["rows"] < SETTLING_ROWS
-        moments = Moments(**stream["features"]).merged(Moments.of(rows.X, rows.weight))
-        stream.update(rows=stream["rows"] + len(rows.y), features=vars(moments))
-        fresh = FeatureScaler.from_moments(moments, stream["scaling"], stream["centre"])
+        stream["settled"] |= stream["rows"] >= SETTLING_ROWS
+        stream["rows"] += len(rows.y)
+        settling, dense = not stream["settled"], not sparse.issparse(rows.X)
+        stream["features"] = tracking.track(
+            stream["features"], rows.X, rows.weight, dense and not settling
+        )
+        moments = Moments(**stream["features"]["moments"])
+        fresh = FeatureScaler.from_moments(moments, self.scaling, model["centred"])
         scaler, moved = FeatureScaler(**model["scaler"]).following(fresh, settling)
         model["scaler"] = vars(scaler)
         return Change(moved, self._follow_targets(rows, False, settling))
@@ -68,25 +72,28 @@ class Streaming(Network):
     def _partial_fit(self, X: Any, y: Any, weight: Any, classes: Any = None) -> Any:
         choose_device(self.device, 0)
         first = not self.__sklearn_is_fitted__()
+        if not first:
+            self._check_structure()
         rows = self._check_batch(X, y, weight, classes, first)
         rows = rows._replace(weight=self._reweigh(rows.y, rows.weight, False))
         if not first and not rows.weight.any():
             return
         rows, change = rows.weighted(), None
         if first:
-            moments, dense = (
-                Moments.of(rows.X, rows.weight),
-                not sparse.issparse(rows.X),
-            )
+            moments, dense = (Moments.of(rows.X, rows.weight), not sparse.issparse(rows.X))
             scaler = FeatureScaler.from_moments(moments, self.scaling, dense)
             self._start_model(rows, moments, scaler)
+            self._model["stream"]["settled"] = False
             self._follow_targets(rows, True, True)
             rng = make_rng(self.random_state)
         else:
             change = self._follow(rows)
             seed = [self._model["split_seed"], self._model["stream"]["rows"]]
             rng = np.random.default_rng(seed)
-        self._update(self._problem(rows, rng), change)
+        problem = self._problem(rows, rng)
+        if self._reshapes_columns(rows.X) and not sparse.issparse(problem.data.X):
+            problem.data.X.clip(-2 * WILD, 2 * WILD, out=problem.data.X)
+        self._update(problem, change)
 
     def _check_batch(self, X: Any, y: Any, weight: Any, classes: Any, first: bool) -> Checked:
         return self._check_rows(X, y, weight, first)
@@ -114,25 +121,32 @@ class StreamingRegressor(Streaming, Regressor):
         """
         return self._partial_fit(X, y, sample_weight)
 
+    def _start_model(self, rows: Checked, moments: Moments, scaler: FeatureScaler) -> None:
+        super()._start_model(rows, moments, scaler)
+        y, units = rows.y, TargetScaler(**self._model["targets"])
+        if restore(self._model["likelihood"]).expects_outliers and self.scaling == "auto":
+            y = y.clip(units.center - WILD * units.scale, units.center + WILD * units.scale)
+        targets = Moments.of(y, rows.weight)
+        # A constant's tiny scale must give way as soon as the target varies.
+        units = TargetScaler.from_moments(targets, doubt=1e-7)
+        self._model["stream"].update(targets=tracking.start(targets), units=vars(units))
+
     def _follow_targets(self, rows: Checked, first: bool, settling: bool) -> bool:
-        model, stream, y = self._model, self._model["stream"], rows.y
-        kind = type(restore(model["likelihood"]))
+        model, stream = self._model, self._model["stream"]
         if first:
             # In one pass, a noise that may vary would explain away what is not yet learned.
             kind = regression_likelihood(self.likelihood, noise_varies=False)
-        kind.check_targets(y)
-        moments = Moments(**stream["targets"])
-        old = TargetScaler(**stream.get("units", vars(TargetScaler.from_moments(moments, 1))))
-        if kind.expects_outliers and not settling:
-            y = y.clip(old.center - WILD * old.scale, old.center + WILD * old.scale)
-        if not first:
-            moments = moments.merged(Moments.of(y, rows.weight))
+        else:
+            kind = type(restore(model["likelihood"]))
+            kind.check_targets(rows.y)
+            stream["targets"] = tracking.track(stream["targets"], rows.y, rows.weight, not settling)
+        moments = Moments(**stream["targets"]["moments"])
         fresh = TargetScaler.from_moments(moments, doubt=1)
-        moved = stream["scaling"] != "none" and old.far_from(fresh)
-        stream.update(targets=vars(moments), units=vars(fresh if moved or settling else old))
+        moved = self.scaling != "none" and TargetScaler(**stream["units"]).far_from(fresh)
         if moved or settling:
-            scaler, likelihood = self._target_units(kind, fresh, moments, 0, stream["scaling"])
+            scaler, likelihood = self._target_units(kind, fresh, moments, 0)
             model.update(targets=vars(scaler), likelihood=likelihood.state)
+            stream["units"] = vars(fresh)
         return moved
 
 

@@ -47,6 +47,10 @@ def check_features(model: Any, X: Any, *, reset: bool, name: str = "X") -> Any:
             dtype=None if plain else (np.float64, np.float32),
             ensure_all_finite=False,
         )
+    except np.exceptions.DTypePromotionError as error:
+        raise ValueError(
+            f"{name} has columns that are not numbers, such as dates. Convert them first."
+        ) from error
     except ValueError as error:
         if _is_text(error):
             raise ValueError(
@@ -67,11 +71,7 @@ def check_real_targets(y: Any, name: str) -> np.ndarray:
     """Return a regressor's targets as a float64 array of shape (rows, targets)."""
     try:
         y = check_array(
-            y,
-            dtype=np.float64,
-            ensure_2d=False,
-            ensure_all_finite=False,
-            input_name=name,
+            y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name=name
         )
     except ValueError as error:
         if _is_text(error):

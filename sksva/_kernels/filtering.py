@@ -42,12 +42,7 @@ def workspace(sizes: np.ndarray, n_samples: int) -> tuple[np.ndarray, ...]:
 
 @inline
 def _activate(
-    means: np.ndarray,
-    variances: np.ndarray,
-    jacobian: Any,
-    at: Any,
-    count: Any,
-    sign: bool,
+    means: np.ndarray, variances: np.ndarray, jacobian: Any, at: Any, count: Any, sign: bool
 ) -> None:
     """Turn units' input moments into their output moments, and keep the Jacobian."""
     for unit in range(at, at + count):
@@ -116,12 +111,7 @@ def filter_rows(
     first_width, n_outputs = u64(_padded(sizes[1])), u64(sizes[n_layers])
     learn = f32(learn_variances)
     space, ends, nodes, samples, present, scaled = scratch
-    unit_mean, unit_variance, by_mean, by_variance = (
-        space[0],
-        space[1],
-        space[2],
-        space[3],
-    )
+    unit_mean, unit_variance, by_mean, by_variance = (space[0], space[1], space[2], space[3])
     jacobian = space[4], space[5], space[6], space[7]
     evidence = 0.0
 

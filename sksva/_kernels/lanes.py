@@ -97,8 +97,7 @@ def where_between(_: Any, low: Any, value: Any, high: Any, yes: Any, no: Any) ->
             _vector(context, builder, *pair) for pair in zip(signature.args, arguments, strict=True)
         )
         inside = builder.and_(
-            builder.fcmp_ordered("<", low, value),
-            builder.fcmp_ordered("<", value, high),
+            builder.fcmp_ordered("<", low, value), builder.fcmp_ordered("<", value, high)
         )
         return builder.select(inside, yes, no)
 

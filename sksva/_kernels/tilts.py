@@ -183,11 +183,7 @@ def _rare_tilt(
         margin = sign * mean / math.sqrt(total)
         log_z = log_normal_cdf(margin)
         hazard = math.exp(-0.5 * margin * margin - HALF_LOG_TWO_PI - log_z)
-        return (
-            log_z,
-            sign * hazard / math.sqrt(total),
-            hazard * (hazard + margin) / total,
-        )
+        return (log_z, sign * hazard / math.sqrt(total), hazard * (hazard + margin) / total)
     if code == codes.HETEROSCEDASTIC:
         twin = target + ends.shape[1] // 2
         std = math.sqrt(ends[1, twin])

@@ -45,10 +45,7 @@ class Likelihood(ABC):
     expects_outliers: ClassVar[bool] = False
     tilt_is_stochastic: ClassVar[bool] = False
     outputs_per_target: ClassVar[int] = 1
-    tables: ClassVar[dict[str, np.ndarray]] = {
-        "nodes": HERMITE_NODES,
-        "weights": HERMITE_WEIGHTS,
-    }
+    tables: ClassVar[dict[str, np.ndarray]] = {"nodes": HERMITE_NODES, "weights": HERMITE_WEIGHTS}
 
     def __init__(self, constants: np.ndarray) -> None:
         self.constants = np.array(constants, dtype=np.float64)

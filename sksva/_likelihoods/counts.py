@@ -13,7 +13,9 @@ from .._kernels.constants import MAX_LOG, NEWTON_STEPS
 from .._predictive.mixtures import CountMixture
 from .base import Likelihood, Loss, Tilt
 
-MAX_LOG_VARIANCE = 10.0  # of the log rate, in a prediction
+# Of the log rate, in a prediction. With more, the matching negative binomial would put
+# nearly all its mass at zero, and the most doubtful rows would get the narrowest intervals.
+MAX_LOG_VARIANCE = 2.0
 OVERDISPERSED = 2.0
 
 
@@ -49,11 +51,7 @@ class _Counts(Likelihood):
 
     def loss(self, outputs: Tensor, y: Tensor, noise: Tensor) -> Loss:
         # The terms of a large count cancel in float32.
-        y, log_rate, size = (
-            y.double(),
-            self._log_rate(outputs).double(),
-            _size(noise.double()),
-        )
+        y, log_rate, size = (y.double(), self._log_rate(outputs).double(), _size(noise.double()))
         value, slope, _ = self._terms(y, log_rate, size)
         by_noise = self._dispersion_slope(y, log_rate, size)
         by_noise = None if by_noise is None else -by_noise.to(outputs.dtype)

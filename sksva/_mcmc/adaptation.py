@@ -83,8 +83,7 @@ def uncorrected_step(
     heating = max(noise_ratio(objective, batch_size), 1e-9) / (2 * friction)
     if objective.architecture.hidden:
         nats = min(
-            NATS_PER_ROW * objective.total_weight,
-            NATS_PER_WEIGHT * objective.architecture.size,
+            NATS_PER_ROW * objective.total_weight, NATS_PER_WEIGHT * objective.architecture.size
         )
         allowed = 2 * nats / (trace + 1)
         stable = stable.clamp(max=(MAX_DIFFUSION * friction) ** 0.5)

@@ -46,10 +46,7 @@ def effective_sample_size(draws: np.ndarray) -> np.ndarray:
 
 
 def complaints(
-    diagnostics: dict[str, np.ndarray],
-    loss: np.ndarray,
-    linear: bool,
-    n_transitions: int,
+    diagnostics: dict[str, np.ndarray], loss: np.ndarray, linear: bool, n_transitions: int
 ) -> list[str]:
     """Return what is wrong with some chains, and what to change."""
     found = []

@@ -59,8 +59,7 @@ class _Langevin(Sampling):
             "microcanonical",
         ),
         "metropolis": Parameter(
-            "Whether to correct overdamped steps by a Metropolis test, on all rows.",
-            BOOL,
+            "Whether to correct overdamped steps by a Metropolis test, on all rows.", BOOL
         ),
         "noise_through_activation": Parameter(
             "Whether uncorrected overdamped steps pass their noise through the activation, "
@@ -104,9 +103,7 @@ class _Hamiltonian(Sampling):
     _parameters: ClassVar = {
         "n_leapfrog": Parameter("The leapfrog steps in one transition.", integer(1)),
         "batch_size": Parameter(
-            "Every step uses all rows, so a smaller number is an error.",
-            integer(1),
-            "auto",
+            "Every step uses all rows, so a smaller number is an error.", integer(1), "auto"
         ),
     }
 

@@ -71,9 +71,7 @@ class Sampling(Network):
             NON_NEGATIVE,
         ),
         "step_size": Parameter(
-            "The step of the dynamics. 'auto' is tuned in warm-up, then frozen.",
-            POSITIVE,
-            "auto",
+            "The step of the dynamics. 'auto' is tuned in warm-up, then frozen.", POSITIVE, "auto"
         ),
         "precondition": Parameter(
             "Whether each parameter's step is divided by the root of its curvature, as "
@@ -82,9 +80,7 @@ class Sampling(Network):
         ),
         "n_chains": Parameter("The number of chains, each from its own optimiser run.", integer(1)),
         "n_warmup": Parameter(
-            "Transitions per chain that tune the sampler and are thrown away.",
-            integer(0),
-            "auto",
+            "Transitions per chain that tune the sampler and are thrown away.", integer(0), "auto"
         ),
         "max_iter": Parameter(
             "Transitions per chain after warm-up. 'auto' depends on the data and the network.",
@@ -144,10 +140,7 @@ class Sampling(Network):
         sizes = (problem.data.X.shape[1], *self._hidden(), likelihood.n_outputs)
         network = Architecture(sizes, self.activation, likelihood.n_noise)
         moves = self._moves(problem, network)
-        if self.temperature == 0 and moves["dynamics"] in (
-            "hamiltonian",
-            "microcanonical",
-        ):
+        if self.temperature == 0 and moves["dynamics"] in ("hamiltonian", "microcanonical"):
             raise ValueError(
                 "temperature=0 needs uncorrected overdamped or underdamped Langevin: a "
                 "Metropolis step or microcanonical motion divides by it. Use temperature > 0."
@@ -155,8 +148,7 @@ class Sampling(Network):
         n_transitions = resolve(self.max_iter, moves.pop("n_transitions"))
         affordable = max(int(MAX_STORED / (self.n_chains * network.size)), diagnostics.MIN_DRAWS)
         n_draws = min(
-            resolve(self.max_draws, min(32 if network.hidden else 128, affordable)),
-            n_transitions,
+            resolve(self.max_draws, min(32 if network.hidden else 128, affordable)), n_transitions
         )
         work = 3 * network.work * moves["batch_size"] * self.n_chains
         device = choose_device(self.device, work)

@@ -16,11 +16,7 @@ WARM_SHARE = 0.75  # of the steps, for a likelihood that begins as a simpler one
 
 
 def _optimise(
-    objective: Objective,
-    weights: Tensor,
-    n_steps: int,
-    batch_size: int,
-    rng: np.random.Generator,
+    objective: Objective, weights: Tensor, n_steps: int, batch_size: int, rng: np.random.Generator
 ) -> Tensor:
     network, state = objective.architecture, Descent.start(weights)
     precision = torch.ones_like(weights)
@@ -35,11 +31,7 @@ def _optimise(
 
 
 def optimised_start(
-    objective: Objective,
-    n_chains: int,
-    n_steps: int,
-    batch_size: int,
-    rng: np.random.Generator,
+    objective: Objective, n_chains: int, n_steps: int, batch_size: int, rng: np.random.Generator
 ) -> Tensor:
     """Return a fitted network for each chain, shaped (chains, size)."""
     network, simple = objective.architecture, objective.likelihood.warm_up()

@@ -38,11 +38,7 @@ class Objective:
     """
 
     def __init__(
-        self,
-        architecture: Architecture,
-        likelihood: Likelihood,
-        data: Rows,
-        device: torch.device,
+        self, architecture: Architecture, likelihood: Likelihood, data: Rows, device: torch.device
     ) -> None:
         if sparse.issparse(data.X) and not _stays_sparse(data.X):
             data = replace(data, X=data.X.toarray())

@@ -110,17 +110,7 @@ def _convolutions_backward(
         filters, wanted = _filters(layers[number]), [number > 0, True, True]
         padding = [KERNEL // 2] * 2
         delta, by_filters, by_bias = aten.convolution_backward(
-            delta,
-            inputs,
-            filters,
-            [len(filters)],
-            ones,
-            padding,
-            ones,
-            False,
-            [0, 0],
-            1,
-            wanted,
+            delta, inputs, filters, [len(filters)], ones, padding, ones, False, [0, 0], 1, wanted
         )
         torch.cat([by_filters.flatten(1).T, by_bias[None]], out=gradients[number])
         if number > 0:
@@ -128,11 +118,7 @@ def _convolutions_backward(
 
 
 def backward(
-    architecture: Architecture,
-    weights: Tensor,
-    tape: list[Record],
-    delta: Tensor,
-    gradient: Tensor,
+    architecture: Architecture, weights: Tensor, tape: list[Record], delta: Tensor, gradient: Tensor
 ) -> None:
     """Write the weights' gradient, given the derivative ``delta`` by the outputs."""
     layers, gradients = architecture.layers(weights), architecture.layers(gradient)

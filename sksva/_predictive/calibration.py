@@ -54,11 +54,7 @@ def _continuous(
     typical = np.median(mixture.aleatoric)
 
     def corrections(point: np.ndarray) -> np.ndarray:
-        factor, ratio, share = (
-            np.exp(point[0]),
-            np.exp(point[1]),
-            special.expit(point[2]),
-        )
+        factor, ratio, share = (np.exp(point[0]), np.exp(point[1]), special.expit(point[2]))
         dof = 1 / point[3]
         factor = factor * dof / (dof - 2)
         return np.array([factor * ratio, factor * (1 - share), factor * share * typical, dof])
@@ -93,11 +89,7 @@ def _counts(mixture: CountMixture, y: np.ndarray, weight: np.ndarray, count: flo
 
 
 def calibrate(
-    likelihood: Likelihood,
-    outputs: Outputs,
-    y: np.ndarray,
-    weight: np.ndarray,
-    count: int,
+    likelihood: Likelihood, outputs: Outputs, y: np.ndarray, weight: np.ndarray, count: int
 ) -> Calibration:
     """Fit corrections to held-out rows, of which ``count`` are distinct."""
     # Repeats and large weights say no more about errors on new rows than one copy.

@@ -54,10 +54,7 @@ class ClassDistribution(Distribution):
         spread = np.zeros_like(log_mean)
         start = 0
         for part in parts:
-            place = (
-                slice(start, start + len(part)),
-                np.searchsorted(classes, part.classes),
-            )
+            place = (slice(start, start + len(part)), np.searchsorted(classes, part.classes))
             log_mean[place], spread[place] = part._log_mean, part._spread
             start += len(part)
         return cls(classes, log_mean, spread, noise)
@@ -107,6 +104,10 @@ class ClassDistribution(Distribution):
             raise ValueError(
                 f"y has shape {y.shape}, but the distribution covers {len(self)} rows. "
                 "Its `rows` attribute says which rows."
+            )
+        if y.size and isinstance(y.flat[0], str) != isinstance(self.classes[0], str):
+            raise ValueError(
+                f"y has labels such as {y.flat[0]}, but the classes are {self.classes}."
             )
         matches = y.reshape(-1, 1) == self.classes
         return np.where(matches, self._log_mean, -np.inf).max(axis=1)

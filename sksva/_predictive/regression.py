@@ -48,6 +48,8 @@ class RegressionDistribution(Distribution):
 
     def _observed(self, y: Any) -> np.ndarray:
         y = np.asarray(y, dtype=np.float64)
+        if np.isnan(y).any():
+            raise ValueError("y contains NaN. Drop the rows that have no target.")
         if y.ndim == 0:
             return np.full(self._shape, y)
         if y.shape != self._shape and (*y.shape, 1) != self._shape:

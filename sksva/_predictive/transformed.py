@@ -1,5 +1,7 @@
 """A distribution seen through a monotone transformation of its target."""
 
+import warnings
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ class Transformed(RegressionDistribution):
     def __init__(self, inner: RegressionDistribution, transformer: Any) -> None:
         self._inner, self._transformer = inner, transformer
         self._moments: tuple[np.ndarray, np.ndarray] | None = None
+        self._unit = np.median(inner._std("total"), axis=0) if len(inner) else 1.0
         low, high = (
             self._back(inner._mean() + side * inner._std("total")) for side in (-0.01, 0.01)
         )
@@ -28,11 +31,48 @@ class Transformed(RegressionDistribution):
     def _apply(self, method: str, values: np.ndarray) -> np.ndarray:
         if not len(values):
             return values
-        with np.errstate(all="ignore"):
-            mapped = getattr(self._transformer, method)(values)
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # about values outside the map's range
+            try:
+                mapped = getattr(self._transformer, method)(values)
+            except ValueError:  # some transformers refuse them, so find out which they are
+                if len(values) == 1:
+                    return np.full(values.shape, np.nan)
+                halves = np.array_split(values, 2)
+                return np.concatenate([self._apply(method, half) for half in halves])
         return np.asarray(mapped, dtype=np.float64).reshape(values.shape)
 
+    def _valid(self, values: np.ndarray) -> np.ndarray:
+        """Tell which inner values some target maps to, by going there and back."""
+        targets = self._apply("inverse_transform", values)
+        finite = np.isfinite(targets).all(axis=1)
+        again = np.full_like(values, np.nan)
+        again[finite] = self._apply("transform", targets[finite])
+        return np.abs(again - values) <= 1e-4 * (np.abs(values) + self._unit)
+
+    @cached_property
+    def _range(self) -> np.ndarray:
+        """The lowest and highest inner value of each target, found by bisection."""
+        means = self._inner._mean()
+        means = means[self._valid(means).all(axis=1)]
+        if not len(means):
+            return np.outer([-np.inf, np.inf], np.ones(self._shape[1]))
+        anchor, n_targets = np.median(means, axis=0), self._shape[1]
+        # Each probe moves one target to one side, by a distance of sinh(x) units.
+        moves = np.concatenate([-np.eye(n_targets), np.eye(n_targets)])
+        inside, outside = np.zeros((len(moves), 1)), np.full((len(moves), 1), 30.0)
+        for _ in range(40):
+            middle = (inside + outside) / 2
+            valid = self._valid(anchor + moves * self._unit * np.sinh(middle)).all(
+                axis=1, keepdims=True
+            )
+            inside, outside = np.where(valid, middle, inside), np.where(valid, outside, middle)
+        return anchor + [[-1], [1]] * np.sinh(inside).reshape(2, -1) * self._unit
+
     def _back(self, values: np.ndarray) -> np.ndarray:
+        """Map inner values to targets. A tail beyond the map's range stops at its end."""
+        if not self._valid(values).all():
+            values = values.clip(*self._range)
         return self._apply("inverse_transform", values)
 
     @property
@@ -50,11 +90,17 @@ class Transformed(RegressionDistribution):
         if self._moments is None:
             inner = np.stack([self._inner._quantile(level) for level in _LEVELS])
             values = np.stack([self._back(quantile) for quantile in inner])
-            mean, variance = _weighted_moments(values)
+            # Where the map ends in a pole, the levels beyond it have no target at all.
+            weights = np.broadcast_to(_WEIGHTS[:, None, None], inner.shape)
+            if "_range" in vars(self):
+                beyond = inner != inner.clip(*self._range)
+                pole = np.abs(values) > 1e3 * np.abs(values[len(values) // 2])
+                weights = np.where(beyond & pole, 0, weights)
+            mean, variance = _weighted_moments(values, weights)
             # The rule misses the same tails before the map as after it, so this ratio
             # makes the variance exact when the map is linear.
             missed = self._inner._std("total") ** 2 / np.maximum(
-                _weighted_moments(inner)[1], 1e-300
+                _weighted_moments(inner, weights)[1], 1e-300
             )
             self._moments = mean, np.sqrt(variance * missed)
         return self._moments
@@ -101,6 +147,7 @@ class Transformed(RegressionDistribution):
         return np.moveaxis(values.reshape(draws.shape), 0, -1)
 
 
-def _weighted_moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    mean = np.tensordot(_WEIGHTS, values, 1)
-    return mean, np.tensordot(_WEIGHTS, (values - mean) ** 2, 1)
+def _weighted_moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values = np.where(weights > 0, values, 0)
+    mean = np.average(values, axis=0, weights=weights)
+    return mean, np.average((values - mean) ** 2, axis=0, weights=weights)

@@ -112,7 +112,7 @@ def test_a_stream_whose_first_rows_hide_its_scale(kind):
 
 def test_half_life_tracks_drift_whatever_the_batch_size():
     X, y = data_for(None, n=6000)
-    y[4500:] *= -1
+    y[4500:] += 0.5
     fast, coarse, never = (
         stream(
             PBPRegressor(

@@ -90,19 +90,10 @@ def row_gradients(layout, belief, x, y):
         if number:
             std = variance.sqrt()
             cdf, pdf = normal.cdf(mean / std), normal.log_prob(mean / std).exp()
-            first, second = (
-                mean * cdf + std * pdf,
-                (mean**2 + variance) * cdf + mean * std * pdf,
-            )
+            first, second = (mean * cdf + std * pdf, (mean**2 + variance) * cdf + mean * std * pdf)
             mean, variance = first, second - first**2
-        mean, variance = (
-            torch.cat([mean, torch.ones(1)]),
-            torch.cat([variance, torch.zeros(1)]),
-        )
-        mean, variance = (
-            mean @ m / len(m) ** 0.5,
-            (variance @ (m**2 + v) + mean**2 @ v) / len(m),
-        )
+        mean, variance = (torch.cat([mean, torch.ones(1)]), torch.cat([variance, torch.zeros(1)]))
+        mean, variance = (mean @ m / len(m) ** 0.5, (variance @ (m**2 + v) + mean**2 @ v) / len(m))
     a, b = torch.tensor(belief.noise).T
     log_z = torch.distributions.Normal(mean, (variance + b / (a - 1)).sqrt()).log_prob(
         torch.tensor(y)
@@ -126,17 +117,14 @@ def test_a_batch_sums_each_row_s_own_change_of_precision():
     layout, likelihood, rows, start = set_up("gaussian", n=6)
     rows = replace(rows, weight=np.ones(6, np.float32))
     by_mean, by_variance = np.stack(
-        [row_gradients(layout, start, *row) for row in zip(rows.X, rows.y, strict=True)],
-        axis=1,
+        [row_gradients(layout, start, *row) for row in zip(rows.X, rows.y, strict=True)], axis=1
     )
     change, belief = (by_mean**2 - 2 * by_variance).sum(axis=0), copy.deepcopy(start)
     engine = Filter(layout, likelihood, rows, 6, CPU)
     engine._run_batches(belief, Schedule(np.arange(6), np.array([0, 6])), np.zeros((1, 1, 1)))
     gains = change > 1e-3
     assert_allclose(
-        1 / belief.variances[gains],
-        1 / start.variances[gains] + change[gains],
-        rtol=1e-4,
+        1 / belief.variances[gains], 1 / start.variances[gains] + change[gains], rtol=1e-4
     )
     share = (belief.means - start.means)[gains] / (belief.variances * by_mean.sum(axis=0))[gains]
     assert 0 < np.median(share) <= 1.001
@@ -171,9 +159,7 @@ def test_one_hidden_layer_s_moments_match_sampled_networks(activation):
     )
     z = np.append(rows.X[0], 1) @ first / 6**0.5
     hidden = np.pad(
-        np.sign(z) if activation == "sign" else z.clip(0),
-        [(0, 0), (0, 1)],
-        constant_values=1,
+        np.sign(z) if activation == "sign" else z.clip(0), [(0, 0), (0, 1)], constant_values=1
     )
     outputs = np.einsum("si,sio->so", hidden, last) / 7**0.5
     assert_allclose(mean[0], outputs.mean(axis=0), atol=0.02)
@@ -199,11 +185,7 @@ def test_prior_sweeps_find_the_weights_scale():
     """Given nearly exact weights, the precision's posterior is nearly the conjugate one."""
     truth = np.random.default_rng(0).normal(0, 0.5, 400)
     variances = np.full(400, 1e-4, np.float32)
-    means, sites, gamma = (
-        truth.astype(np.float32),
-        np.zeros((400, 4)),
-        np.array([6.0, 6.0]),
-    )
+    means, sites, gamma = (truth.astype(np.float32), np.zeros((400, 4)), np.array([6.0, 6.0]))
     sites[:, 0] = 1 / 1.2
     for _ in range(4):
         refine_prior(means, variances, sites, gamma)

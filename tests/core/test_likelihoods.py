@@ -63,9 +63,7 @@ def test_exact_outputs_predict_the_likelihood_itself(name):
     noise = rng.normal(size=(1, likelihood.n_noise))
     expected = reference_log_prob(name, outputs, y, noise, likelihood.constants).sum(axis=1)
     assert_allclose(
-        likelihood.predictive(outputs[None], None, noise[None]).log_prob(y),
-        expected,
-        atol=1e-5,
+        likelihood.predictive(outputs[None], None, noise[None]).log_prob(y), expected, atol=1e-5
     )
 
 
@@ -75,16 +73,11 @@ def test_curvature_is_the_variance_of_the_score(name):
     outputs = np.tile(np.linspace(0.3, -0.4, likelihood.n_outputs), (200_000, 1))
     noise = np.full((1, likelihood.n_noise), -0.5)
     y = likelihood.predictive(outputs[None], None, noise[None]).sample(random_state=0)
-    placed, arguments = (
-        likelihood.on(CPU, torch.float64),
-        map(torch.tensor, (outputs, noise)),
-    )
+    placed, arguments = (likelihood.on(CPU, torch.float64), map(torch.tensor, (outputs, noise)))
     outputs, noise = arguments
     score = placed.loss(outputs, torch.tensor(y.reshape(len(y), -1) * 1.0), noise).by_outputs
     assert_allclose(
-        placed.curvature(outputs, noise)[0],
-        score.var(dim=0)[: likelihood.n_targets],
-        rtol=0.03,
+        placed.curvature(outputs, noise)[0], score.var(dim=0)[: likelihood.n_targets], rtol=0.03
     )
 
 

@@ -106,13 +106,7 @@ def test_optimisers_match_pytorch_s(engine, solver):
     for _ in range(2):  # the step count must carry over between calls
         schedule = Shuffler(24, 24, rng).take(10)
         descend(
-            objective,
-            state,
-            torch.full_like(weights, 2),
-            schedule,
-            np.full(10, 0.02),
-            rng,
-            solver,
+            objective, state, torch.full_like(weights, 2), schedule, np.full(10, 0.02), rng, solver
         )
     parameters = [weights.requires_grad_()]
     optimiser = (
@@ -140,23 +134,13 @@ def test_dropout_has_the_expected_loss(engine):
     rng = np.random.default_rng(0)
     schedule = Shuffler(24, 24, rng).take(2000)
     losses = descend(
-        objective,
-        Descent.start(weights),
-        0 * weights,
-        schedule,
-        np.zeros(2000),
-        rng,
-        dropout=rate,
+        objective, Descent.start(weights), 0 * weights, schedule, np.zeros(2000), rng, dropout=rate
     )
     rise = losses.mean().item() - objective.evaluate(weights)[0]
     assert rise == pytest.approx(np.average(extra, weights=data.weight), rel=0.15)
 
 
-@given(
-    st.integers(1, 50),
-    st.integers(1, 60),
-    st.lists(st.integers(1, 9), min_size=1, max_size=6),
-)
+@given(st.integers(1, 50), st.integers(1, 60), st.lists(st.integers(1, 9), min_size=1, max_size=6))
 def test_each_pass_deals_every_row_once(n_rows, batch_size, takes):
     shuffler = Shuffler(n_rows, batch_size, np.random.default_rng(0))
     takes = [*takes, shuffler.steps_per_pass - sum(takes) % shuffler.steps_per_pass]

@@ -16,20 +16,11 @@ VARIANTS = [(kind, {}) for kind in CLASSES]
 VARIANTS += [
     (kind, {"likelihood": name})
     for kind in HEADLINE
-    for name in (
-        "gaussian",
-        "heteroscedastic",
-        "student_t",
-        "poisson",
-        "negative_binomial",
-    )
+    for name in ("gaussian", "heteroscedastic", "student_t", "poisson", "negative_binomial")
 ]
 VARIANTS += [
     (sksva.GrowingCNNClassifier, {"image_shape": (2, 2)}),
-    (
-        sksva.EBPClassifier,
-        {"activation": "sign", "weights": "binary", "softmax": "log_bound"},
-    ),
+    (sksva.EBPClassifier, {"activation": "sign", "weights": "binary", "softmax": "log_bound"}),
 ]
 
 cases = []

@@ -75,11 +75,7 @@ def test_chains_members_and_searches_run_on_dask():
     models = [quick(kind, n_jobs=2) for kind in HEADLINE[1:]]
     models += [
         GridSearchCV(
-            quick(HEADLINE[0]),
-            {"gamma": [1, 9]},
-            scoring=log_likelihood_scorer,
-            cv=2,
-            n_jobs=2,
+            quick(HEADLINE[0]), {"gamma": [1, 9]}, scoring=log_likelihood_scorer, cv=2, n_jobs=2
         )
     ]
     with joblib.parallel_config(backend="sequential"):
@@ -103,9 +99,6 @@ def test_chains_members_and_searches_run_on_dask():
                 > before
             )
         threads = client.run(
-            lambda: [
-                torch.get_num_threads(),
-                *(p["num_threads"] for p in threadpool_info()),
-            ]
+            lambda: [torch.get_num_threads(), *(p["num_threads"] for p in threadpool_info())]
         )
     assert np.concatenate(list(threads.values())).max() == 1

@@ -22,7 +22,7 @@ from sklearn.model_selection import (
     cross_validate,
 )
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, PowerTransformer, StandardScaler
 from support import CLASSES, REGRESSORS, data_for, quick
 
 import sksva
@@ -54,7 +54,7 @@ def test_a_log_transformed_target(kind):
 
 def test_transformed_moments_are_the_log_normal_s():
     X, z = data_for(None)
-    model = logged(sksva.PBPRegressor(n_members=1, forgetting=0, max_iter=2, random_state=0)).fit(
+    model = logged(sksva.PBPRegressor(n_members=1, forgetting=0, max_iter=40, random_state=0)).fit(
         X, np.exp(z)
     )
     outer, (mean, std) = (
@@ -129,12 +129,7 @@ def test_the_scorer_in_a_two_job_search_equals_the_hand_calculation(routing, wei
         model = model.set_fit_request(sample_weight=True) if routing else model
         scoring = {"score": SCORERS[0], "crps": SCORERS[1]} if in_dict else SCORERS[0]
         search = GridSearchCV(
-            model,
-            {"forgetting": [0.3]},
-            scoring=scoring,
-            cv=KFold(2),
-            refit=False,
-            n_jobs=2,
+            model, {"forgetting": [0.3]}, scoring=scoring, cv=KFold(2), refit=False, n_jobs=2
         )
         search.fit(X, y, **{"sample_weight": weight} if weighted else {})
     assert search.cv_results_["mean_test_score"][0] == pytest.approx(np.mean(expected))
@@ -186,9 +181,7 @@ def test_interval_coverage():
     "kind", [sksva.PBPRegressor, sksva.LangevinMLPRegressor, sksva.GrowingMLPClassifier]
 )
 @pytest.mark.parametrize(
-    "cv",
-    [KFold(3, shuffle=True, random_state=0), TimeSeriesSplit(3)],
-    ids=["kfold", "time"],
+    "cv", [KFold(3, shuffle=True, random_state=0), TimeSeriesSplit(3)], ids=["kfold", "time"]
 )
 def test_out_of_fold_distribution_equals_fitting_by_hand(kind, cv):
     X, y = data_for(kind)
@@ -201,11 +194,7 @@ def test_out_of_fold_distribution_equals_fitting_by_hand(kind, cv):
             .log_prob(y[test])
         )
     dist = sksva.cross_val_predict_dist(
-        quick(kind),
-        pd.DataFrame(X),
-        pd.Series(y),
-        cv=cv,
-        params={"sample_weight": weight},
+        quick(kind), pd.DataFrame(X), pd.Series(y), cv=cv, params={"sample_weight": weight}
     )
     assert_array_equal(dist.rows, np.flatnonzero(np.isfinite(expected)))
     for part in (dist, dist[::-3], dist[[5, 5, 1]], dist[dist.rows % 2 == 0], dist[-1]):
@@ -232,3 +221,19 @@ def test_out_of_fold_groups_with_routing_and_overlapping_folds():
     assert_array_equal(plain.mean(), routed.mean())
     with pytest.raises(ValueError, match="more than once"):
         sksva.cross_val_predict_dist(model, X, y, cv=ShuffleSplit(5, test_size=0.5))
+
+
+@pytest.mark.parametrize(
+    "transformer",
+    [PowerTransformer(), PowerTransformer("box-cox"), FunctionTransformer(np.sqrt, np.square)],
+    ids=["yeo-johnson", "box-cox", "root"],
+)
+def test_tails_beyond_a_map_s_range(transformer):
+    X, z = data_for(None)
+    y = 1 / (0.05 + (z - z.min()) ** 2)
+    model = TransformedTargetRegressor(quick(sksva.PBPRegressor), transformer=transformer).fit(X, y)
+    dist = sksva.predict_dist(model, X)
+    quantiles = dist.quantile([1e-4, 0.01, 0.2, 0.5, 0.95, 0.9999])
+    assert np.isfinite([dist.mean(), dist.std(), *quantiles.T]).all()
+    assert (np.diff(quantiles) >= 0).all()
+    assert np.median(dist.mean()) == pytest.approx(np.median(y), rel=1)

@@ -1,0 +1,52 @@
+"""``partial_fit`` and ``warm_start`` keep what a model has learned, or say why they cannot."""
+
+import numpy as np
+import pytest
+from support import data_for, quick
+
+from sksva import BackpropMLPRegressor, GrowingMLPRegressor, PBPRegressor
+
+KINDS = [PBPRegressor, BackpropMLPRegressor]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_robust_fit_survives_its_first_further_row(kind):
+    X, y = data_for(kind, n=120)
+    model = quick(kind, likelihood="student_t").fit(X, np.append(1000, y[1:]))
+    assert model.partial_fit(X[5:6], y[5:6]).score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("where", ["X", "y"])
+def test_one_wild_cell_does_not_ruin_a_stream(kind, where):
+    X, y = data_for(kind, n=3000)
+    model = kind(likelihood="student_t" if where == "y" else "auto", random_state=0)
+    model.partial_fit(X[:2000], y[:2000])
+    model.partial_fit(*([[999, 0, 0]], [0]) if where == "X" else ([[0, 0, 0]], [1e6]))
+    assert model.partial_fit(X[2000:], y[2000:]).score(X, y) > 0.95
+
+
+def test_a_moderate_shift_keeps_the_old_region():
+    X, y = data_for(None, n=450)
+    model = PBPRegressor(random_state=0).fit(X[:300], y[:300])
+    model.partial_fit(X[300:] + np.array([7, 0, 0]), y[300:] + 7)
+    assert model.score(X, y) > 0.9
+
+
+def test_a_further_row_leaves_the_error_bars_about_as_they_were():
+    X, y = data_for(None, n=120)
+    model = quick(BackpropMLPRegressor).fit(X, y)
+    before = model.predict_std(X, "epistemic").mean()
+    assert model.partial_fit(X[:1], y[:1]).predict_std(X, "epistemic").mean() == pytest.approx(
+        before, rel=0.3
+    )
+
+
+@pytest.mark.parametrize("change", [{"likelihood": "student_t"}, {"scaling": "none"}], ids=str)
+def test_a_change_of_structure_is_refused(change):
+    X, y = data_for(None)
+    for kind in KINDS:
+        with pytest.raises(ValueError, match=f"{next(iter(change))} has changed"):
+            quick(kind).fit(X, y).set_params(**change).partial_fit(X, y)
+    with pytest.raises(ValueError, match="has changed"):
+        quick(GrowingMLPRegressor, warm_start=True).fit(X, y).set_params(**change).fit(X, y)
