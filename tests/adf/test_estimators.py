@@ -112,20 +112,17 @@ def test_a_stream_whose_first_rows_hide_its_scale(kind):
 
 def test_half_life_tracks_drift_whatever_the_batch_size():
     X, y = data_for(None, n=6000)
-    y[4500:] += 0.5
-    fast, coarse, never = (
-        stream(
-            PBPRegressor(
-                half_life=half_life, scaling="none", n_members=2, random_state=0
-            ).partial_fit(X[:200], y[:200]),
-            X[200:],
-            y[200:],
-            size,
-        )
-        for half_life, size in ((200, 37), (200, 1000), (None, 1000))
-    )
-    assert_allclose(answers(fast, X), answers(coarse, X), atol=1e-6)
-    assert rmse(fast, X[-500:], y[-500:]) < 0.2 < rmse(never, X[-500:], y[-500:])
+    y[5600:] += 0.1 * X[5600:, 1]
+
+    def slope(half_life, size):
+        # A linear filter weighs its rows exactly, so the right slope is known.
+        model = PBPRegressor(hidden_layer_sizes=(), half_life=half_life, random_state=0)
+        stream(model.partial_fit(X[:200], y[:200]), X[200:], y[200:], size)
+        return np.diff(model.predict([[0, 0, 0], [0, 1, 0]])).item()
+
+    assert slope(200, 37) == pytest.approx(slope(200, 1000), abs=1e-6)
+    assert slope(200, 1000) == pytest.approx(0.1 * (1 - 0.5**2), abs=0.015)
+    assert slope(None, 1000) == pytest.approx(0.1 * 400 / 6000, abs=0.005)
 
 
 @pytest.mark.parametrize("kind", STREAMING)
