@@ -49,4 +49,5 @@ def inline(function: Function) -> Function:
 
 def with_views(function: Function) -> Function:
     """Compile a helper that reshapes arrays or calls BLAS, which need counted references."""
-    return numba.njit(**_HELPER_OPTIONS | {"_nrt": True})(function)
+    options: dict[str, Any] = {**_HELPER_OPTIONS, "_nrt": True}
+    return numba.njit(**options)(function)

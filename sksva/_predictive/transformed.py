@@ -67,7 +67,7 @@ class Transformed(RegressionDistribution):
                 axis=1, keepdims=True
             )
             inside, outside = np.where(valid, middle, inside), np.where(valid, outside, middle)
-        return anchor + [[-1], [1]] * np.sinh(inside).reshape(2, -1) * self._unit
+        return anchor + np.array([[-1], [1]]) * np.sinh(inside).reshape(2, -1) * self._unit
 
     def _back(self, values: np.ndarray) -> np.ndarray:
         """Map inner values to targets. A tail beyond the map's range stops at its end."""
