@@ -14,6 +14,8 @@ extensions = [
 html_theme = "furo"
 templates_path = ["_templates"]
 exclude_patterns = ["_build", "_templates"]
+# Inherited docstrings link to scikit-learn's own manual.
+suppress_warnings = ["ref.ref"]
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 sphinx_gallery_conf = {

@@ -33,8 +33,8 @@ BACKPROP = [kind for kind in CLASSES if "warm_start" in kind().get_params()]
 
 
 def thorough(kind):
-    """Return default settings, but for a shorter run of the slowest family."""
-    short = {"n_chains": 2, "max_iter": 30} if "Hamiltonian" in kind.__name__ else {}
+    """Return default settings, but for fewer chains of the slowest family."""
+    short = {"n_chains": 2} if "Hamiltonian" in kind.__name__ else {}
     return kind(random_state=0, **short)
 
 

@@ -1,5 +1,6 @@
 """What the four filtering estimators share: members, folds and effort."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,7 +27,7 @@ from .._predictive.posterior import Outputs, held_out_outputs
 from .._problem import Problem
 from .belief import Belief
 from .filtering import Filter
-from .folds import assign
+from .folds import Assignment, assign
 from .layout import Layout
 from .members import Member, Recipe, stream_member, train_member
 from .posterior import FilterPosterior
@@ -37,6 +38,7 @@ ALL_MEMBERS_WEIGHTS = 2e7  # the members' weights together, at most
 # beyond the second as few as one.
 LIGHT_WORK, HEAVY_WORK = 4e8, 1e10
 MAX_ROW_BY_ROW = 100_000  # weights per row beyond which batches are faster
+MIN_SEARCHED_PASSES = 45
 PASSES = 100  # over 1,000 rows; they fall as the root of the rows
 
 
@@ -146,10 +148,31 @@ class Filtering(HoldingOut, Streaming):
         return recipe, n_members
 
     def _train(self, problem: Problem) -> None:
-        data = problem.data
         recipe, n_members = self._recipe(problem, self._layout(problem))
         holds_out = n_members > 1 or not recipe.published or self.n_members == "auto"
-        training, folds, judges = assign(problem, n_members, holds_out)
+        assignment = assign(problem, n_members, holds_out)
+        budgets = [recipe.n_passes]
+        judged = bool(assignment.folds) or problem.validation is not None
+        if judged and self.max_iter == "auto" and recipe.n_passes >= MIN_SEARCHED_PASSES:
+            # Many passes overfit a few noisy rows, so held-out rows choose how many.
+            budgets = [recipe.n_passes // 9, recipe.n_passes // 3, recipe.n_passes]
+        best, best_loss = {}, np.inf
+        for n_passes in budgets:
+            loss = self._train_members(
+                problem, replace(recipe, n_passes=n_passes), n_members, assignment
+            )
+            if loss > best_loss:
+                self.__dict__.update(best)
+                break
+            best, best_loss = vars(self) | {"_model": dict(self._model)}, loss
+        if holds_out and not judged:
+            self._model["calibration"] = problem.fallback_calibration()
+
+    def _train_members(
+        self, problem: Problem, recipe: Recipe, n_members: int, assignment: Assignment
+    ) -> float:
+        """Train and store the members, and return their held-out loss, if there is one."""
+        data, (training, folds, judges) = problem.data, assignment
         # The kernel releases the GIL, so threads serve it without any start-up cost.
         prefer = "threads" if recipe.batch_size == 1 or recipe.device != CPU else None
         rngs = problem.rng.spawn(len(training))
@@ -165,16 +188,15 @@ class Filtering(HoldingOut, Streaming):
         self._record(problem, members)
         if problem.validation is not None:
             held = problem.validation.at_most(MAX_ROWS)
-            self._calibrate(problem, recipe, [beliefs], [held])
-        elif folds:
+            return self._calibrate(problem, recipe, [beliefs], [held])
+        if folds:
             panels = [_stacked([trained[n].belief for n in panel]) for panel in judges]
-            self._calibrate(problem, recipe, panels, problem.held_out(folds))
-        elif holds_out:
-            self._model["calibration"] = problem.fallback_calibration()
+            return self._calibrate(problem, recipe, panels, problem.held_out(folds))
+        return 0.0
 
     def _calibrate(
         self, problem: Problem, recipe: Recipe, judges: list[Belief], held: list[Rows]
-    ) -> None:
+    ) -> float:
         outputs = [
             held_out_outputs(
                 FilterPosterior(recipe.layout, recipe.likelihood, belief, recipe.device),
@@ -183,9 +205,10 @@ class Filtering(HoldingOut, Streaming):
             )
             for belief, rows in zip(judges, held, strict=True)
         ]
-        values = problem.calibrate(outputs, held).values
+        values, loss = problem.calibrate(outputs, held)
         values = for_ensemble(recipe.likelihood, Outputs.stack(outputs), values, self.n_members_)
         self._model["calibration"] = values
+        return loss
 
     def _store(self, layout: Layout, members: Belief, rows_seen: int) -> None:
         self._model.update(layout=vars(layout), members=vars(members), rows_seen=rows_seen)

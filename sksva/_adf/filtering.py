@@ -43,7 +43,10 @@ class Filter:
         # A heavy row is visited several times, since one large step is far from the same.
         unit = max(data.total_weight / len(data) / MAX_MEAN_VISITS, 1)
         self._visits = np.maximum(np.round(data.weight / unit), 1).astype(np.int64)
-        data = replace(data, weight=(data.weight / self._visits).astype(np.float32))
+        # A label's message raised to a large power overshoots, so its evidence is capped.
+        self._discount = unit if likelihood.classifies else 1.0
+        weight = data.weight / (self._visits * self._discount)
+        data = replace(data, weight=weight.astype(np.float32))
         self.layout, self.data, self.batch_size = layout, data, batch_size
         self.likelihood, self.device = likelihood, device
         # The noise's update is exact for one observation and overshoots for many.
@@ -86,9 +89,9 @@ class Filter:
         draws = self._draws(rng)
         if not self.compiled:
             bounds = ramped_bounds(len(rows), self.batch_size, rows_seen)
-            return self._run_batches(belief, Schedule(rows, bounds), draws)
+            return self._discount * self._run_batches(belief, Schedule(rows, bounds), draws)
         assert self.likelihood.code is not None
-        return kernels.filter_rows(
+        return self._discount * kernels.filter_rows(
             self._inputs,
             self.data.y,
             self.data.weight,

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
-from sklearn.datasets import load_digits, make_friedman1
+from sklearn.datasets import load_diabetes, load_digits, make_friedman1
+from sklearn.linear_model import LinearRegression
 from support import STREAMING, answers, coverage, data_for, quick, rmse
 
 from sksva import BackpropMLPRegressor, EBPClassifier, EBPRegressor, PBPClassifier, PBPRegressor
@@ -153,3 +154,12 @@ def test_wide_sparse_input_stays_sparse(kind):
     tracemalloc.stop()
     assert model.n_members_ == 1
     assert peak < 1e9  # the dense matrix alone would take 2.4 GB in float32
+
+
+def test_defaults_do_not_overfit_a_few_noisy_rows():
+    X, y = load_diabetes(return_X_y=True)
+    model, line = (
+        m.fit(X[:300], y[:300]) for m in (PBPRegressor(random_state=0), LinearRegression())
+    )
+    assert rmse(model, X[300:], y[300:]) < 1.1 * rmse(line, X[300:], y[300:])
+    assert model.predict_std(X[300:]).mean() < y.std()

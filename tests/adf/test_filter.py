@@ -21,7 +21,7 @@ from sksva._kernels.prior import refine_prior
 from sksva._likelihoods import REGRESSION
 
 
-def set_up(name, hidden=(9, 4), n=24, **kinds):
+def set_up(name, hidden=(9, 4), n=16, **kinds):
     likelihood, rows = likelihood_and_rows(name, n)
     layout = Layout((5, *hidden, likelihood.n_outputs), 6**-0.5, **kinds)
     return (
@@ -39,7 +39,9 @@ def filtered(layout, likelihood, rows, belief, compiled):
         copy.deepcopy(belief),
     )
     assert engine.compiled == compiled
-    return engine.run(belief, np.arange(len(rows)), 0, np.random.default_rng(0)), belief
+    return engine.run(
+        belief, engine.visits(np.arange(len(rows))), 0, np.random.default_rng(0)
+    ), belief
 
 
 def assert_same(first, second, rtol=2e-3):
