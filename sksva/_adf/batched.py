@@ -138,7 +138,10 @@ def filter_batch(
     if evidence is not None:
         likelihood.absorb(noise, evidence, weight * noise_share)
     # A weight raises the row's Gaussian message to that power.
-    power = weight / (1 + (weight - 1) * (c * variance).clamp(0, 1))
+    used = (c * variance).clamp(0, 1)
+    # An infinitely precise message would survive any power, even that of a negligible row.
+    used = torch.where(weight > 1, used, used.clamp(max=0.99))
+    power = weight / (1 + (weight - 1) * used)
     g, c = power * g, power * c
     by_mean, by_variance = g.float(), (0.5 * (g * g - c)).float()
     if layout.activation == "sign":

@@ -156,7 +156,8 @@ class Filtering(HoldingOut, Streaming):
         if judged and self.max_iter == "auto" and recipe.n_passes >= MIN_SEARCHED_PASSES:
             # Many passes overfit a few noisy rows, so held-out rows choose how many.
             budgets = [recipe.n_passes // 9, recipe.n_passes // 3, recipe.n_passes]
-        best, best_loss = {}, np.inf
+        best: dict[str, Any] = {}
+        best_loss = np.inf
         for n_passes in budgets:
             loss = self._train_members(
                 problem, replace(recipe, n_passes=n_passes), n_members, assignment

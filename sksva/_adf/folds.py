@@ -9,7 +9,7 @@ from .._data.splits import Fold
 from .._problem import Problem
 
 N_FOLDS = 8
-FEW_BLOCKS = 100  # below this, every row is needed for calibration
+FEW_BLOCKS = 200  # below this, every row is needed for calibration
 
 
 class Assignment(NamedTuple):

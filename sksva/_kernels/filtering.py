@@ -165,7 +165,7 @@ def filter_rows(
         for output in range(n_outputs):
             g, c = ends[2, output], ends[3, output]
             if weight != 1.0:
-                used = clip(c * ends[1, output], 0.0, 1.0)
+                used = clip(c * ends[1, output], 0.0, 1.0 if weight > 1.0 else 0.99)
                 power = weight / (1.0 + (weight - 1.0) * used)
                 g, c = power * g, power * c
             by_mean[at + output] = g
