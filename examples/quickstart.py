@@ -38,7 +38,7 @@ def main() -> None:
 
     X, X_test, y, y_test = train_test_split(*load_breast_cancer(return_X_y=True), random_state=0)
     model = sksva.LangevinMLPClassifier(max_iter=3000, random_state=0)
-    pipeline = tuned(model, {"model__hidden_layer_sizes": [(), (16,)]}, X, y)
+    pipeline = tuned(model, {"model__hidden_layer_sizes": [(8,), (32,)]}, X, y)
     std = pipeline[-1].predict_std(pipeline[:-1].transform(X_test))
     error = 1 - pipeline.score(X_test, y_test)
     print(f"  error rate {error:.1%}, mean std of a probability {std.mean():.3f}")
