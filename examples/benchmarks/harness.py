@@ -16,6 +16,7 @@ from scipy import special, stats
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
+from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 Scores = dict[str, Any]
@@ -28,7 +29,7 @@ class Benchmark:
     when the script runs again. Delete the file, or pass ``--results``, to start anew.
     """
 
-    def __init__(self, name: str, description: str | None) -> None:
+    def __init__(self, name: str, description: str | None, **flags: str) -> None:
         parser = argparse.ArgumentParser(description=description)
         parser.add_argument("data", type=Path, help="the benchmark data folder")
         parser.add_argument("--results", type=Path, default=Path(__file__).parent / "results")
@@ -40,6 +41,13 @@ class Benchmark:
         parser.add_argument(
             "--untimed", action="store_true", help="save no times: the machine is busy"
         )
+        parser.add_argument(
+            "--validation",
+            action="store_true",
+            help="score on a fifth of the training rows, as when choosing settings",
+        )
+        for flag, text in flags.items():
+            parser.add_argument(f"--{flag}", action="store_true", help=text)
         self.options = parser.parse_args()
         self.data: Path = self.options.data
         self.options.results.mkdir(parents=True, exist_ok=True)
@@ -72,12 +80,19 @@ class Benchmark:
         scores = {
             label: float(f"{value:.5g}") if isinstance(value, float) else value
             for label, value in run(*args).items()
-            if not (self.options.untimed and label == "seconds")
+            if not (self.options.untimed and label.endswith("seconds"))
         }
         line = json.dumps(key | scores)
         with self.path.open("a") as file:
             print(line, file=file)
         print(line[:200], flush=True)
+
+    def load(self, name: str, split: int) -> Split:
+        """Return a split, or with ``--validation`` a split of its training rows."""
+        data = load(self.data, name, split)
+        if not self.options.validation:
+            return data
+        return Split(*train_test_split(data.X, data.y, test_size=0.2, random_state=split))
 
     def compare(
         self,
@@ -89,7 +104,7 @@ class Benchmark:
 
         def run(make: Callable[[int], Any], name: str, split: int) -> Scores:
             model = self.place(make(split))
-            return fit_and_score(model, load(self.data, name, split), score)
+            return fit_and_score(model, self.load(name, split), score)
 
         for name, count in splits.items():
             for split in range(count):

@@ -1,17 +1,17 @@
 """The experiments of Ghosh, Delle Fave and Yedidia (2016): PBP beside EBP."""
 
-import time
 from functools import partial
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from datasets import TEXT, UCI, mnist, n_uci_splits
 from harness import Benchmark, Scores, by_set, side_by_side, target
 
 from sksva import EBPClassifier, EBPRegressor, HamiltonianMLPRegressor, PBPClassifier, PBPRegressor
 
-MNIST_PASSES = 15
+MNIST_PASSES = 100
 GRID = np.linspace(-6, 6, 121)[:, None]
 
 
@@ -29,7 +29,7 @@ def single(name: str, task: str, seed: int, **settings: Any) -> Any:
 
 def digits(benchmark: Benchmark, name: str, settings: dict[str, Any]) -> Scores:
     """Train 400-400 on MNIST. The test rows are scored after each pass, and change no weight."""
-    data, start = mnist(benchmark.data), time.process_time()
+    data = mnist(benchmark.data)
     model = single(
         name,
         "classify",
@@ -41,11 +41,7 @@ def digits(benchmark: Benchmark, name: str, settings: dict[str, Any]) -> Scores:
     )
     benchmark.place(model).fit(data.X, data.y, X_val=data.X_test, y_val=data.y_test)
     errors = np.round(100 * model.history_["validation_error"], 2).tolist()
-    return {
-        "final accuracy": 100 - errors[-1],
-        "cpu_minutes": (time.process_time() - start) / 60,
-        "errors": errors,
-    }
+    return {"final accuracy": 100 - errors[-1], "errors": errors}
 
 
 def posterior(name: str) -> Scores:
@@ -69,7 +65,10 @@ def report(benchmark: Benchmark) -> None:
     )
     benchmark.publish("slides_text", by_set(results[results["set"].isin(TEXT)], "accuracy"))
     runs = results[results["set"] == "mnist"].set_index("model")
-    benchmark.publish("slides_mnist", runs[["final accuracy", "cpu_minutes"]])
+    accuracy = 100 - pd.DataFrame(runs["errors"].tolist(), runs.index)
+    table = accuracy.iloc[:, [0, 9, -1]].rename(columns=lambda n: f"after pass {n + 1}")
+    table = table.assign(best=accuracy.max(axis=1), **{"at pass": accuracy.idxmax(axis=1) + 1})
+    benchmark.publish("slides_mnist", table)
     target("PBP on MNIST", runs["final accuracy"].filter(like="PBP").max(), low=98)
 
     figure, axes = plt.subplots(1, 4, figsize=(13, 3.2), layout="constrained")
