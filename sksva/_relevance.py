@@ -1,9 +1,9 @@
 """A learned prior scale for each input, which mutes irrelevant columns in any family.
 
-Scaling an input is the same as scaling its weights' prior. The scales come from a small
-pilot network by repeated re-estimation, as in automatic relevance determination: train,
-measure how strongly the outputs depend on each input, rescale, and train again. The
-round that predicts held-out rows best wins, and the first round has no scaling at all.
+Scaling an input is the same as scaling its weights' prior. A small pilot network ranks the
+inputs by repeated re-estimation, as in automatic relevance determination: train, measure
+how strongly the outputs depend on each input, rescale, and train again. Held-out rows
+then choose how many inputs keep their scale, and what is left to the others.
 """
 
 from dataclasses import replace
@@ -21,27 +21,115 @@ from ._network.passes import dense_deltas, forward
 from ._problem import Problem
 
 MIN_COLUMNS, MAX_COLUMNS, MIN_ROWS, MAX_ROWS = 20, 2000, 50, 10_000
-N_ROUNDS, N_STEPS, N_UNITS, BATCH_SIZE = 8, 1000, 32, 32
-MIN_GAIN = 0.1  # the share of the held-out loss that scaling must save
-MIN_SCALE = 1e-3
-SATURATION = 0.5  # inputs with this share of the strongest one's effect keep their scale
+HIDDEN, N_STEPS, BATCH_SIZE, RATE, PRECISION = (16, 16), 1500, 32, 0.01, 10.0
+N_ROUNDS = 5
+SATURATION = 0.15  # inputs with this share of the strongest one's effect keep their scale
+FLOOR = 0.02  # of a scale between rounds, from which a weak input can still recover
+PATIENCE = 3  # ever larger sets of inputs that may fail to improve on the best
+BACKGROUNDS = (0.1, 0.3)  # scales that the other inputs may keep, in place of none
+MAX_CONFIRMED, N_SHUFFLES = 64, 4
+MIN_GAIN = 0.1  # the share of the held-out loss that muting must save
 
 
-def _sensitivity(objective: Objective, weights: torch.Tensor) -> np.ndarray:
-    """Return the root mean square derivative of the outputs by each input."""
-    network, x = objective.architecture, objective.blocks[0].x
-    outputs, tape = forward(network, weights, x, slopes=True)
-    layers, n_targets = network.layers(weights), objective.likelihood.n_targets
-    # Each row stands for one of the outputs, in turn.
-    delta = torch.zeros_like(outputs)
-    rows = torch.arange(len(delta), device=CPU)
-    delta[rows, rows % n_targets] = 1
-    *_, (_, first) = dense_deltas(layers, tape, delta)
-    return (first @ layers[0][:-1].T).square().mean(dim=0).sqrt().numpy()
+class _Pilot:
+    """A small network, trained on the inputs whose scale is not zero."""
+
+    def __init__(self, problem: Problem, rows: Rows, scale: np.ndarray) -> None:
+        self.scale, self.columns = scale.astype(np.float32), np.flatnonzero(scale)
+        self.likelihood = likelihood = problem.likelihood.simplest()
+        sizes = (len(self.columns), *HIDDEN, likelihood.n_outputs)
+        self.network = network = Architecture(sizes, "relu", likelihood.n_noise)
+        self.training, rng = self._objective(rows), problem.rng
+        precision = torch.full((network.size,), PRECISION, dtype=torch.float32, device=CPU)
+        network.noise(precision).zero_()
+        state = Descent.start(tensor(network.initial(rng), CPU))
+        schedule = Shuffler(len(rows), BATCH_SIZE, rng).take(N_STEPS)
+        rates = RATE * decaying(np.arange(N_STEPS) / N_STEPS)
+        with serial_blas():
+            descend(self.training, state, precision, schedule, rates, rng)
+        self.weights = state.weights
+
+    def _objective(self, rows: Rows) -> Objective:
+        X = rows.X.take(self.columns, axis=1) * self.scale[self.columns]
+        return Objective(self.network, self.likelihood, replace(rows, X=X), CPU)
+
+    def strength(self) -> np.ndarray:
+        """Return the root mean square derivative of the outputs by each unscaled input."""
+        outputs, tape = forward(self.network, self.weights, self.training.blocks[0].x, slopes=True)
+        layers = self.network.layers(self.weights)
+        # Each row stands for one of the outputs, in turn.
+        delta = torch.zeros_like(outputs)
+        rows = torch.arange(len(delta), device=CPU)
+        delta[rows, rows % self.likelihood.n_targets] = 1
+        *_, (_, first) = dense_deltas(layers, tape, delta)
+        return self.scale * (first @ layers[0][:-1].T).square().mean(dim=0).sqrt().numpy()
+
+    def losses(self, rows: Rows) -> np.ndarray:
+        """Return each row's weighted loss. The noise is left out, since it overfits."""
+        objective = self._objective(rows)
+        likelihood, (x, y, weight) = objective.likelihood, objective.rows.blocks(len(rows))[0]
+        outputs, _ = forward(self.network, self.weights, x)
+        if likelihood.classifies:
+            losses = likelihood.loss(outputs, y, self.network.noise(self.weights)).value
+        else:
+            losses = likelihood.error(outputs, y)
+            if likelihood.expects_outliers:
+                losses = losses.log1p()
+        return (losses * weight).double().numpy()
+
+
+def _exceeds(losses: np.ndarray, others: np.ndarray, standard_errors: float) -> bool:
+    """Tell whether rows' losses are higher than their others by so many standard errors."""
+    gaps = losses - others
+    return bool(gaps.mean() > standard_errors * gaps.std() / np.sqrt(len(gaps)))
+
+
+def _confirmed(pilot: _Pilot, held: Rows, rng: np.random.Generator) -> np.ndarray:
+    """Return the pilot's scale, less the inputs whose shuffling costs held-out rows nothing.
+
+    An input that only fits the training rows by chance is as good shuffled.
+    """
+    scale, losses, X = pilot.scale.copy(), pilot.losses(held), held.X.copy()
+    for column in pilot.columns:
+        shuffled = np.zeros_like(losses)
+        for _ in range(N_SHUFFLES):
+            rng.shuffle(X[:, column])
+            shuffled += pilot.losses(replace(held, X=X)) / N_SHUFFLES
+        X[:, column] = held.X[:, column]
+        scale[column] *= _exceeds(shuffled, losses, 1.5)
+    return scale
+
+
+def _ranks(problem: Problem, train: Rows, pilot: _Pilot) -> np.ndarray:
+    """Return each input's place, from 0 for the strongest, given a pilot that has them all."""
+    varies = np.ptp(train.X, axis=0) > 0
+    for _ in range(N_ROUNDS - 1):
+        strength = pilot.strength() * varies + 1e-30
+        scale = np.clip((strength / (SATURATION * strength.max())) ** 2, FLOOR, 1)
+        pilot = _Pilot(problem, train, scale)
+    return np.argsort(np.argsort(-pilot.strength() * varies))
+
+
+def _best_cut(problem: Problem, train: Rows, held: Rows, ranks: np.ndarray) -> _Pilot:
+    """Return the best pilot on the first few inputs."""
+    pilots, losses = [], []
+    for count in np.unique(np.round(2 ** np.arange(1, np.log2(0.8 * len(ranks)), 0.5))):
+        pilots.append(_Pilot(problem, train, ranks < count))
+        losses.append(pilots[-1].losses(held).mean())
+        if len(losses) - 1 - np.argmin(losses) == PATIENCE:
+            break
+    best = pilots[np.argmin(losses)]
+    if len(best.columns) <= MAX_CONFIRMED:
+        scale = _confirmed(best, held, problem.rng)
+        if 0 < scale.sum() < len(best.columns):
+            smaller = _Pilot(problem, train, scale)
+            if not _exceeds(smaller.losses(held), best.losses(held), 2):
+                return smaller
+    return best
 
 
 def learn_relevance(problem: Problem) -> np.ndarray | None:
-    """Return a scale per column, or None where scaling brings no clear gain."""
+    """Return a scale per column, zero to drop it, or None where that brings no clear gain."""
     n_rows, n_columns = problem.data.X.shape
     if n_rows < MIN_ROWS or not MIN_COLUMNS <= n_columns <= MAX_COLUMNS:
         return None
@@ -51,27 +139,12 @@ def learn_relevance(problem: Problem) -> np.ndarray | None:
     if not folds:
         return None
     train, held = (problem.data.take(index) for index in folds[0])
-    likelihood, rng = problem.likelihood.simplest(), problem.rng
-    network = Architecture((n_columns, N_UNITS, likelihood.n_outputs), "silu", likelihood.n_noise)
-    shuffler = Shuffler(len(train), BATCH_SIZE, rng)
-    rates = 0.01 * decaying(np.arange(N_STEPS) / N_STEPS)
-    precision = torch.full((network.size,), 10.0, dtype=torch.float32, device=CPU)
-    network.noise(precision).zero_()
-
-    def objective(rows: Rows, scale: np.ndarray) -> Objective:
-        return Objective(network, likelihood, replace(rows, X=rows.X * scale), CPU)
-
-    scales, losses = [np.ones(n_columns, np.float32)], []
-    for _ in range(N_ROUNDS):
-        training = objective(train, scales[-1])
-        state = Descent.start(tensor(network.initial(rng), CPU))
-        with serial_blas():
-            descend(training, state, precision, shuffler.take(N_STEPS), rates, rng)
-        loss, error = objective(held, scales[-1]).evaluate(state.weights)
-        losses.append(loss if likelihood.classifies else error)
-        strength = scales[-1] * _sensitivity(training, state.weights)
-        if not strength.max() > 0:
-            break
-        scales.append(np.clip(strength / (SATURATION * strength.max()), MIN_SCALE, 1))
-    best = int(np.argmin(losses))
-    return scales[best] if losses[best] < (1 - MIN_GAIN) * losses[0] else None
+    plain = _Pilot(problem, train, np.ones(n_columns))
+    best = _best_cut(problem, train, held, _ranks(problem, train, plain))
+    for background in BACKGROUNDS:
+        softer = _Pilot(problem, train, np.maximum(best.scale, background))
+        if _exceeds(best.losses(held), softer.losses(held), 1):
+            best = softer
+    before, after = plain.losses(held), best.losses(held)
+    clear = after.mean() < (1 - MIN_GAIN) * before.mean() and _exceeds(before, after, 2)
+    return best.scale if clear else None

@@ -18,6 +18,7 @@ class _WithArrays(nn.Module):
     scale: Tensor
     relevance: Tensor
     constants: Tensor
+    kept: Tensor
     warp_columns: Tensor
 
     def __init__(self, **arrays: np.ndarray) -> None:
@@ -29,8 +30,9 @@ class _WithArrays(nn.Module):
 class _Scaling(_WithArrays):
     def __init__(self, scaler: FeatureScaler) -> None:
         warp = {f"warp_{name}": value for name, value in (scaler.warp or {}).items()}
+        kept = np.arange(len(scaler.scale)) if scaler.kept is None else scaler.kept
         super().__init__(
-            center=scaler.center, scale=scaler.scale, relevance=scaler.relevance, **warp
+            center=scaler.center, scale=scaler.scale, relevance=scaler.relevance, kept=kept, **warp
         )
         self.warp_fields = list(scaler.warp or ())
 
@@ -41,7 +43,7 @@ class _Scaling(_WithArrays):
             warp = Warp(*(getattr(self, f"warp_{name}") for name in self.warp_fields))
             warped = warp(x.index_select(1, self.warp_columns), torch)
             scaled = scaled.index_copy(1, self.warp_columns, warped)
-        return scaled * self.relevance
+        return (scaled * self.relevance).index_select(1, self.kept)
 
 
 class _Prediction(_WithArrays):

@@ -25,13 +25,15 @@ def _moved(center: np.ndarray, scale: np.ndarray, old: Any) -> np.ndarray:
 class FeatureScaler:
     """Maps x to (x - center) / scale * relevance, with some columns warped instead.
 
-    A column that never varied has a relevance of zero.
+    A column that never varied has a relevance of zero. With ``kept``, the positions of
+    some columns, the others are dropped.
     """
 
     center: np.ndarray
     scale: np.ndarray
     relevance: np.ndarray
     warp: dict[str, np.ndarray] | None = None
+    kept: np.ndarray | None = None
 
     @classmethod
     def from_moments(cls, moments: Moments, scaling: str, centre: bool) -> "FeatureScaler":
@@ -55,6 +57,18 @@ class FeatureScaler:
         warp = fit_warp(X, weight, moments)
         return self if warp is None else replace(self, warp=vars(warp))
 
+    def muted(self, relevance: np.ndarray) -> "FeatureScaler":
+        """Return the scaler with a further factor per column, where zero drops the column."""
+        dropped = (relevance == 0) & (self.relevance > 0)  # a stream may yet wake a constant
+        return replace(
+            self,
+            relevance=self.relevance * np.where(relevance == 0, 1, relevance),
+            kept=np.flatnonzero(~dropped) if dropped.any() else None,
+        )
+
+    def _select(self, values: np.ndarray) -> np.ndarray:
+        return values if self.kept is None else values.take(self.kept, axis=-1)
+
     def following(self, fresh: "FeatureScaler", always: bool) -> tuple["FeatureScaler", np.ndarray]:
         """Adopt a stream's fresh units where they have moved far, and say where."""
         moved = _moved(fresh.center, fresh.scale, self)
@@ -64,18 +78,18 @@ class FeatureScaler:
         if self.warp is not None:
             moved[self.warp["columns"]] = False
         adopt = moved | always
-        scaler = FeatureScaler(
-            np.where(adopt, fresh.center, self.center),
-            np.where(adopt, fresh.scale, self.scale),
-            np.where(woken, 1, self.relevance),
-            self.warp,
+        scaler = replace(
+            self,
+            center=np.where(adopt, fresh.center, self.center),
+            scale=np.where(adopt, fresh.scale, self.scale),
+            relevance=np.where(woken, 1, self.relevance),
         )
-        return scaler, moved
+        return scaler, self._select(moved)
 
     @property
     def keeps_sparsity(self) -> bool:
         """Whether zeros stay zeros."""
-        return self.warp is None and not self.center.any()
+        return self.warp is None and self.kept is None and not self.center.any()
 
     def transform(self, X: Any) -> Any:
         """Scale rows, in float64. A CSR matrix stays one if it can."""
@@ -91,13 +105,13 @@ class FeatureScaler:
             if self.warp is not None:
                 columns = self.warp["columns"]
                 scaled[:, columns] = Warp(**self.warp)(X[:, columns])
-        return scaled.clip(-LIMIT, LIMIT) * self.relevance
+        return self._select(scaled.clip(-LIMIT, LIMIT) * self.relevance)
 
     def for_training(self, X: Any) -> Any:
         """Scale rows to float32, with no full-size copy in float64."""
         if sparse.issparse(X) and self.keeps_sparsity:
             return self.transform(X).astype(np.float32)
-        scaled = np.empty(X.shape, np.float32)
+        scaled = np.empty((X.shape[0], len(self._select(self.scale))), np.float32)
         for part in chunks(X, X.shape[1]):
             scaled[part] = self.transform(X[part])
         return scaled

@@ -206,6 +206,9 @@ class Network(BaseEstimator):
         # A linear model stays linear in the user's features, with one prior for all.
         return self.scaling == "auto" and bool(self._hidden()) and not sparse.issparse(X)
 
+    def _mutes_columns(self, X: Any) -> bool:
+        return self._reshapes_columns(X)
+
     def _start_model(self, rows: Checked, moments: Moments, scaler: FeatureScaler) -> None:
         targets, likelihood = self._fit_targets(rows.y, rows.weight)
         self._model: dict[str, Any] = {
@@ -261,8 +264,8 @@ class Network(BaseEstimator):
             self._model = dict(self._model)
         problem = self._problem(rows, make_rng(self.random_state))
         problem = dataclasses.replace(problem, groups=None if groups is None else groups[kept])
-        if reset and self._reshapes_columns(rows.X):
-            self._mute_columns(problem)
+        if reset and self._mutes_columns(rows.X):
+            problem = self._muted(problem, rows)
         if validation is not None:
             X_val, y_val, weight_val = validation
             held = self._check_rows(X_val, y_val, weight_val, reset=False, suffix="_val")
@@ -272,12 +275,12 @@ class Network(BaseEstimator):
         self._train(dataclasses.replace(problem, validation=validation, cv=cv))
         self._review(problem.likelihood, rows)
 
-    def _mute_columns(self, problem: Problem) -> None:
+    def _muted(self, problem: Problem, rows: Checked) -> Problem:
         relevance = learn_relevance(problem)
-        if relevance is not None:
-            scaler = self._model["scaler"]
-            self._model["scaler"] = scaler | {"relevance": scaler["relevance"] * relevance}
-            problem.data.X[:] *= relevance
+        if relevance is None:
+            return problem
+        self._model["scaler"] = vars(FeatureScaler(**self._model["scaler"]).muted(relevance))
+        return dataclasses.replace(problem, data=self._scaled(rows))
 
     def _review(self, likelihood: Likelihood, rows: Checked) -> None:
         """Warn if the weights or the likelihood plainly do not suit the training rows."""

@@ -9,6 +9,7 @@ import torch
 from joblib import Parallel, delayed
 from sklearn.exceptions import ConvergenceWarning
 
+from .._data.scaling import FeatureScaler
 from .._devices import CPU, choose_device, require_memory
 from .._estimator.base import Network
 from .._estimator.parameters import (
@@ -103,7 +104,8 @@ class Sampling(Network):
     }
     _attributes: ClassVar = {
         "weights_ : list of ndarray": "The draws of each layer, shaped (chains, draws, "
-        "inputs + 1, units), in scaled units. The last row is the biases.",
+        "inputs + 1, units), in scaled units. The last row is the biases, and a "
+        "column dropped as irrelevant has zeros.",
         "diagnostics_ : dict of ndarray": "'r_hat' and 'ess' (effective sample size) of "
         "the outputs at up to 50 training rows; and for each chain its mean 'acceptance', "
         "its 'divergences' after warm-up, and its 'step_size'.",
@@ -114,6 +116,10 @@ class Sampling(Network):
 
     def _hidden(self) -> tuple[int, ...]:
         return widths(self.hidden_layer_sizes)
+
+    def _mutes_columns(self, X: Any) -> bool:
+        # The user's weights are for every column.
+        return self.initial_weights is None and super()._mutes_columns(X)
 
     def _moves(self, problem: Problem, network: Architecture) -> dict[str, Any]:
         """Return the plan's dynamics, batch size and automatic number of transitions."""
@@ -227,4 +233,11 @@ class Sampling(Network):
     def weights_(self) -> list[np.ndarray]:
         """The draws of each layer."""
         self._require_fitted()
-        return Architecture(**self._model["architecture"]).layers(self._model["draws"].copy())
+        layers = Architecture(**self._model["architecture"]).layers(self._model["draws"].copy())
+        kept = FeatureScaler(**self._model["scaler"]).kept
+        if kept is not None:
+            *leading, _, width = layers[0].shape
+            first = np.zeros((*leading, self.n_features_in_ + 1, width), np.float32)
+            first[..., np.append(kept, -1), :] = layers[0]
+            layers[0] = first
+        return layers
