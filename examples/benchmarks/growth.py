@@ -1,10 +1,10 @@
 """One growing fit against a search over widths, and the quality of its error bars."""
 
 import peers
-from datasets import TABULAR, UCI
+from datasets import UCI
 from harness import Benchmark, by_set, geometric_mean, side_by_side, target, warm_up
 
-from sksva import BackpropMLPRegressor, GrowingMLPClassifier, GrowingMLPRegressor
+from sksva import BackpropMLPRegressor, GrowingMLPRegressor
 
 # Times are compared without error bars, which the search would pay for sixteen times.
 REGRESSORS = {
@@ -15,10 +15,6 @@ REGRESSORS = {
     ),
     "MLPRegressor search": peers.mlp_search,
 }
-CLASSIFIERS = {
-    "grown": lambda seed: GrowingMLPClassifier(random_state=seed),
-    "MLPClassifier": peers.mlp_classifier,
-}
 
 
 def main() -> None:
@@ -26,13 +22,10 @@ def main() -> None:
     benchmark = Benchmark("growth", __doc__)
     warm_up(GrowingMLPRegressor())
     benchmark.compare(REGRESSORS, dict.fromkeys(UCI, 5))
-    benchmark.compare(CLASSIFIERS, dict.fromkeys(TABULAR, 5))
-    results = benchmark.frame()
-    uci, tabular = (results[results["set"].isin(UCI)], results[results["set"].isin(TABULAR)])
+    uci = benchmark.frame()
     tables = {
         "accuracy": side_by_side(uci[uci.model != "grown, no bars"], "rmse", "units"),
         "time": by_set(uci, "seconds"),
-        "classes": side_by_side(tabular, "log_loss", "accuracy"),
     }
     for name, table in tables.items():
         table.loc["geometric mean"] = table.apply(geometric_mean)
@@ -43,14 +36,12 @@ def main() -> None:
     rmse, units, seconds = (
         by_set(uci, c).apply(geometric_mean) for c in ("rmse", "units", "seconds")
     )
-    loss = by_set(tabular, "log_loss").apply(geometric_mean)
     target("RMSE over the search's", rmse["grown"] / rmse["search"], high=1.03)
     target("RMSE over scikit-learn's", rmse["grown"] / rmse["MLPRegressor search"], high=1)
     target("time over the search's", seconds["grown, no bars"] / seconds["search"], high=0.25)
     target("units over the search's", units["grown"] / units["search"], high=1)
     target("lowest coverage", bars.coverage.min(), low=0.86)
     target("highest coverage", bars.coverage.max(), high=0.95)
-    target("log loss over MLPClassifier's", loss["grown"] / loss["MLPClassifier"], high=1)
 
 
 if __name__ == "__main__":

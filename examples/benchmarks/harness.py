@@ -2,9 +2,12 @@
 
 import argparse
 import json
+import multiprocessing
+import resource
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,7 @@ import numpy as np
 import pandas as pd
 import torch
 from datasets import Split, load
-from scipy import special, stats
+from scipy import stats
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
@@ -37,7 +40,7 @@ class Benchmark:
         parser.add_argument("--models", nargs="*", help="measure only these models")
         parser.add_argument("--device", default="cpu")
         parser.add_argument("--threads", type=int, default=1)
-        parser.add_argument("--splits", type=int, help="measure only the first so many")
+        parser.add_argument("--splits", type=int, nargs="*", help="measure only these splits")
         parser.add_argument(
             "--untimed", action="store_true", help="save no times: the machine is busy"
         )
@@ -53,9 +56,7 @@ class Benchmark:
         self.options.results.mkdir(parents=True, exist_ok=True)
         self.path: Path = self.options.results / f"{name}.jsonl"
         self.path.touch()
-        warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn")
-        torch.set_num_threads(self.options.threads)
-        threadpool_limits(self.options.threads)
+        _use_threads(self.options.threads)
 
     def records(self) -> list[Scores]:
         """Return the saved measurements."""
@@ -70,11 +71,10 @@ class Benchmark:
     ) -> None:
         """Save ``run(*args)`` under a key, unless it is there or not asked for."""
         key = {"set": name, "split": split, "model": model}
-        for value, chosen in ((name, self.options.sets), (model, self.options.models)):
+        for label, value in key.items():
+            chosen = getattr(self.options, f"{label}s")
             if chosen is not None and value not in chosen:
                 return
-        if self.options.splits is not None and split >= self.options.splits:
-            return
         if any(key.items() <= record.items() for record in self.records()):
             return
         scores = {
@@ -86,6 +86,13 @@ class Benchmark:
         with self.path.open("a") as file:
             print(line, file=file)
         print(line[:200], flush=True)
+
+    def isolated(self, run: Callable[..., Scores], *args: Any) -> Scores:
+        """Return ``run(*args)`` from a process of its own, so that its peak memory is too."""
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["sksva", "pandas"])
+        with ProcessPoolExecutor(1, context, _use_threads, (self.options.threads,)) as pool:
+            return pool.submit(run, *args).result()
 
     def load(self, name: str, split: int) -> Split:
         """Return a split, or with ``--validation`` a split of its training rows."""
@@ -144,6 +151,17 @@ def timed(action: Callable[..., Any], *args: Any) -> float:
     return time.perf_counter() - start
 
 
+def peak_megabytes() -> float:
+    """Return the most memory that this process has held."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000  # on Linux
+
+
+def _use_threads(threads: int) -> None:
+    warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn")
+    torch.set_num_threads(threads)
+    threadpool_limits(threads)
+
+
 def warm_up(*models: Any) -> None:
     """Fit models on a few rows, so that no later time includes loading their code."""
     X = np.random.default_rng(0).normal(size=(100, 3))
@@ -182,20 +200,11 @@ def regression_scores(model: Any, data: Split) -> Scores:
     """Return RMSE, and NLL and 90% coverage where the model has a distribution."""
     X, y = data.X_test, data.y_test
     scores = {"rmse": float(np.sqrt(np.mean((model.predict(X) - y) ** 2)))}
-    if hasattr(model, "pred_dist"):  # NGBoost
-        normal = stats.norm(**model.pred_dist(X).params)
-        density, level = normal.logpdf(y), normal.cdf(y)
-    elif hasattr(model, "normals"):
-        components = model.normals(X)
-        density = special.logsumexp(components.logpdf(y), axis=0) - np.log(len(components.mean()))
-        level = components.cdf(y).mean(axis=0)
-    elif hasattr(model, "predict_dist") and getattr(model, "error_bars", True):
-        dist = model.predict_dist(X)
-        density, level = dist.log_prob(y), dist.cdf(y)
-    else:
+    if not (hasattr(model, "predict_dist") and getattr(model, "error_bars", True)):
         return scores
-    covered = np.abs(level - 0.5) <= 0.45
-    return scores | {"nll": float(-density.mean()), "coverage": float(covered.mean())}
+    dist = model.predict_dist(X)
+    covered = np.abs(dist.cdf(y) - 0.5) <= 0.45
+    return scores | {"nll": float(-dist.log_prob(y).mean()), "coverage": float(covered.mean())}
 
 
 def by_set(frame: pd.DataFrame, column: str) -> pd.DataFrame:

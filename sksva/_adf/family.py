@@ -38,7 +38,7 @@ ALL_MEMBERS_WEIGHTS = 2e7  # the members' weights together, at most
 # beyond the second as few as one.
 LIGHT_WORK, HEAVY_WORK = 4e8, 1e10
 MAX_ROW_BY_ROW = 100_000  # weights per row beyond which batches are faster
-MIN_SEARCHED_PASSES = 45
+FEW_ROWS = 5000
 PASSES = 100  # over 1,000 rows; they fall as the root of the rows
 
 
@@ -134,7 +134,7 @@ class Filtering(HoldingOut, Streaming):
             "Reduce hidden_layer_sizes or n_members.",
         )
         # Labels say less than real values do, and further passes only overfit them.
-        most = 15 if problem.likelihood.classifies else 200
+        most = 18 if problem.likelihood.classifies else 200
         n_passes = resolve(self.max_iter, int(np.clip(PASSES * (1000 / n_rows) ** 0.5, 10, most)))
         recipe = Recipe(
             layout,
@@ -153,9 +153,9 @@ class Filtering(HoldingOut, Streaming):
         assignment = assign(problem, n_members, holds_out)
         budgets = [recipe.n_passes]
         judged = bool(assignment.folds) or problem.validation is not None
-        if judged and self.max_iter == "auto" and recipe.n_passes >= MIN_SEARCHED_PASSES:
+        if judged and self.max_iter == "auto" and len(problem.data) < FEW_ROWS:
             # Many passes overfit a few noisy rows, so held-out rows choose how many.
-            budgets = [recipe.n_passes // 9, recipe.n_passes // 3, recipe.n_passes]
+            budgets = [recipe.n_passes // k for k in (9, 3, 1) if recipe.n_passes >= 4 * k]
         best: dict[str, Any] = {}
         best_loss = np.inf
         for n_passes in budgets:

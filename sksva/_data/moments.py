@@ -16,13 +16,17 @@ def as_float64(X: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Moments:
-    """Each column's mean, standard deviation and range, over ``count`` observations."""
+    """Each column's mean, standard deviation and range, over ``count`` observations.
+
+    ``smallest`` is the least absolute value other than zero, among sparse rows only.
+    """
 
     count: float
     mean: np.ndarray
     std: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    smallest: np.ndarray | float = np.inf
 
     @classmethod
     def of(cls, X: Any, weight: np.ndarray) -> "Moments":
@@ -33,13 +37,14 @@ class Moments:
         low, high = as_float64(low), as_float64(high)
         # Dividing by a power of two is exact, and keeps the squares in range.
         size = np.ldexp(0.5, np.frexp(np.maximum(-low, high))[1])
-        share = weight / weight.sum()
+        share, smallest = weight / weight.sum(), np.full(len(size), np.inf)
         if sparse.issparse(X):
             values = X.data / size[X.indices]
             shares = np.repeat(share, np.diff(X.indptr))
             mean = np.bincount(X.indices, shares * values, len(size))
             square = np.bincount(X.indices, shares * values**2, len(size))
             variance = np.maximum(square - mean**2, 0)
+            np.minimum.at(smallest, X.indices, np.where(values, np.abs(values), np.inf))
         else:
             parts, origin = list(chunks(X, X.shape[1])), low / size
             shifts = [share[p] @ (as_float64(X[p]) / size - origin) for p in parts]
@@ -47,7 +52,7 @@ class Moments:
             squares = [share[p] @ (as_float64(X[p]) / size - mean) ** 2 for p in parts]
             variance = np.sum(squares, axis=0)
         mean = np.clip(mean * size, low, high)
-        return cls(float(weight.sum()), mean, np.sqrt(variance) * size, low, high)
+        return cls(float(weight.sum()), mean, np.sqrt(variance) * size, low, high, smallest * size)
 
     def merged(self, other: "Moments") -> "Moments":
         """Summarise both sets of rows together."""
@@ -60,6 +65,7 @@ class Moments:
             np.hypot(within, gap * (share * (1 - share)) ** 0.5),
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),
+            np.minimum(self.smallest, other.smallest),
         )
 
     @property

@@ -47,7 +47,9 @@ class FeatureScaler:
             reach = np.maximum(moments.high - moments.mean, moments.mean - moments.low)
             scale = np.maximum(scale, reach / WILD)
         elif scaling == "auto":
-            scale = moments.size
+            # An indicator, or a rare word's count, stays as it is.
+            unit = np.clip(moments.smallest, moments.size / WILD, moments.size)
+            scale = np.maximum(unit, np.hypot(moments.mean, moments.std))
         ignored = moments.constant | (scale == 0)
         center = moments.mean if centre else zeros
         return cls(center, np.where(ignored, 1, scale), 1.0 - ignored)

@@ -12,9 +12,7 @@ from .regression import RegressionDistribution
 
 def log_mean_exp(values: np.ndarray) -> np.ndarray:
     """Average over the first axis, in logarithms."""
-    if len(values) == 1:
-        return values[0]
-    return special.logsumexp(values, axis=0) - np.log(len(values))
+    return np.logaddexp.reduce(values, axis=0) - np.log(len(values))
 
 
 @dataclass(eq=False, repr=False)
