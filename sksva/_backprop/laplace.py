@@ -22,7 +22,7 @@ from .._network.passes import Record, dense_deltas, forward
 from .._predictive.classes import fixed_normals
 from .._predictive.posterior import Outputs
 
-MAX_FULL = 1500  # weights times targets
+MAX_FULL = 900  # weights times targets; a row's prediction reads this many squared
 MAX_FEATURES = 4096  # a last layer with more inputs has a diagonal curvature
 N_DRAWS = 32
 CURVATURE_WORK = 1e10
@@ -34,9 +34,9 @@ def _dense(x: Any, width: int) -> Tensor:
     return x.values.new_zeros(x.n_rows, width).index_put_((x.rows, x.columns), x.values)
 
 
-def _features(network: Architecture, tape: list[Record], layer: int = -1) -> Tensor:
-    """Return a layer's inputs, with the constant of its biases."""
-    return pad(_dense(tape[layer].inputs, network.shapes[layer][0] - 1), (0, 1), value=1.0)
+def _features(network: Architecture, tape: list[Record]) -> Tensor:
+    """Return the last layer's inputs, with the constant of its biases."""
+    return pad(_dense(tape[-1].inputs, network.shapes[-1][0] - 1), (0, 1), value=1.0)
 
 
 def _jacobian(
@@ -47,11 +47,11 @@ def _jacobian(
     for target in range(n_targets):
         delta = torch.zeros_like(outputs)
         delta[:, target].fill_(1)
-        parts = [
-            (_features(network, tape, number)[:, :, None] * by_units[:, None, :]).flatten(1)
-            for number, by_units in dense_deltas(layers, tape, delta)
-        ]
-        rows.append(torch.cat(parts[::-1], dim=1))
+        parts: list[Tensor] = []
+        for number, by_units in dense_deltas(layers, tape, delta):
+            inputs = _dense(tape[number].inputs, network.sizes[number])
+            parts[:0] = (inputs.unsqueeze(2) * by_units.unsqueeze(1)).flatten(1), by_units
+        rows.append(torch.cat(parts, dim=1))
     return torch.stack(rows)
 
 

@@ -34,12 +34,15 @@ def _is_text(error: Exception) -> bool:
     return any(word in str(error) for word in ("string to float", "bytes/strings"))
 
 
-def check_features(model: Any, X: Any, *, reset: bool, name: str = "X") -> Any:
-    """Return features as a numeric array or a canonical CSR matrix."""
+def _converted(model: Any, X: Any, reset: bool, name: str) -> Any:
     # Numeric arrays keep their type: converting a large one whole would copy it.
     plain = (isinstance(X, np.ndarray) or sparse.issparse(X)) and X.dtype.kind in "biuf"
+    # scikit-learn's checks take as long as a row's prediction, and would find nothing here.
+    unnamed = type(X) is np.ndarray and not (reset or hasattr(model, "feature_names_in_"))
+    if plain and unnamed and X.size and X.shape[1:] == (model.n_features_in_,):
+        return X
     try:
-        X = validate_data(
+        return validate_data(
             model,
             X,
             reset=reset,
@@ -60,6 +63,11 @@ def check_features(model: Any, X: Any, *, reset: bool, name: str = "X") -> Any:
         if "features, but" in str(error):
             raise ValueError(f"{error} Pass the columns that it was fitted on.") from None
         raise
+
+
+def check_features(model: Any, X: Any, *, reset: bool, name: str = "X") -> Any:
+    """Return features as a numeric array or a canonical CSR matrix."""
+    X = _converted(model, X, reset, name)
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
@@ -114,9 +122,8 @@ def check_groups(groups: Any, n_rows: int) -> np.ndarray | None:
         return None
     labels = np.asarray(groups).ravel()
     check_length(labels, n_rows, "groups")
-    return np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)[
-        1
-    ]
+    labels = labels.astype(str) if labels.dtype == object else labels
+    return np.unique(labels, return_inverse=True)[1]
 
 
 def check_splits(

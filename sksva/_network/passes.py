@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .._data.rows import Inputs, SparseBatch
+from .._data.rows import SparseBatch
 from .activations import ACTIVATIONS
 from .architecture import KERNEL, Architecture
 
@@ -31,12 +31,19 @@ class Record(NamedTuple):
     pooling: tuple[Tensor, Tensor] | None = None  # the pool's input and its choices
 
 
-def affine(x: Inputs, layer: Tensor) -> Tensor:
-    """Apply a dense layer, in the precision of the inputs."""
+def like(layer: Any, x: Any) -> Any:
+    """Return a tensor or an array in the precision of another."""
+    return layer.to(x.dtype) if isinstance(layer, Tensor) else layer.astype(x.dtype, copy=False)
+
+
+def affine(x: Any, layer: Any) -> Any:
+    """Apply a dense layer, in the precision of the inputs. NumPy arrays will do too."""
     if isinstance(x, SparseBatch):
         return x.times(layer).add_(layer[..., -1:, :])
-    layer = layer.to(x.dtype)
-    return (x @ layer[..., :-1, :]).add_(layer[..., -1:, :])
+    layer = like(layer, x)
+    z = x @ layer[..., :-1, :]
+    z += layer[..., -1:, :]
+    return z
 
 
 def _filters(layer: Tensor) -> Tensor:
