@@ -17,6 +17,7 @@ from sksva import BackpropMLPRegressor, GrowingMLPRegressor, LangevinMLPRegresso
 
 SIZES = (50_000, 500_000)
 FAMILIES = {"PBP": PBPRegressor, "grown": GrowingMLPRegressor, "Langevin": LangevinMLPRegressor}
+warnings.filterwarnings("ignore", category=ConvergenceWarning)  # these chains are short
 # A loop's family, widths, batch size and rows.
 LOOPS = {
     "Adam, compiled, 8-50-1": ("Adam", (8, 50, 1), 32, 100_000),
@@ -51,8 +52,7 @@ def making(family: str, n_passes: int, n_rows: int, batch_size: int, **settings:
 
 def pass_seconds(make: Callable[[int], Any], X: np.ndarray, y: np.ndarray, more: int) -> float:
     """Return the time of one further pass, which leaves out the fit's fixed costs."""
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        times = [[timed(make(n).fit, X, y) for n in (1, 1 + more)] for _ in range(3)]
+    times = [[timed(make(n).fit, X, y) for n in (1, 1 + more)] for _ in range(3)]
     return float(np.diff(np.min(times, axis=0))[0] / more)
 
 

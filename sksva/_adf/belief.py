@@ -43,6 +43,11 @@ class Belief:
                 v[:-1] = 1 - m[:-1] ** 2
         return belief
 
+    @classmethod
+    def stack(cls, beliefs: list["Belief"]) -> "Belief":
+        """Return several beliefs as one, with a first axis over them."""
+        return cls(*map(np.stack, zip(*(vars(belief).values() for belief in beliefs), strict=True)))
+
     def with_noise_outputs(
         self, old: Layout, new: Layout, log_std: np.ndarray, likelihood: Likelihood
     ) -> "Belief":

@@ -5,10 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from joblib import Parallel, delayed
 from scipy import sparse
 
-from .._data.rows import Rows
 from .._devices import CPU, choose_device, require_memory
 from .._estimator.holdout import HoldingOut
 from .._estimator.parameters import (
@@ -22,14 +20,13 @@ from .._estimator.parameters import (
 )
 from .._estimator.streaming import Change, Streaming
 from .._likelihoods import restore
-from .._predictive.calibration import MAX_ROWS, for_ensemble
-from .._predictive.posterior import Outputs, held_out_outputs
 from .._problem import Problem
 from .belief import Belief
+from .ensemble import train_ensemble
 from .filtering import Filter
-from .folds import Assignment, assign
+from .folds import assign
 from .layout import Layout
-from .members import Member, Recipe, stream_member, train_member
+from .members import Member, Recipe, stream_member
 from .posterior import FilterPosterior
 
 MAX_MEMBERS = 8
@@ -44,12 +41,6 @@ PASSES = 100  # over 1,000 rows; they fall as the root of the rows
 
 def _entries_per_row(X: Any) -> float:
     return (X.count_nonzero() if sparse.issparse(X) else np.count_nonzero(X)) / X.shape[0]
-
-
-def _stacked(beliefs: list[Belief]) -> Belief:
-    return Belief(
-        *(np.stack(parts) for parts in zip(*(vars(b).values() for b in beliefs), strict=True))
-    )
 
 
 @with_parameters
@@ -156,60 +147,21 @@ class Filtering(HoldingOut, Streaming):
         if judged and self.max_iter == "auto" and len(problem.data) < FEW_ROWS:
             # Many passes overfit a few noisy rows, so held-out rows choose how many.
             budgets = [recipe.n_passes // k for k in (9, 3, 1) if recipe.n_passes >= 4 * k]
-        best: dict[str, Any] = {}
-        best_loss = np.inf
-        for n_passes in budgets:
-            loss = self._train_members(
-                problem, replace(recipe, n_passes=n_passes), n_members, assignment
-            )
-            if loss > best_loss:
-                self.__dict__.update(best)
+        candidates = (
+            train_ensemble(problem, replace(recipe, n_passes=n), assignment, n_members, self.n_jobs)
+            for n in budgets
+        )
+        best = next(candidates)
+        for candidate in candidates:
+            if candidate.loss > best.loss:
                 break
-            best, best_loss = vars(self) | {"_model": dict(self._model)}, loss
+            best = candidate
+        self._record(problem, best.members)
+        beliefs = Belief.stack([member.belief for member in best.members])
+        self._store(recipe.layout, beliefs, len(problem.data) * self.n_iter_)
+        self._model["calibration"] = best.corrections
         if holds_out and not judged:
             self._model["calibration"] = problem.fallback_calibration()
-
-    def _train_members(
-        self, problem: Problem, recipe: Recipe, n_members: int, assignment: Assignment
-    ) -> float:
-        """Train and store the members, and return their held-out loss, if there is one."""
-        data, (training, folds, judges) = problem.data, assignment
-        # The kernel releases the GIL, so threads serve it without any start-up cost.
-        prefer = "threads" if recipe.batch_size == 1 or recipe.device != CPU else None
-        rngs = problem.rng.spawn(len(training))
-        trained = Parallel(self.n_jobs, prefer=prefer, max_nbytes=None)(
-            delayed(train_member)(
-                recipe, data, rows, problem.validation, rng, f"member {number + 1}/{len(rngs)}"
-            )
-            for number, (rows, rng) in enumerate(zip(training, rngs, strict=True))
-        )
-        members = trained[-n_members:]
-        beliefs = _stacked([member.belief for member in members])
-        self._store(recipe.layout, beliefs, len(data) * recipe.n_passes)
-        self._record(problem, members)
-        if problem.validation is not None:
-            held = problem.validation.at_most(MAX_ROWS)
-            return self._calibrate(problem, recipe, [beliefs], [held])
-        if folds:
-            panels = [_stacked([trained[n].belief for n in panel]) for panel in judges]
-            return self._calibrate(problem, recipe, panels, problem.held_out(folds))
-        return 0.0
-
-    def _calibrate(
-        self, problem: Problem, recipe: Recipe, judges: list[Belief], held: list[Rows]
-    ) -> float:
-        outputs = [
-            held_out_outputs(
-                FilterPosterior(recipe.layout, recipe.likelihood, belief, recipe.device),
-                rows.X,
-                recipe.device,
-            )
-            for belief, rows in zip(judges, held, strict=True)
-        ]
-        values, loss = problem.calibrate(outputs, held)
-        values = for_ensemble(recipe.likelihood, Outputs.stack(outputs), values, self.n_members_)
-        self._model["calibration"] = values
-        return loss
 
     def _store(self, layout: Layout, members: Belief, rows_seen: int) -> None:
         self._model.update(layout=vars(layout), members=vars(members), rows_seen=rows_seen)
@@ -230,7 +182,7 @@ class Filtering(HoldingOut, Streaming):
         recipe, n_members = self._recipe(problem, layout)
         if change is None:
             rngs = problem.rng.spawn(n_members)
-            members = _stacked(
+            members = Belief.stack(
                 [Belief.initial(layout, likelihood, recipe.published, r) for r in rngs]
             )
             self.n_iter_, self.log_marginal_likelihood_value_ = 1, 0.0

@@ -11,18 +11,8 @@ import torch
 from .._data.rows import Rows
 from .._data.scaling import FeatureScaler, TargetScaler
 from .._data.splits import Fold
-from .._devices import CPU, choose_device, require_memory, tensor
-from .._estimator.holdout import HoldingOut
+from .._devices import CPU, tensor
 from .._estimator.parameters import (
-    ACTIVATION,
-    BOOL,
-    FRACTION,
-    NON_NEGATIVE,
-    POSITIVE,
-    SHARE,
-    Parameter,
-    integer,
-    resolve,
     with_parameters,
 )
 from .._kernels.threads import serial_blas
@@ -36,81 +26,19 @@ from .._progress import progress
 from .error_bars import Fitted, tune
 from .export import to_module
 from .laplace import LaplacePosterior
+from .options import Options
 from .training import Settings, Snapshot, Trainer
 
 # With fewer rows than this, none can be spared, so the error bars are cross-validated.
 FEW_ROWS = 5000
 ENOUGH_HELD_OUT = 500
 N_FOLDS = 8
-STEPS = 12_000
-RATE = 0.005
 
 
 @with_parameters
-class Backprop(HoldingOut):
+class Backprop(Options):
     """A network fitted by an optimiser, with a Laplace approximation around it."""
 
-    activation: str = "relu"
-    alpha: float | str = "auto"
-    dropout: float = 0.0
-    solver: str = "adam"
-    learning_rate: str = "cosine"
-    learning_rate_init: float | str = "auto"
-    early_stopping: bool | str = "auto"
-    validation_fraction: float = 0.1
-    n_iter_no_change: int | str = "auto"
-    tol: float = 1e-5
-    warm_start: bool = False
-    error_bars: bool = True
-
-    _parameters: ClassVar = {
-        "activation": ACTIVATION,
-        "alpha": Parameter(
-            "The precision of the weights' Gaussian prior: an L2 penalty that is added to "
-            "the negative log-likelihood of all rows. 'auto' rises with the number of columns.",
-            NON_NEGATIVE,
-            "auto",
-        ),
-        "dropout": Parameter("The share of hidden outputs dropped in each step.", SHARE),
-        "solver": Parameter(
-            "Adam, or SGD with a momentum of 0.9 and its gradient's norm clipped at 5.",
-            "adam",
-            "sgd",
-        ),
-        "learning_rate": Parameter(
-            "'cosine' holds the step size for half of the passes, then lowers it to zero.",
-            "cosine",
-            "constant",
-        ),
-        "learning_rate_init": Parameter(
-            "The first step size. 'auto' is smaller for wider layers.", POSITIVE, "auto"
-        ),
-        "early_stopping": Parameter(
-            "Whether to stop when the validation loss stalls, and keep the best network. "
-            "'auto' does so if ``X_val`` is given.",
-            BOOL,
-            "auto",
-        ),
-        "validation_fraction": Parameter(
-            "The share of rows held out for early stopping, or for the error bars of a large fit.",
-            FRACTION,
-        ),
-        "n_iter_no_change": Parameter(
-            "How many passes the validation loss may stall. 'auto' is a quarter of them, "
-            "and at least 10.",
-            integer(1),
-            "auto",
-        ),
-        "tol": Parameter("The least fall in validation loss that is no stall.", NON_NEGATIVE),
-        "warm_start": Parameter(
-            "Whether ``fit`` goes on from the fitted network, with the same scaling.", BOOL
-        ),
-        "error_bars": Parameter(
-            "False skips the Laplace approximation and its calibration, which is faster "
-            "and trains on every row, but leaves only point predictions.",
-            BOOL,
-        ),
-    }
     _attributes: ClassVar = {
         "hidden_layer_sizes_ : tuple of int": "The widths of the fitted network.",
         "n_parameters_ : int": "Its number of weights and biases.",
@@ -119,7 +47,6 @@ class Backprop(HoldingOut):
         "or ``X_val``, also 'validation_loss', at a fixed noise level, and "
         "'validation_error', the error rate or scaled mean squared error.",
     }
-    _effort: ClassVar[float] = 1.0
 
     def _optimise(self, trainer: Trainer) -> Any:
         """Make the trainer's passes, and return any record for ``_keep``."""
@@ -130,50 +57,8 @@ class Backprop(HoldingOut):
         sizes = (problem.data.X.shape[1], *self._hidden(), likelihood.n_outputs)
         return Architecture(sizes, self.activation, likelihood.n_noise)
 
-    def _expected(self, network: Architecture) -> Architecture:
-        """Return the network that "auto" settings should suit."""
-        return network
-
     def _resumes(self) -> bool:
         return bool(self.warm_start) and self.__sklearn_is_fitted__()
-
-    def _auto_alpha(self, problem: Problem) -> float:
-        # With more inputs, each weight needs to do less. A classifier's weights must
-        # also make its logits large, where a regressor's need only reach the target.
-        alpha = min(0.6 * problem.data.X.shape[1], 10.0)
-        return alpha / 4 if problem.likelihood.classifies else alpha
-
-    def _settings(self, problem: Problem, network: Architecture) -> Settings:
-        n_rows, network = len(problem.data), self._expected(network)
-        batch_size = resolve(
-            self.batch_size, int(np.clip(2 ** round(math.log2(n_rows) / 2), 32, 128))
-        )
-        steps = STEPS * self._effort * min(n_rows / 1000, 1) ** 0.5
-        automatic = np.clip(steps / math.ceil(n_rows / batch_size), 40 * self._effort, 2000)
-        # A wide network fits in fewer passes, and each costs more.
-        automatic = min(automatic, max(2e11 / (network.work * n_rows), 20))
-        n_passes = resolve(self.max_iter, int(automatic))
-        fan_in = max(min(rows, 1000) for rows, _ in network.shapes)
-        stops = resolve(self.early_stopping, problem.validation is not None)
-        return Settings(
-            n_passes,
-            batch_size,
-            self.solver,
-            resolve(self.learning_rate_init, RATE * min(200 / fan_in, 1)),
-            self.learning_rate == "cosine",
-            resolve(self.alpha, self._auto_alpha(problem)),
-            self.dropout,
-            getattr(self, "group_lasso", 0.0),
-            resolve(self.n_iter_no_change, max(n_passes // 4, 10)) if stops else None,
-            self.tol,
-        )
-
-    def _device(self, network: Architecture, settings: Settings) -> torch.device:
-        expected = self._expected(network)
-        device = choose_device(self.device, 3 * expected.work * settings.batch_size)
-        what = f"A network of {network.n_weights:,} weights"
-        require_memory(8 * network.size, device, what, "Use narrower layers.")
-        return device
 
     def _saved(self, device: torch.device) -> Snapshot:
         saved = self._model["optimiser"]

@@ -1,32 +1,29 @@
-"""The base of all estimators: the recipe of a fit, and of a prediction."""
+"""The base of all estimators: the recipe of a fit."""
 
 import copy
 import dataclasses
 import functools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
 from scipy import sparse
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from .._data.moments import Moments
-from .._data.rows import Rows, spaced, to_inputs
+from .._data.rows import Rows, spaced
 from .._data.scaling import FeatureScaler, TargetScaler
-from .._devices import CPU, choose_device
+from .._devices import choose_device
 from .._likelihoods import Likelihood, restore
 from .._predictive.base import make_rng
-from .._predictive.calibration import distribution
 from .._predictive.pieces import join
-from .._predictive.posterior import Posterior, row_slices
 from .._problem import Problem
 from .._relevance import learn_relevance
 from . import persistence
 from .parameters import BOOL, Parameter, check_parameters, instance, integer, with_parameters
-from .validation import check_features, check_groups, check_length, check_splits, check_weights
+from .prediction import Predictor
+from .validation import check_groups, check_length, check_splits, check_weights
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -74,7 +71,7 @@ def all_or_nothing(method: Method) -> Method:
 
 
 @with_parameters
-class Network(BaseEstimator):
+class Network(Predictor):
     """Validates, scales, seeds and pickles, and leaves the rest to subclasses.
 
     A task class turns targets into numbers and picks the likelihood. A family class
@@ -141,10 +138,6 @@ class Network(BaseEstimator):
         """Return the targets' scaler and their likelihood."""
         raise NotImplementedError
 
-    def _in_user_units(self, predictive: Any) -> Any:
-        """Return a distribution over scaled targets as one over the user's."""
-        raise NotImplementedError
-
     # What a family class supplies.
 
     def _hidden(self) -> tuple[int, ...]:
@@ -153,10 +146,6 @@ class Network(BaseEstimator):
 
     def _train(self, problem: Problem) -> None:
         """Set the family's attributes and its entries in ``_model``."""
-        raise NotImplementedError
-
-    def _posterior(self, device: torch.device) -> Posterior:
-        """Return the fitted posterior on a device."""
         raise NotImplementedError
 
     def _resumes(self) -> bool:
@@ -184,9 +173,6 @@ class Network(BaseEstimator):
         """
         return self._fit(X, y, sample_weight)
 
-    def _check_features(self, X: Any, reset: bool, name: str = "X") -> Any:
-        return check_features(self, X, reset=reset, name=name)
-
     def _check_rows(self, X: Any, y: Any, weight: Any, reset: bool, suffix: str = "") -> Checked:
         X = self._check_features(X, reset, "X" + suffix)
         if y is None:
@@ -211,7 +197,7 @@ class Network(BaseEstimator):
 
     def _start_model(self, rows: Checked, moments: Moments, scaler: FeatureScaler) -> None:
         targets, likelihood = self._fit_targets(rows.y, rows.weight)
-        self._model: dict[str, Any] = {
+        self._model = {
             "scaler": vars(scaler),
             "targets": vars(targets),
             "likelihood": likelihood.state,
@@ -296,66 +282,6 @@ class Network(BaseEstimator):
         )
         if complaint:
             warnings.warn(complaint, UserWarning, stacklevel=5)
-
-    # Prediction.
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
-
-    def _require_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
-            )
-
-    def _distributions(self, X: Any, spread: bool) -> Iterator[Any]:
-        """Yield the predictive distribution of validated rows, a chunk at a time."""
-        scaler = FeatureScaler(**self._model["scaler"])
-        likelihood, posterior = restore(self._model["likelihood"]), self._posterior(CPU)
-        # A model that was fitted on a GPU predicts wherever it is loaded.
-        device = choose_device(self.device, posterior.work * X.shape[0] / 100, fall_back=True)
-        if device != CPU:
-            posterior = self._posterior(device)
-        dense = not (sparse.issparse(X) and scaler.keeps_sparsity)
-        for part in row_slices(posterior, X, dense):
-            outputs = posterior.outputs(to_inputs(scaler.transform(X[part]), device), spread)
-            yield self._in_user_units(distribution(likelihood, outputs, self._model["calibration"]))
-
-    def _summarise(
-        self, X: Any, *summaries: Callable[[Any], np.ndarray], spread: bool = True
-    ) -> list[np.ndarray]:
-        """Return summaries of the distribution, without ever holding all of it."""
-        self._require_fitted()
-        X = self._check_features(X, reset=False)
-        results: list[np.ndarray] = []
-        start = 0
-        for part in self._distributions(X, spread):
-            values = [summary(part) for summary in summaries]
-            if len(part) == X.shape[0]:
-                return values
-            results = results or [np.empty((X.shape[0], *v.shape[1:]), v.dtype) for v in values]
-            for result, value in zip(results, values, strict=True):
-                result[start : start + len(part)] = value
-            start += len(part)
-        return results
-
-    def predict_dist(self, X: Any) -> Any:
-        """Return the predictive distribution of each row.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The features.
-
-        Returns
-        -------
-        distribution
-            An object with ``mean``, ``std``, ``log_prob``, ``sample`` and row indexing.
-            A regressor's also has ``cdf``, ``quantile`` and ``interval``, and a
-            classifier's has ``entropy``.
-        """
-        self._require_fitted()
-        return join(list(self._distributions(self._check_features(X, reset=False), True)))
 
     # Protocols.
 

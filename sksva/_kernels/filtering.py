@@ -12,6 +12,7 @@ import numpy as np
 
 from .compile import inline, kernel
 from .lanes import WIDTH, load, store, total, where_between, zeros
+from .memory import fetch_ahead
 from .special import HALF, ONE, TWO, ZERO, clip, f32, normal_tail32
 from .tilts import tilt
 
@@ -116,6 +117,7 @@ def filter_rows(
     evidence = 0.0
 
     for position in range(rows.size):
+        fetch_ahead(rows, position, values, sizes[0] if dense else 0, y, row_weight)
         row = u64(rows[position])
         start = row * n_inputs if dense else u64(starts[row])
         count = n_inputs if dense else u64(starts[row + u64(1)]) - start

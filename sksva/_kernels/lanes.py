@@ -69,6 +69,22 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring an array's element, by its flat index, into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(
+            _pointer(context, builder, signature, arguments), cgutils.voidptr_t
+        )
+        options = [ir.IntType(32)(value) for value in (0, 3, 1)]  # to read, to keep, data
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *options)])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *options])
+
+    return types.void(array, index), generate
+
+
+@intrinsic
 def zeros(_: Any) -> Any:
     """Return lanes of zeros."""
     return _LANES(), lambda *_: _VECTOR(None)

@@ -1,4 +1,4 @@
-"""One forward and backward pass of a dense network: the twin of ``_network.dense``.
+"""One forward and backward pass of a dense network: the twin of ``_network.passes``.
 
 Activations are laid out (units, rows) above a row of ones, so that a layer with its
 bias is one matrix product. ``problem`` is ``Objective.kernel_arguments``.
@@ -11,6 +11,7 @@ import numpy as np
 from . import codes
 from .compile import helper, kernel, with_views
 from .losses import batch_loss
+from .memory import fetch_ahead
 from .special import ONE, TWO, ZERO, exp32, f32, uniform32
 
 BLOCK = 128
@@ -69,6 +70,7 @@ def batch_gradient(
     targets = work[3][: n_targets * n].reshape(n_targets, n)
     weight = work[3][n_targets * n : (n_targets + 1) * n]
     for position in range(n):
+        fetch_ahead(rows, position, X, X.shape[1], y, row_weight)
         row = np.uint64(rows[position])
         for column in range(X.shape[1]):
             inputs[column, position] = X[row, column]

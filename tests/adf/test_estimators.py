@@ -163,3 +163,13 @@ def test_defaults_do_not_overfit_a_few_noisy_rows():
     )
     assert rmse(model, X[300:], y[300:]) < 1.1 * rmse(line, X[300:], y[300:])
     assert model.predict_std(X[300:]).mean() < y.std()
+
+
+@pytest.mark.parametrize(
+    ("kind", "parameters"),
+    [(PBPRegressor, {}), (PBPClassifier, {}), (EBPClassifier, {"activation": "sign"})],
+)
+def test_a_few_rows_get_the_same_answers_alone_as_among_many(kind, parameters):
+    model = quick(kind, **parameters).fit(*data_for(kind))
+    X, _ = data_for(kind, 5000, seed=1)
+    assert_allclose(answers(model, X[:2]), answers(model, X)[:2], rtol=1e-10)

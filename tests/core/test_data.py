@@ -60,6 +60,17 @@ def test_clean_columns_are_only_standardised_and_messy_ones_are_mended():
         assert scaled[1:, column].std() == pytest.approx(1, rel=0.15)
 
 
+@given(SEEDS, st.integers(1, 99))
+def test_sparse_counts_keep_their_size_in_any_units_and_batches(seed, cut):
+    rng = np.random.default_rng(seed)
+    counts = np.zeros((100, 3))
+    counts[rng.choice(100, 4, replace=False)] = [[1, 1, 1], [1, 2, 1], [1, 5, 2], [1, -1, 80]]
+    X, ones = sparse.csr_array(counts * rng.lognormal(0, 5, 3)), np.ones(100)
+    moments = Moments.of(X[:cut], ones[:cut]).merged(Moments.of(X[cut:], ones[cut:]))
+    scaled = FeatureScaler.from_moments(moments, "auto", False).transform(X)
+    assert_allclose(scaled.toarray(), counts / [1, 1, 10])
+
+
 @given(SEEDS, st.booleans(), st.booleans(), st.booleans())
 def test_repeats_and_groups_never_straddle_a_split(seed, grouped, stratify, is_sparse):
     rng = np.random.default_rng(seed)
