@@ -14,6 +14,9 @@ FREE_PRECISION = 0.1  # of the last biases and the noise parameters
 # Without a limit, the heat of batch noise and the Gibbs steps feed each other.
 GAIN, WIDEST = 6.0, 4.0
 NOISE_STIFFNESS = 5.0  # outputs that set a log noise level need only vary a little
+# A network fits a few rows exactly, and is wild between them. So as rows get scarce, the
+# weights get smaller, and the noise is held constant and near the target's own spread.
+ENOUGH_ROWS, SCARCE_GAIN, NOISE_PULL, SCARCE_STIFFNESS = 250, 0.7, 6.0, 60.0
 
 
 class Prior:
@@ -32,8 +35,11 @@ class Prior:
         likelihood: Likelihood,
         device: torch.device,
     ) -> None:
-        group, typical = np.zeros(network.size, np.int64), [FREE_PRECISION]
-        typical.append(HIDDEN_BIAS_PRECISION)
+        scarcity = max(ENOUGH_ROWS / n_rows - 1, 0) if network.hidden else 0
+        gain = SCARCE_GAIN + (GAIN - SCARCE_GAIN) / (1 + 2 * scarcity)
+        group = np.zeros(network.size, np.int64)
+        # The fixed groups: the last biases, the hidden biases, and the noise's level.
+        typical = [FREE_PRECISION, HIDDEN_BIAS_PRECISION, FREE_PRECISION + NOISE_PULL * scarcity]
         self._n_fixed = len(typical)
         layers = network.layers(group)
         for number, layer in enumerate(layers):
@@ -46,9 +52,11 @@ class Prior:
             else:
                 members = np.zeros((1, 1), np.int64)
             layer[:-1], layer[-1] = len(typical) + members, 0 if is_last else 1
-            typical += [float(np.clip(fan_in / GAIN, 1, 200))] * members.size
+            typical += [float(np.clip(fan_in / gain, 1, 200))] * members.size
+        stiffness = NOISE_STIFFNESS * (1 + SCARCE_STIFFNESS * scarcity)
         for output in range(likelihood.n_targets, likelihood.n_outputs):
-            typical[output - likelihood.n_outputs] *= NOISE_STIFFNESS
+            typical[output - likelihood.n_outputs] *= stiffness
+        network.noise(group)[:] = layers[-1][-1, likelihood.n_targets :] = 2
         self.inferred, self.device = alpha is None, device
         self._typical, self._counts = (
             np.array(typical),

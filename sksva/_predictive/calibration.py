@@ -16,6 +16,7 @@ from .mixtures import ContinuousMixture, CountMixture, Mixture
 from .posterior import Outputs
 
 MAX_ROWS = 4000  # more held-out rows than this change nothing but the time
+FEW_ROWS = 30
 MIN_DOF = 3.0
 
 
@@ -64,15 +65,20 @@ def _continuous(
         prior = point[1] ** 2 + (point[2] + 1) ** 2 / 4 + 10 * point[3]
         return (prior - weight @ fitted._log_prob(y)) / count
 
-    square = (y - mixture._mean()) ** 2 / mixture._variance("total")
-    start = np.log(np.clip(np.median(square) / 0.5, 1e-8, 1e12))
+    errors = (y - mixture._mean()) ** 2
+    start = np.log(np.clip(np.median(errors / mixture._variance("total")) / 0.5, 1e-8, 1e12))
     bounds = [(-20, 30), (-8, 8), (-8, 8), (1e-3, 1 / MIN_DOF)]
     best = optimize.minimize(loss, [start, 0, -1, 0.1], bounds=bounds, tol=1e-6)
     # The scale is itself an estimate from few rows, which widens the tails as it does
     # for Student's t.
     best.x[0] += np.log1p(3 / count)
     best.x[3] = min(best.x[3] + 1 / count, 1 / MIN_DOF)
-    return Calibration(corrections(best.x), best.fun * count)
+    values = corrections(best.x)
+    # A handful of rows cannot show how the noise varies, only how large the errors are.
+    plain = max(1 - count / FEW_ROWS, 0)
+    values[1:3] *= 1 - plain
+    values[2] += plain * (1 + 3 / count) * np.average(errors[:, 0], weights=weight)
+    return Calibration(values, best.fun * count)
 
 
 def _counts(mixture: CountMixture, y: np.ndarray, weight: np.ndarray, count: float) -> Calibration:
