@@ -25,7 +25,7 @@ OURS = {"PBP": "PBP", "grown": "GrowingMLP", "Langevin": "LangevinMLP"}
 PROBABILISTIC = ("GP", "NGBoost", "bde")
 MODELS = (*OURS, *PROBABILISTIC, "MLP", "boosting", "skorch")
 QUICK = ("energy", "yacht", "ionosphere")
-SMALL, N_SPLITS, N_SAMPLES = 2000, 5, 1000
+SMALL, N_SPLITS, N_SAMPLES = 2000, 3, 1000
 COSTS = {"seconds": "fit", "predict seconds": "predict", "peak MB": "memory"}
 
 

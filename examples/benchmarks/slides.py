@@ -113,7 +113,7 @@ def main() -> None:
         }
         models = {name: partial(single, name, "regress", **settings) for name in ("PBP", "EBP")}
         benchmark.compare(models, {data: min(n_uci_splits(data), 10)})
-    settings = {"hidden_layer_sizes": (120,), "max_iter": 3}
+    settings = {"hidden_layer_sizes": (120,), "max_iter": 10}
     models = {name: partial(single, name, "classify", **settings) for name in ("PBP", "EBP")}
     benchmark.compare(models, dict.fromkeys(TEXT, 10))
     report(benchmark)
