@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, WhiteKernel
+from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -104,10 +104,10 @@ class Probabilistic(RegressorMixin, BaseEstimator):
 
 
 class GaussianProcess(Probabilistic):
-    """An RBF kernel with a length scale per column, plus noise, by marginal likelihood."""
+    """A Matérn 5/2 kernel with a length scale per column, plus noise, by marginal likelihood."""
 
     def _make(self, n_columns: int) -> Any:
-        kernel = 1.0 * RBF(np.full(n_columns, n_columns**0.5)) + WhiteKernel(0.1)
+        kernel = 1.0 * Matern(np.full(n_columns, n_columns**0.5), nu=2.5) + WhiteKernel(0.1)
         return GaussianProcessRegressor(kernel, random_state=self.seed)
 
     def _normals(self, X: np.ndarray) -> Any:
@@ -212,7 +212,7 @@ def classifier(name: str, seed: int, device: str) -> Any:
     else:
         model = {
             "MLP": MLPClassifier(random_state=seed),
-            "GP": GaussianProcessClassifier(1.0 * RBF(5.0), random_state=seed),
+            "GP": GaussianProcessClassifier(1.0 * Matern(5.0, nu=2.5), random_state=seed),
             "boosting": HistGradientBoostingClassifier(random_state=seed),
             "skorch": SkorchClassifier(seed, device),
         }[name]

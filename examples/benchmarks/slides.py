@@ -1,6 +1,7 @@
 """The experiments of Ghosh, Delle Fave and Yedidia (2016): PBP beside EBP."""
 
 from functools import partial
+from itertools import product
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -95,16 +96,9 @@ def main() -> None:
     benchmark = Benchmark("slides", __doc__)
     for name in ("HMC", "PBP", "EBP"):
         benchmark.measure("sine", 0, name, posterior, name)
-    runs = [
-        (f"{name}, {kind}", name, {"softmax": kind})
-        for name in ("PBP", "EBP")
-        for kind in ("stochastic", "log_bound")
-    ]
-    for label, name, settings in [
-        ("PBP, stochastic, forgetting", "PBP", {"forgetting": 0.3}),
-        *runs,
-    ]:
-        benchmark.measure("mnist", 0, label, digits, benchmark, name, settings)
+    for name, softmax in product(("PBP", "EBP", "PBP, forgetting"), ("stochastic", "log_bound")):
+        settings = {"softmax": softmax} | ({"forgetting": 0.3} if "forgetting" in name else {})
+        benchmark.measure("mnist", 0, f"{name}, {softmax}", digits, benchmark, name[:3], settings)
     for data in UCI:
         settings = {
             "hidden_layer_sizes": (100 if data == "protein" else 50,),

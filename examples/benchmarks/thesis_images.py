@@ -41,8 +41,8 @@ TABLES = [
         DENSE | {"dropout": 0.3, "learning_rate_init": 1.5e-3, "alpha": 1.0},
         {"initial_layer_sizes": (64, 64, 64), "growth_step": 360, "max_units": 784},
         (1024, 1024, 1024),
-        18,
-        30,
+        90,
+        150,
         1e-4,
         dict(zip(ROWS, (98.75, 98.72, 98.42, 98.39), strict=True)),
         1_992_960,
@@ -113,8 +113,8 @@ def run(benchmark: Benchmark, table: Table, row: str) -> Scores:
     model = benchmark.place(make(benchmark, table, row))
     start = time.process_time()
     model.fit(data.X, data.y, X_val=data.X_test, y_val=data.y_test)
-    return {
-        "cpu_minutes": (time.process_time() - start) / 60,
+    cost = {"cpu_minutes": (time.process_time() - start) / 60} if model.device == "cpu" else {}
+    return cost | {
         "accuracy": 100 * model.score(data.X_test, data.y_test),
         "sizes": model.hidden_layer_sizes_,
         "parameters": model.n_parameters_,
@@ -158,7 +158,7 @@ def main() -> None:
         rows["thesis"] = [table.thesis[row] for row in rows.index]
         rows["sizes"] = ["-".join(map(str, sizes)) for sizes in rows["sizes"]]
         columns = ["accuracy", "thesis", "sizes", "parameters", "passes", "cpu_minutes"]
-        benchmark.publish(f"thesis_{table.name}", rows[columns])
+        benchmark.publish(f"thesis_{table.name}", rows[columns].dropna(axis=1))
         grown = rows.loc["grown"]
         target("grown accuracy", grown["accuracy"], low=grown["thesis"])
         target("grown parameters", grown["parameters"], high=table.thesis_parameters)

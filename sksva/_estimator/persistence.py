@@ -5,11 +5,25 @@ from typing import Any
 
 State = dict[str, Any]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEY = "_format_version"
 
+
+def _from_1(state: State) -> State:
+    """Format 1 dropped no columns, and did not track a sparse column's smallest value."""
+    if "_model" not in state:
+        return state
+    model = state["_model"] | {"scaler": state["_model"]["scaler"] | {"kept": None}}
+    if "stream" in model:
+        model["stream"] = stream = dict(model["stream"])
+        for name in stream.keys() & {"features", "targets"}:
+            moments = stream[name]["moments"] | {"smallest": float("inf")}
+            stream[name] = stream[name] | {"moments": moments}
+    return state | {"_model": model}
+
+
 # MIGRATIONS[n] turns a state of format n into one of format n + 1.
-MIGRATIONS: dict[int, Callable[[State], State]] = {}
+MIGRATIONS: dict[int, Callable[[State], State]] = {1: _from_1}
 
 
 def upgraded(state: State) -> State:

@@ -7,6 +7,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 from support import CLASSES, HEADLINE, answers, data_for, quick
 
 import sksva
@@ -33,5 +34,10 @@ for number, (kind, parameters) in enumerate(VARIANTS):
         y = np.where(y > 0, "yes", "no")
     model = quick(kind, **parameters).fit(X, y)
     cases.append({"model": model, "X": X, "y": y, "answers": answers(model, X)})
+for kind in (*HEADLINE, sksva.BackpropMLPRegressor):
+    X, y = data_for(kind, n=200, d=20)  # columns that get dropped
+    for rows in (X, sparse.csr_array(np.round(X[:, [0, 1, -1]]))):
+        model = quick(kind).fit(rows, y)
+        cases.append({"model": model, "X": rows, "y": y, "answers": answers(model, rows)})
 with (Path(__file__).parent / f"format_{FORMAT_VERSION}.pickle").open("xb") as file:
     pickle.dump(cases, file)
