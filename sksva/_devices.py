@@ -9,8 +9,8 @@ import torch
 CPU = torch.device("cpu")
 
 # Multiply-adds per step at which "auto" takes a GPU. A step is tens of kernel launches,
-# about half a millisecond, in which a CPU core does roughly this much.
-GPU_WORK = 2e7
+# about a millisecond, in which a few CPU cores do this much: see benchmarks/gpu.py.
+GPU_WORK = 6e7
 
 
 def choose_device(device: Any, work: float, *, fall_back: bool = False) -> torch.device:

@@ -62,7 +62,6 @@ class Problem:
             np.concatenate([rows.y for rows in held]),
             np.concatenate([rows.weight for rows in held]),
             min(sum(map(count_distinct, held)), len(self.data) + len(self.validation or ())),
-            len(self.data),
         )
 
     def fallback_calibration(self) -> np.ndarray | None:

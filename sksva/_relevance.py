@@ -100,6 +100,20 @@ def _confirmed(pilot: _Pilot, held: Rows, rng: np.random.Generator) -> np.ndarra
     return scale
 
 
+def _troubling(pilot: _Pilot, rows: Rows) -> np.ndarray:
+    """Tell which inputs go with the size of the pilot's errors, on all rows.
+
+    This finds what sets only the noise, and rare indicators that no held-out row shows.
+    """
+    sizes = np.sqrt(pilot.losses(rows) / rows.weight)
+    sizes -= sizes.mean()
+    threshold = np.sqrt(2 * np.log(rows.X.shape[1])) + 1  # which no column reaches by chance
+    found = np.zeros(rows.X.shape[1], bool)
+    for values in (rows.X, np.abs(rows.X)):
+        found |= np.abs(sizes @ values) > threshold * np.linalg.norm(sizes) * values.std(axis=0)
+    return found & (np.ptp(rows.X, axis=0) > 0)
+
+
 def _ranks(problem: Problem, train: Rows, pilot: _Pilot) -> np.ndarray:
     """Return each input's place, from 0 for the strongest, given a pilot that has them all."""
     varies = np.ptp(train.X, axis=0) > 0
@@ -141,10 +155,11 @@ def learn_relevance(problem: Problem) -> np.ndarray | None:
     train, held = (problem.data.take(index) for index in folds[0])
     plain = _Pilot(problem, train, np.ones(n_columns))
     best = _best_cut(problem, train, held, _ranks(problem, train, plain))
+    restored = _troubling(best, problem.data)
     for background in BACKGROUNDS:
         softer = _Pilot(problem, train, np.maximum(best.scale, background))
         if _exceeds(best.losses(held), softer.losses(held), 1):
             best = softer
     before, after = plain.losses(held), best.losses(held)
     clear = after.mean() < (1 - MIN_GAIN) * before.mean() and _exceeds(before, after, 2)
-    return best.scale if clear else None
+    return np.maximum(best.scale, restored) if clear else None

@@ -92,6 +92,10 @@ class Filtering(HoldingOut, Streaming):
     def _half_life(self) -> float | None:
         return None
 
+    def _mutes_columns(self, X: Any) -> bool:
+        # In a stream that drifts, any column may come to matter.
+        return self._half_life() is None and super()._mutes_columns(X)
+
     def _layout(self, problem: Problem) -> Layout:
         X = problem.data.X
         # The papers divide by sqrt(columns + 1), which is the norm of a standardised row.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -15,11 +15,15 @@ from .._devices import tensor
 
 @dataclass(frozen=True)
 class Rows:
-    """Scaled float32 features (an array or CSR), targets (n, n_targets) and weights."""
+    """Scaled float32 features (an array or CSR), targets (n, n_targets) and weights.
+
+    If columns were dropped, ``hashes`` still tells which rows were identical.
+    """
 
     X: Any
     y: np.ndarray
     weight: np.ndarray
+    hashes: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -28,7 +32,8 @@ class Rows:
         """Return the rows at these increasing positions."""
         if len(index) == len(self):
             return self
-        return Rows(self.X[index], self.y[index], self.weight[index])
+        hashes = None if self.hashes is None else self.hashes[index]
+        return Rows(self.X[index], self.y[index], self.weight[index], hashes)
 
     def at_most(self, count: int) -> "Rows":
         """Return evenly spaced rows, weighted up to stand for all of them."""
@@ -36,7 +41,7 @@ class Rows:
             return self
         part = self.take(spaced(len(self), count))
         gain = np.float32(self.total_weight / part.total_weight)
-        return Rows(part.X, part.y, part.weight * gain)
+        return replace(part, weight=part.weight * gain)
 
     @property
     def total_weight(self) -> float:

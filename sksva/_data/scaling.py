@@ -110,12 +110,12 @@ class FeatureScaler:
         return self._select(scaled.clip(-LIMIT, LIMIT) * self.relevance)
 
     def for_training(self, X: Any) -> Any:
-        """Scale rows to float32, with no full-size copy in float64."""
+        """Scale every column, dropped or not, to float32, with no full-size copy in float64."""
         if sparse.issparse(X) and self.keeps_sparsity:
             return self.transform(X).astype(np.float32)
-        scaled = np.empty((X.shape[0], len(self._select(self.scale))), np.float32)
+        whole, scaled = replace(self, kept=None), np.empty(X.shape, np.float32)
         for part in chunks(X, X.shape[1]):
-            scaled[part] = self.transform(X[part])
+            scaled[part] = whole.transform(X[part].toarray() if sparse.issparse(X) else X[part])
         return scaled
 
 

@@ -21,6 +21,8 @@ def _bits(values: np.ndarray) -> np.ndarray:
 
 def _row_hashes(data: Rows) -> np.ndarray:
     """Hash each row with its target, alike for dense and sparse storage."""
+    if data.hashes is not None:
+        return data.hashes
     X, n_columns = data.X, data.X.shape[1]
     keys = np.random.default_rng(0).integers(
         2**64, size=n_columns + data.y.shape[1], dtype=np.uint64
@@ -33,6 +35,11 @@ def _row_hashes(data: Rows) -> np.ndarray:
     for part in chunks(X, n_columns):
         hashes[part] += (_bits(X[part]) * keys[:n_columns]).sum(axis=1)
     return hashes
+
+
+def only_columns(data: Rows, kept: np.ndarray) -> Rows:
+    """Drop columns, without making rows that differed in them count as repeats."""
+    return Rows(data.X.take(kept, axis=1), data.y, data.weight, _row_hashes(data))
 
 
 def count_distinct(data: Rows) -> int:

@@ -14,6 +14,7 @@ from scipy import sparse
 from .._data.moments import Moments
 from .._data.rows import Rows, spaced
 from .._data.scaling import FeatureScaler, TargetScaler
+from .._data.splits import only_columns
 from .._devices import choose_device
 from .._likelihoods import Likelihood, restore
 from .._predictive.base import make_rng
@@ -23,7 +24,7 @@ from .._relevance import learn_relevance
 from . import persistence
 from .parameters import BOOL, Parameter, check_parameters, instance, integer, with_parameters
 from .prediction import Predictor
-from .validation import check_groups, check_length, check_splits, check_weights
+from .validation import check_groups, check_length, check_offsets, check_splits, check_weights
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -99,8 +100,8 @@ class Network(Predictor):
         ),
         "scaling": Parameter(
             "'standard' standardises X and a real-valued y, and 'none' leaves both alone. "
-            "'auto' also tames skewed columns and wild cells, and mutes irrelevant "
-            "columns. Sparse X is never centred. Results are always in the user's units.",
+            "'auto' also tames skewed columns and wild cells, and drops irrelevant "
+            "columns for good. Sparse X is never centred. Results are always in the user's units.",
             "auto",
             "standard",
             "none",
@@ -120,6 +121,8 @@ class Network(Predictor):
     }
     _attributes: ClassVar[dict[str, str]] = {
         "n_iter_ : int": "The number of iterations run, as ``max_iter`` counts them.",
+        "feature_relevance_ : ndarray of shape (n_features,)": "The factor on each scaled "
+        "column: 1, less if it seemed irrelevant, and 0 if it was dropped or constant.",
         "n_features_in_ : int": "The number of columns seen in fitting.",
         "feature_names_in_ : ndarray of str": "Their names, if X was a data frame.",
     }
@@ -186,6 +189,8 @@ class Network(Predictor):
 
     def _fit_scaler(self, X: Any, weight: np.ndarray, moments: Moments) -> FeatureScaler:
         scaler = FeatureScaler.from_moments(moments, self.scaling, not sparse.issparse(X))
+        if sparse.issparse(X) and self.scaling != "none" and len(weight) >= 20:
+            check_offsets(moments)
         return scaler.warped(X, weight, moments) if self._reshapes_columns(X) else scaler
 
     def _reshapes_columns(self, X: Any) -> bool:
@@ -220,11 +225,13 @@ class Network(Predictor):
                 )
 
     def _scaled(self, rows: Checked) -> Rows:
-        return Rows(
-            FeatureScaler(**self._model["scaler"]).for_training(rows.X),
+        scaler = FeatureScaler(**self._model["scaler"])
+        data = Rows(
+            scaler.for_training(rows.X),
             TargetScaler(**self._model["targets"]).transform(rows.y).astype(np.float32, "C"),
             rows.weight.astype(np.float32),
         )
+        return data if scaler.kept is None else only_columns(data, scaler.kept)
 
     def _problem(self, rows: Checked, rng: np.random.Generator) -> Problem:
         # A resumed fit must hold out the same rows as before.
@@ -282,6 +289,14 @@ class Network(Predictor):
         )
         if complaint:
             warnings.warn(complaint, UserWarning, stacklevel=5)
+
+    @property
+    def feature_relevance_(self) -> np.ndarray:
+        """The factor on each scaled column."""
+        self._require_fitted()
+        scaler = FeatureScaler(**self._model["scaler"])
+        columns = np.arange(len(scaler.relevance))
+        return scaler.relevance * (1 if scaler.kept is None else np.isin(columns, scaler.kept))
 
     # Protocols.
 

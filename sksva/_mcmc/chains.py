@@ -80,7 +80,7 @@ class _Runner:
     def __init__(self, plan: Plan, data: Rows, n_chains: int, rng: np.random.Generator) -> None:
         self.plan, self.rng, network = plan, rng, plan.network
         self.objective = Objective(network, plan.likelihood, data, plan.device)
-        self.prior = Prior(network, plan.alpha, data.total_weight, plan.likelihood, plan.device)
+        self.prior = Prior(network, plan.alpha, data, plan.likelihood, plan.device)
         friction = 1.0 if plan.dynamics == "overdamped" else FRICTION
         self.motion = Motion(
             Potential(self.objective, plan.temperature),

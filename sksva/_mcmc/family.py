@@ -240,4 +240,5 @@ class Sampling(Network):
             first = np.zeros((*leading, self.n_features_in_ + 1, width), np.float32)
             first[..., np.append(kept, -1), :] = layers[0]
             layers[0] = first
+        layers[0][..., :-1, :] *= self.feature_relevance_[:, None]
         return layers

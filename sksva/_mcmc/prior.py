@@ -4,9 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._data.rows import Rows
 from .._devices import tensor
 from .._likelihoods import Likelihood
 from .._network.architecture import Architecture
+from .noise import leave_one_out_error
 
 HIDDEN_BIAS_PRECISION = 1.0
 FREE_PRECISION = 0.1  # of the last biases and the noise parameters
@@ -15,8 +17,8 @@ FREE_PRECISION = 0.1  # of the last biases and the noise parameters
 GAIN, WIDEST = 6.0, 4.0
 NOISE_STIFFNESS = 5.0  # outputs that set a log noise level need only vary a little
 # A network fits a few rows exactly, and is wild between them. So as rows get scarce, the
-# weights get smaller, and the noise is held constant and near the target's own spread.
-ENOUGH_ROWS, SCARCE_GAIN, NOISE_PULL, SCARCE_STIFFNESS = 250, 0.7, 6.0, 60.0
+# weights get smaller, and the noise is held constant and kept from vanishing.
+ENOUGH_ROWS, SCARCE_GAIN, NOISE_PULL, SCARCE_STIFFNESS = 250, 0.7, 9.0, 60.0
 
 
 class Prior:
@@ -31,15 +33,22 @@ class Prior:
         self,
         network: Architecture,
         alpha: float | None,
-        n_rows: float,
+        data: Rows,
         likelihood: Likelihood,
         device: torch.device,
     ) -> None:
-        scarcity = max(ENOUGH_ROWS / n_rows - 1, 0) if network.hidden else 0
+        n_rows = data.total_weight
+        scarcity = max(ENOUGH_ROWS / n_rows - 1, 0) if network.hidden and alpha is None else 0
+        pull = NOISE_PULL * scarcity
+        if scarcity and likelihood.scales_targets:
+            # An exact fit draws the log noise down with a force of n_rows. This pull
+            # balances it at the error of a simple model, if that is small.
+            error = leave_one_out_error(data.at_most(ENOUGH_ROWS))
+            pull = min(pull, n_rows / -np.log(np.clip(error, 1e-6, 0.99)))
         gain = SCARCE_GAIN + (GAIN - SCARCE_GAIN) / (1 + 2 * scarcity)
         group = np.zeros(network.size, np.int64)
         # The fixed groups: the last biases, the hidden biases, and the noise's level.
-        typical = [FREE_PRECISION, HIDDEN_BIAS_PRECISION, FREE_PRECISION + NOISE_PULL * scarcity]
+        typical = [FREE_PRECISION, HIDDEN_BIAS_PRECISION, FREE_PRECISION + pull]
         self._n_fixed = len(typical)
         layers = network.layers(group)
         for number, layer in enumerate(layers):

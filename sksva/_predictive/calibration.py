@@ -50,7 +50,7 @@ def _temperature(
 
 
 def _continuous(
-    mixture: ContinuousMixture, y: np.ndarray, weight: np.ndarray, count: float, n_rows: float
+    mixture: ContinuousMixture, y: np.ndarray, weight: np.ndarray, count: float
 ) -> Calibration:
     typical = np.median(mixture.aleatoric)
 
@@ -74,11 +74,12 @@ def _continuous(
     best.x[0] += np.log1p(3 / count)
     best.x[3] = min(best.x[3] + 1 / count, 1 / MIN_DOF)
     values = corrections(best.x)
-    # With a handful of training rows, small held-out errors may well be luck. So part of
-    # the variance becomes a constant between theirs and the target's own.
-    plain = max(1 - n_rows / FEW_ROWS, 0)
+    # On a handful of rows, small errors may well be luck. So part of the variance becomes a
+    # constant that leans from theirs towards the target's own.
+    plain = max(1 - count / FEW_ROWS, 0)
+    usual = np.average(errors.clip(max=20 * np.median(errors))[:, 0], weights=weight)
     values[:3] *= 1 - plain
-    values[2] += plain * (1 + 3 / count) * (errors.mean() + y.var()) / 2
+    values[2] += plain * (1 + 3 / count) * min((usual + y.var()) / 2, 4 * usual)
     return Calibration(values, best.fun * count)
 
 
@@ -96,14 +97,9 @@ def _counts(mixture: CountMixture, y: np.ndarray, weight: np.ndarray, count: flo
 
 
 def calibrate(
-    likelihood: Likelihood,
-    outputs: Outputs,
-    y: np.ndarray,
-    weight: np.ndarray,
-    count: int,
-    n_rows: float = np.inf,
+    likelihood: Likelihood, outputs: Outputs, y: np.ndarray, weight: np.ndarray, count: int
 ) -> Calibration:
-    """Fit corrections to held-out rows, ``count`` of them distinct, for a fit to ``n_rows``."""
+    """Fit corrections to held-out rows, of which ``count`` are distinct."""
     # Repeats and large weights say no more about errors on new rows than one copy.
     weight = weight.astype(np.float64) * count / weight.sum()
     if likelihood.classifies:
@@ -115,7 +111,7 @@ def calibrate(
         part, observed = whole._select(..., column), y[:, column].astype(np.float64)
         if isinstance(part, ContinuousMixture):
             part = replace(part, dof=part.dof[column])
-            results.append(_continuous(part, observed, weight, count, n_rows))
+            results.append(_continuous(part, observed, weight, count))
         elif isinstance(part, CountMixture):
             results.append(_counts(part, observed, weight, count))
     values, losses = zip(*results, strict=True)
