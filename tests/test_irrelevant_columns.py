@@ -88,3 +88,27 @@ def test_a_stream_goes_on_without_them_but_wakes_a_constant_column(kind):
         model.partial_fit(X[rows], y[rows])
     assert columns_that_matter(model, X) == kept
     assert rmse(model, X[7000:], y[7000:]) < 0.6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_indicator_and_a_column_that_sets_the_noise_are_kept(seed):
+    X, y = haystack(800, seed)
+    X[:, 0] = np.arange(800) < 3
+    y += 5 * X[:, 0] + (X[:, 1] > 1) * np.random.default_rng(9).normal(size=800)
+    model = quick(sksva.PBPRegressor).fit(X, y)
+    assert (model.feature_relevance_[[0, 1, *USED]] == 1).all()
+    assert model.feature_relevance_.mean() < 0.3
+
+
+def test_rows_that_differ_only_in_dropped_columns_are_no_repeats():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(2600, 30))
+    y = np.round(3 * X[:, 0] * X[:, 1] + X[:, 2] + 0.7 * rng.normal(size=2600))
+    model = sksva.PBPRegressor(random_state=0).fit(X[:600], y[:600], groups=np.arange(600) // 10)
+    assert np.flatnonzero(model.feature_relevance_).tolist() == columns_that_matter(model, X)
+    assert model.feature_relevance_.sum() < 10
+    assert model.predict_std(X[600:]).mean() == pytest.approx(0.76, rel=0.15)
+
+
+def test_a_model_that_tracks_drift_keeps_every_column():
+    assert quick(sksva.PBPRegressor, half_life=100).fit(*haystack()).feature_relevance_.all()

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse, stats
 from sklearn.model_selection import TimeSeriesSplit
 from support import CLASSES, CLASSIFIERS, HEADLINE, answers, coverage, data_for, quick, rmse
 
@@ -102,3 +103,35 @@ def test_one_row_and_far_counts_keep_their_doubt(kind):
     assert (model.fit(X[:1], [5.0]).predict_std(X) > 0.1).all()
     model.set_params(likelihood="poisson").fit(X, np.round(np.exp(1 + y / 2)))
     assert model.predict_interval([[20, 0, 0]])[0, 1] > model.predict([[20, 0, 0]])[0] / 10
+
+
+@pytest.mark.parametrize("kind", HEADLINE)
+@pytest.mark.parametrize("n", [10, 30])
+def test_few_rows_of_many_columns_are_about_as_safe_as_a_constant(kind, n):
+    X, y = curved(1000, 8, noise=0.5)
+    excess, covered = [], []
+    for rows in np.arange(4 * n).reshape(4, n):
+        model, constant = default(kind).fit(X[rows], y[rows]), y[rows]
+        baseline = stats.norm(constant.mean(), constant.std(ddof=1)).logpdf(y[500:])
+        excess.append(np.mean(baseline - model.predict_dist(X[500:]).log_prob(y[500:])))
+        covered.append(coverage(model, X[500:], y[500:]))
+    assert np.mean(excess) < 0.2
+    assert np.mean(covered) > 0.85
+
+
+@pytest.mark.parametrize("kind", HEADLINE)
+@pytest.mark.parametrize("outlier", [False, True])
+def test_few_rows_on_a_clean_line_get_narrow_intervals(kind, outlier):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-2, 2, (20, 1))
+    y = 2 * X[:, 0] + 0.02 * rng.normal(size=20)
+    y[3] += 1000 * outlier
+    model = default(kind, likelihood="student_t" if outlier else "auto").fit(X, y)
+    assert np.diff(model.predict_interval([[0.0]])) < (8 if outlier else 1)
+
+
+def test_a_sparse_column_with_a_large_offset_warns():
+    X, y = curved(100)
+    X[:, 1] += 2000
+    with pytest.warns(UserWarning, match=r"never centred.*columns \[1\].*toarray"):
+        quick(sksva.PBPRegressor).fit(sparse.csr_array(X), y)

@@ -1,5 +1,6 @@
 """Our defaults beside their peers, on the same splits: scores, times and memory."""
 
+from importlib import import_module
 from itertools import product
 from typing import Any
 
@@ -26,7 +27,7 @@ PROBABILISTIC = ("GP", "NGBoost", "bde")
 MODELS = (*OURS, *PROBABILISTIC, "MLP", "boosting", "skorch")
 QUICK = ("energy", "yacht", "ionosphere")
 SMALL, N_SPLITS, N_SAMPLES = 2000, 3, 1000
-COSTS = {"seconds": "fit", "predict seconds": "predict", "peak MB": "memory"}
+COSTS = {"seconds": "fit", "predict seconds": "predict", "added MB": "memory"}
 
 
 def feasible(model: str, name: str, n_rows: int) -> bool:
@@ -55,7 +56,10 @@ def run(name: str, classifies: bool, data: Split, seed: int, device: str) -> Sco
     if classifies:  # NGBoost needs class numbers
         labels = np.unique(data.y)
         data = data._replace(y=labels.searchsorted(data.y), y_test=labels.searchsorted(data.y_test))
-    if name != "bde":  # which compiles anew at every fit
+    if name == "bde":  # it compiles anew at every fit, so only its libraries can be loaded
+        import_module("bde")
+        import_module("jax.numpy").zeros(1)
+    else:
         make(name, classifies, seed, device).fit(data.X[:50], data.y[:50])
     model, before = make(name, classifies, seed, device), peak_megabytes()
     scores, X = fit_and_score(model, data), data.X_test
@@ -63,7 +67,7 @@ def run(name: str, classifies: bool, data: Split, seed: int, device: str) -> Sco
         scores["predict seconds"] = timed(model.predict_proba, X)
     else:
         scores["predict seconds"] = timed(model.predict, X, *[True] * ("nll" in scores))
-    scores["peak MB"] = peak_megabytes() - before
+    scores["added MB"] = peak_megabytes() - before
     if "nll" in scores:
         scores["crps"] = crps(model.predict_dist(X).sample(N_SAMPLES, 0), data.y_test)
     return scores
@@ -88,7 +92,8 @@ def report(benchmark: Benchmark) -> None:
     results = benchmark.frame()
 
     def table(column: str) -> pd.DataFrame:
-        means = by_set(results, column) if column in results else pd.DataFrame()
+        chosen = results[results.split == 0] if column in COSTS else results
+        means = by_set(chosen, column) if column in results else pd.DataFrame()
         rows = [name for name in (*UCI, *TABULAR) if name in means.index]
         return means.loc[rows, [model for model in MODELS if model in means]]
 

@@ -17,7 +17,7 @@ from sksva import GrowingMLPRegressor, LangevinMLPRegressor, PBPRegressor
 SETS = ("concrete", "energy", "kin8nm")
 FAMILIES = {"grown": GrowingMLPRegressor, "Langevin": LangevinMLPRegressor, "PBP": PBPRegressor}
 CALIBRATED = ("grown", "PBP")
-N_SPLITS, N_DRAWS, TINY = 5, 20, (10, 30, 100)
+N_SPLITS, N_DRAWS, TINY = 10, 20, (10, 30, 100)
 Rng = np.random.Generator
 
 
@@ -28,9 +28,10 @@ def exponentiated(data: Split, rng: Rng) -> Split:
 
 
 def wild_cells(data: Split, rng: Rng) -> Split:
-    """Multiply one training cell of each column by 1,000."""
-    X, (n_rows, n_columns) = data.X.copy(), data.X.shape
-    X[rng.integers(n_rows, size=n_columns), np.arange(n_columns)] *= 1000
+    """Multiply one non-zero training cell of each column by 1,000."""
+    X = data.X.copy()
+    for column in X.T:
+        column[rng.choice(np.flatnonzero(column))] *= 1000
     return data._replace(X=X)
 
 

@@ -193,7 +193,7 @@ def regressor(name: str, seed: int, device: str) -> Any:
     if name == "boosting":
         return HistGradientBoostingRegressor(random_state=seed)
     if name == "MLP":
-        return standardised(MLPRegressor(random_state=seed))
+        return standardised(MLPRegressor(max_iter=2000, random_state=seed))
     if name == "skorch":
         return standardised(SkorchRegressor(seed, device))
     return {"GP": GaussianProcess, "NGBoost": NGBoost, "bde": BDE}[name](seed)

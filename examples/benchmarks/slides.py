@@ -70,7 +70,8 @@ def report(benchmark: Benchmark) -> None:
     table = accuracy.iloc[:, [0, 9, -1]].rename(columns=lambda n: f"after pass {n + 1}")
     table = table.assign(best=accuracy.max(axis=1), **{"at pass": accuracy.idxmax(axis=1) + 1})
     benchmark.publish("slides_mnist", table)
-    target("PBP on MNIST", runs["final accuracy"].filter(like="PBP").max(), low=98)
+    for name in ("PBP, stochastic", "PBP, forgetting, stochastic"):
+        target(f"MNIST: {name}", runs.loc[name, "final accuracy"], low=98)
 
     figure, axes = plt.subplots(1, 4, figsize=(13, 3.2), layout="constrained")
     for label, errors in runs["errors"].items():

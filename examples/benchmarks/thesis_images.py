@@ -158,7 +158,7 @@ def main() -> None:
         rows["thesis"] = [table.thesis[row] for row in rows.index]
         rows["sizes"] = ["-".join(map(str, sizes)) for sizes in rows["sizes"]]
         columns = ["accuracy", "thesis", "sizes", "parameters", "passes", "cpu_minutes"]
-        benchmark.publish(f"thesis_{table.name}", rows[columns].dropna(axis=1))
+        benchmark.publish(f"thesis_{table.name}", rows.reindex(columns=columns).dropna(axis=1))
         grown = rows.loc["grown"]
         target("grown accuracy", grown["accuracy"], low=grown["thesis"])
         target("grown parameters", grown["parameters"], high=table.thesis_parameters)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .._data.rows import Batch, SparseBatch
+from .._data.batches import Batch, SparseBatch
 from .._likelihoods import Likelihood
 from .layout import Layout
 from .moments import TINY, Units, propagate

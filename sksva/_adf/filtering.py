@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from .._data.rows import DeviceRows, Rows, Schedule
+from .._data.batches import DeviceRows
+from .._data.rows import Rows, Schedule
 from .._devices import tensor
 from .._kernels import filtering as kernels
 from .._likelihoods import Likelihood

@@ -8,7 +8,7 @@ import torch
 from scipy import special
 from torch import Tensor
 
-from .._data.rows import SparseBatch
+from .._data.batches import SparseBatch
 from .._network.passes import affine, like
 from .layout import Layout
 

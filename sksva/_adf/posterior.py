@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from .._data.rows import Inputs
+from .._data.batches import Inputs
 from .._devices import tensor
 from .._likelihoods import Likelihood
 from .._predictive.posterior import Outputs

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .._data.rows import Inputs, SparseBatch
+from .._data.batches import Inputs, SparseBatch
 from .._devices import tensor
 from .._likelihoods import Likelihood
 from .._network.architecture import Architecture

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from .._data.rows import to_inputs
+from .._data.batches import to_inputs
 from .._data.scaling import FeatureScaler
 from .._devices import CPU, choose_device
 from .._likelihoods import restore

@@ -79,7 +79,7 @@ class Regressor(RegressorMixin, Network):
     def _in_user_units(self, predictive: Any) -> Any:
         if isinstance(predictive, ContinuousMixture):
             targets = self._model["targets"]
-            predictive.center, predictive.scale = targets["center"], targets["scale"]
+            predictive._center, predictive._scale = targets["center"], targets["scale"]
         return predictive
 
     def predict(self, X: Any, return_std: bool = False) -> Any:

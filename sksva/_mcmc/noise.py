@@ -9,8 +9,14 @@ RIDGES = np.geomspace(1e-6, 1, 7)  # as shares of the kernel's mean diagonal
 WIDTHS = (0.25, 1.0, 4.0)  # of the Gaussian kernel, as shares of the mean squared distance
 
 
-def leave_one_out_error(data: Rows) -> float:
-    """Return the least root mean square error of some kernel ridge regressions."""
+def leave_one_out_error(data: Rows, trimmed: bool = False) -> float:
+    """Return the least root mean square error of some kernel ridge regressions.
+
+    If ``trimmed``, the tenth of the rows with the most extreme targets is left out.
+    """
+    if trimmed:
+        order = np.argsort(np.abs(data.y).max(axis=1))
+        data = data.take(np.sort(order[: len(data) - len(data) // 10]))
     X = data.X.astype(np.float64)
     gram = (X @ X.T).toarray() if sparse.issparse(X) else X @ X.T
     distances = np.add.outer(gram.diagonal(), gram.diagonal()) - 2 * gram

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from .._data.rows import Inputs
+from .._data.batches import Inputs
 from .._devices import tensor
 from .._network.architecture import Architecture
 from .._network.passes import forward

@@ -43,7 +43,7 @@ class Prior:
         if scarcity and likelihood.scales_targets:
             # An exact fit draws the log noise down with a force of n_rows. This pull
             # balances it at the error of a simple model, if that is small.
-            error = leave_one_out_error(data.at_most(ENOUGH_ROWS))
+            error = leave_one_out_error(data.at_most(ENOUGH_ROWS), likelihood.expects_outliers)
             pull = min(pull, n_rows / -np.log(np.clip(error, 1e-6, 0.99)))
         gain = SCARCE_GAIN + (GAIN - SCARCE_GAIN) / (1 + 2 * scarcity)
         group = np.zeros(network.size, np.int64)

@@ -11,7 +11,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from .._data.rows import Batch, DeviceRows, Rows, Schedule
+from .._data.batches import Batch, DeviceRows
+from .._data.rows import Rows, Schedule
 from .._kernels import network as kernels
 from .._likelihoods import Likelihood
 from .activations import ACTIVATIONS

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .._data.rows import SparseBatch
+from .._data.batches import SparseBatch
 from .activations import ACTIVATIONS
 from .architecture import KERNEL, Architecture
 

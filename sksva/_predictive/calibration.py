@@ -52,7 +52,7 @@ def _temperature(
 def _continuous(
     mixture: ContinuousMixture, y: np.ndarray, weight: np.ndarray, count: float
 ) -> Calibration:
-    typical = np.median(mixture.aleatoric)
+    typical = np.median(mixture._aleatoric)
 
     def corrections(point: np.ndarray) -> np.ndarray:
         factor, ratio, share = (np.exp(point[0]), np.exp(point[1]), special.expit(point[2]))
@@ -110,7 +110,7 @@ def calibrate(
         column = slice(target, target + 1)
         part, observed = whole._select(..., column), y[:, column].astype(np.float64)
         if isinstance(part, ContinuousMixture):
-            part = replace(part, dof=part.dof[column])
+            part = replace(part, _dof=part._dof[column])
             results.append(_continuous(part, observed, weight, count))
         elif isinstance(part, CountMixture):
             results.append(_counts(part, observed, weight, count))
@@ -131,8 +131,8 @@ def for_ensemble(
     mixture, n_judges = distribution(likelihood, outputs, values), len(outputs.mean)
     if n_judges == 1 or not isinstance(mixture, ContinuousMixture):
         return values
-    within = (mixture.epistemic + mixture.aleatoric).mean(axis=0)
-    scatter = (mixture.means.var(axis=0, ddof=1) / within).clip(max=4).mean(axis=0)
+    within = (mixture._epistemic + mixture._aleatoric).mean(axis=0)
+    scatter = (mixture._means.var(axis=0, ddof=1) / within).clip(max=4).mean(axis=0)
     values = values.copy()
     values[:3] /= 1 + 4 * (1 / n_judges - 1 / n_members) * scatter
     return values

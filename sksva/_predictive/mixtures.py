@@ -19,9 +19,9 @@ def log_mean_exp(values: np.ndarray) -> np.ndarray:
 class Mixture(RegressionDistribution):
     """Components' means and variances, each shaped (components, rows, targets)."""
 
-    means: np.ndarray
-    epistemic: np.ndarray
-    aleatoric: np.ndarray
+    _means: np.ndarray
+    _epistemic: np.ndarray
+    _aleatoric: np.ndarray
 
     @abstractmethod
     def _log_densities(self, y: np.ndarray) -> np.ndarray: ...
@@ -36,23 +36,23 @@ class Mixture(RegressionDistribution):
 
     @property
     def _shape(self) -> tuple[int, int]:
-        return self.means.shape[1], self.means.shape[2]
+        return self._means.shape[1], self._means.shape[2]
 
     def _select(self, *index: object) -> Self:
-        arrays = (a[index] for a in (self.means, self.epistemic, self.aleatoric))  # type: ignore[index]
-        return replace(self, means=next(arrays), epistemic=next(arrays), aleatoric=next(arrays))
+        arrays = (a[index] for a in (self._means, self._epistemic, self._aleatoric))  # type: ignore[index]
+        return replace(self, _means=next(arrays), _epistemic=next(arrays), _aleatoric=next(arrays))
 
     def _take(self, index: np.ndarray) -> Self:
         return self._select(slice(None), index)
 
     def _mean(self) -> np.ndarray:
-        return self.means.mean(axis=0)
+        return self._means.mean(axis=0)
 
     def _variance(self, kind: str) -> np.ndarray:
         if kind == "aleatoric":
-            return self.aleatoric.mean(axis=0)
-        within = self.epistemic + self.aleatoric if kind == "total" else self.epistemic
-        return (within + (self.means - self.means.mean(axis=0)) ** 2).mean(axis=0)
+            return self._aleatoric.mean(axis=0)
+        within = self._epistemic + self._aleatoric if kind == "total" else self._epistemic
+        return (within + (self._means - self._means.mean(axis=0)) ** 2).mean(axis=0)
 
     def _std(self, kind: str) -> np.ndarray:
         return np.sqrt(self._variance(kind))
@@ -61,7 +61,7 @@ class Mixture(RegressionDistribution):
         return log_mean_exp(self._log_densities(y).sum(axis=-1))
 
     def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        components = rng.integers(len(self.means), size=(n_samples, len(self)))
+        components = rng.integers(len(self._means), size=(n_samples, len(self)))
         draws = self._select(components, np.arange(len(self)))._draw(rng)
         return np.moveaxis(draws, 0, -1)
 
@@ -73,9 +73,9 @@ class ContinuousMixture(Mixture):
     The arrays describe (y - center) / scale, so that no variance overflows.
     """
 
-    dof: np.ndarray
-    center: np.ndarray | float = 0.0
-    scale: np.ndarray | float = 1.0
+    _dof: np.ndarray
+    _center: np.ndarray | float = 0.0
+    _scale: np.ndarray | float = 1.0
 
     @property
     def _discrete(self) -> bool:
@@ -83,14 +83,14 @@ class ContinuousMixture(Mixture):
 
     @property
     def _gaussian(self) -> bool:
-        return bool(np.isinf(self.dof).all())
+        return bool(np.isinf(self._dof).all())
 
     @property
     def _finite_dof(self) -> np.ndarray:
-        return np.minimum(self.dof, 1e12)
+        return np.minimum(self._dof, 1e12)
 
     def _widths(self) -> np.ndarray:
-        return np.sqrt((self.epistemic + self.aleatoric) * (1 - 2 / self.dof))
+        return np.sqrt((self._epistemic + self._aleatoric) * (1 - 2 / self._dof))
 
     def _log_standard(self, z: np.ndarray) -> np.ndarray:
         if self._gaussian:
@@ -106,31 +106,31 @@ class ContinuousMixture(Mixture):
         epistemic, noise, added, dof = calibration
         return replace(
             self,
-            epistemic=self.epistemic * epistemic,
-            aleatoric=self.aleatoric * noise + added,
-            dof=dof,
+            _epistemic=self._epistemic * epistemic,
+            _aleatoric=self._aleatoric * noise + added,
+            _dof=dof,
         )
 
     def _mean(self) -> np.ndarray:
-        return self.center + self.scale * super()._mean()
+        return self._center + self._scale * super()._mean()
 
     def _std(self, kind: str) -> np.ndarray:
-        return self.scale * super()._std(kind)
+        return self._scale * super()._std(kind)
 
     def _log_densities(self, y: np.ndarray) -> np.ndarray:
         widths = self._widths()
-        z = ((y - self.center) / self.scale - self.means) / widths
-        return self._log_standard(z) - np.log(widths) - np.log(self.scale)
+        z = ((y - self._center) / self._scale - self._means) / widths
+        return self._log_standard(z) - np.log(widths) - np.log(self._scale)
 
     def _cdf(self, y: np.ndarray) -> np.ndarray:
-        z = ((y - self.center) / self.scale - self.means) / self._widths()
+        z = ((y - self._center) / self._scale - self._means) / self._widths()
         return self._standard_cdf(z).mean(axis=0)
 
     def _quantile(self, level: float) -> np.ndarray:
         """Solve by Newton's method, bracketed by the components' own quantiles."""
         # Components are symmetric, so an upper quantile is a mirrored lower one.
         side, level = (-1, 1 - level) if level > 0.5 else (1, level)
-        means, widths = side * self.means, self._widths()
+        means, widths = side * self._means, self._widths()
         own = means + widths * special.stdtrit(self._finite_dof, level)
         low, high, guess = own.min(axis=0), own.max(axis=0), own.mean(axis=0)
         rows = np.flatnonzero((high > low).any(axis=1))
@@ -149,11 +149,11 @@ class ContinuousMixture(Mixture):
             guess[rows] = np.where(inside, newton, (lower + upper) / 2)
             solved = (np.abs(excess) < 1e-9 * level) & inside
             rows = rows[~(solved | (guess[rows] == x)).all(axis=1)]
-        return self.center + self.scale * side * guess
+        return self._center + self._scale * side * guess
 
     def _draw(self, rng: np.random.Generator) -> np.ndarray:
-        z = rng.standard_t(self._finite_dof, self.means.shape)
-        return self.center + self.scale * (self.means + self._widths() * z)
+        z = rng.standard_t(self._finite_dof, self._means.shape)
+        return self._center + self._scale * (self._means + self._widths() * z)
 
 
 @dataclass(eq=False, repr=False)
@@ -165,26 +165,26 @@ class CountMixture(Mixture):
         return True
 
     def _sizes(self) -> np.ndarray:
-        excess = self.epistemic + (self.aleatoric - self.means)
-        limit = 1e8 * np.maximum(self.means, 1)
-        return self.means**2 / np.maximum(excess, self.means**2 / limit)
+        excess = self._epistemic + (self._aleatoric - self._means)
+        limit = 1e8 * np.maximum(self._means, 1)
+        return self._means**2 / np.maximum(excess, self._means**2 / limit)
 
     def _recalibrated(self, calibration: np.ndarray) -> Self:
         # Only the variance beyond a Poisson's is free.
-        aleatoric = self.means + (self.aleatoric - self.means) * calibration[1]
-        return replace(self, epistemic=self.epistemic * calibration[0], aleatoric=aleatoric)
+        aleatoric = self._means + (self._aleatoric - self._means) * calibration[1]
+        return replace(self, _epistemic=self._epistemic * calibration[0], _aleatoric=aleatoric)
 
     def _log_densities(self, y: np.ndarray) -> np.ndarray:
         size, count = self._sizes(), np.maximum(y, 0)
         choose = -special.betaln(size, count + 1) - np.log(size + count)
-        odds = self.means / size
+        odds = self._means / size
         value = choose + count * np.log(odds) - (size + count) * np.log1p(odds)
         return np.where(y < 0, -np.inf, value)
 
     def _cdf(self, y: np.ndarray) -> np.ndarray:
         size = self._sizes()
         count = np.floor(y.clip(0, 1e300)) + 1
-        below = special.betainc(size, count, size / (size + self.means)).mean(axis=0)
+        below = special.betainc(size, count, size / (size + self._means)).mean(axis=0)
         return np.where(y < 0, 0.0, below)
 
     def _quantile(self, level: float) -> np.ndarray:
@@ -203,5 +203,5 @@ class CountMixture(Mixture):
 
     def _draw(self, rng: np.random.Generator) -> np.ndarray:
         size = self._sizes()
-        rates = np.minimum(rng.gamma(size, self.means / size), 1e18)
+        rates = np.minimum(rng.gamma(size, self._means / size), 1e18)
         return rng.poisson(rates).astype(np.float64)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import torch
 
-from .._data.rows import Inputs, chunks, to_inputs
+from .._data.batches import Inputs, to_inputs
+from .._data.rows import chunks
 
 
 class Outputs(NamedTuple):

@@ -9,11 +9,13 @@ from numpy.testing import assert_allclose
 from scipy import signal, special
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from support import CPU, data_for, likelihood_and_rows, quick
 
 import sksva
-from sksva._data.rows import Shuffler
-from sksva._mcmc import chains, diagnostics, dynamics
+from sksva._data.rows import Rows, Shuffler
+from sksva._mcmc import chains, diagnostics, dynamics, noise
 from sksva._mcmc.potential import Chains, Potential
 from sksva._mcmc.prior import Prior
 from sksva._network import objective as objective_module
@@ -198,9 +200,21 @@ def test_gibbs_steps_draw_from_the_conjugate_gamma():
     likelihood, _ = likelihood_and_rows("softmax")
     network, rng = Architecture((12, 3), "relu"), np.random.default_rng(0)
     position = np.tile(rng.normal(0, 0.3, network.size), (5000, 1))
-    drawn = Prior(network, None, 100, likelihood, CPU).resample(position, rng)[:, 0]
+    rows = Rows(np.zeros((100, 12)), np.zeros((100, 1)), np.ones(100))
+    drawn = Prior(network, None, rows, likelihood, CPU).resample(position, rng)[:, 0]
     shape, rate = 2 + 36 / 2, 2 / 2 + (position[0, :36] ** 2).sum() / 2
     assert_allclose([drawn.mean(), drawn.var()], [shape / rate, shape / rate**2], rtol=0.05)
+
+
+def test_the_leave_one_out_error_is_that_of_refitting(monkeypatch):
+    monkeypatch.setattr(noise, "RIDGES", [0.01])
+    monkeypatch.setattr(noise, "WIDTHS", [1.0])
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    y = np.sin(2 * X[:, :1])
+    peer = KernelRidge(0.01, kernel="rbf", gamma=1 / (2 * X.var(axis=0).sum()))
+    residuals = y - cross_val_predict(peer, X, y, cv=LeaveOneOut())
+    error = noise.leave_one_out_error(Rows(X, y, np.ones(30)))
+    assert error == pytest.approx(np.sqrt(np.mean(residuals**2)))
 
 
 def test_diagnostics_of_autoregressive_chains():
