@@ -132,7 +132,7 @@ def for_ensemble(
     if n_judges == 1 or not isinstance(mixture, ContinuousMixture):
         return values
     within = (mixture._epistemic + mixture._aleatoric).mean(axis=0)
-    scatter = (mixture._means.var(axis=0, ddof=1) / within).clip(max=4).mean(axis=0)
+    scatter = (mixture._means.var(axis=0, ddof=1) / within).clip(max=30).mean(axis=0)
     values = values.copy()
     values[:3] /= 1 + 4 * (1 / n_judges - 1 / n_members) * scatter
     return values
