@@ -76,7 +76,7 @@ def report(benchmark: Benchmark) -> None:
     figure, axes = plt.subplots(1, 4, figsize=(13, 3.2), layout="constrained")
     for label, errors in runs["errors"].items():
         axes[0].plot(range(1, len(errors) + 1), errors, label=label)
-    axes[0].set(xlabel="Pass", ylabel="Test error (%)", title="MNIST")
+    axes[0].set(xlabel="Pass", ylabel="Test error (%)", title="MNIST", yscale="log")
     axes[0].legend(fontsize="small")
     fits = results[results["set"] == "sine"].set_index("model")
     exact_mean, exact_std = np.array(fits.loc["HMC", ["mean", "std"]].tolist())

@@ -37,9 +37,10 @@ def generated(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
     return X, np.sin(2 * a) + b + rng.normal(0, 0.3, n_rows)
 
 
-def making(family: str, n_passes: int, n_rows: int, batch_size: int, **settings: Any) -> Any:
+def making(family: str, n_passes: int, n_rows: int, **settings: Any) -> Any:
     """Return one network, or one chain, that makes so many passes."""
-    settings |= {"batch_size": batch_size, "max_iter": n_passes, "random_state": 0}
+    batch_size = settings.setdefault("batch_size", {"PBP": 1, "Langevin": 64}.get(family, 128))
+    settings |= {"max_iter": n_passes, "random_state": 0}
     if family == "PBP":
         return PBPRegressor(n_members=1, **settings)
     if family == "Langevin":
@@ -50,27 +51,34 @@ def making(family: str, n_passes: int, n_rows: int, batch_size: int, **settings:
     return BackpropMLPRegressor(error_bars=False, **settings)
 
 
-def pass_seconds(make: Callable[[int], Any], X: np.ndarray, y: np.ndarray, more: int) -> float:
-    """Return the time of one further pass, which leaves out the fit's fixed costs."""
-    times = [[timed(make(n).fit, X, y) for n in (1, 1 + more)] for _ in range(3)]
-    return float(np.diff(np.min(times, axis=0))[0] / more)
+def pass_seconds(make: Callable[..., Any], X: np.ndarray, y: np.ndarray, *jobs: Any) -> np.ndarray:
+    """Return the time of one further pass, without a fit's fixed costs, for each job.
+
+    A job is a number of rows and of further passes. They take turns, and the best of four counts.
+    """
+    fits = [(make(n, size).fit, X[:size], y[:size]) for size, more in jobs for n in (1, 1 + more)]
+    times = np.min([[timed(*fit) for fit in fits] for _ in range(4)], axis=0)
+    return (times[1::2] - times[::2]) / [more for _, more in jobs]
 
 
-def by_rows(family: str, n_rows: int) -> Scores:
-    """Return the time of a pass, and the memory that a fit with default scaling adds."""
-    X, y = generated(n_rows, 90)
-    batch_size = {"PBP": 1, "grown": 128, "Langevin": 64}[family]
-    make = partial(making, family, n_rows=n_rows, batch_size=batch_size)
-    warm_up(make(1, n_rows=1000))
-    before = peak_megabytes()
-    make(1).fit(X, y)
-    added = peak_megabytes() - before
-    make = partial(make, scaling="standard", likelihood="gaussian")
+def time_by_rows(family: str) -> Scores:
+    """Return the time of a pass at both sizes."""
+    X, y = generated(SIZES[-1], 90)
+    make = partial(making, family, scaling="none", likelihood="gaussian")
     if family == "Langevin":  # else the optimiser's start would lengthen with the passes
-        start = [layer[0, -1] for layer in make(1, n_rows=1000).fit(X[:1000], y[:1000]).weights_]
+        start = [layer[0, -1] for layer in make(1, 1000).fit(X[:1000], y[:1000]).weights_]
         make = partial(make, initial_weights=start)
-    seconds = pass_seconds(make, X, y, 2_000_000 // n_rows)
-    return {"pass seconds": seconds, "data MB": X.nbytes / 1e6, "added MB": added}
+    small, large = pass_seconds(make, X, y, *((size, 3_000_000 // size) for size in SIZES))
+    return {"50,000 rows, seconds": small, "500,000 rows, seconds": large, "ratio": large / small}
+
+
+def memory_by_rows(family: str, n_rows: int) -> Scores:
+    """Return the memory that a one-pass fit with default scaling adds."""
+    X, y = generated(n_rows, 90)
+    warm_up(making(family, 1, 1000))
+    before = peak_megabytes()
+    making(family, 1, n_rows).fit(X, y)
+    return {"data MB": X.nbytes / 1e6, "added MB": peak_megabytes() - before}
 
 
 def one_row(benchmark: Benchmark, name: str, family: str) -> Scores:
@@ -100,8 +108,8 @@ def arithmetic(family: str, sizes: tuple[int, ...], batch_size: int, n_rows: int
     if family == "Langevin":
         rng = np.random.default_rng(0)
         settings["initial_weights"] = [rng.normal(0, 0.2, (a + 1, b)) for a, b in pairwise(sizes)]
-    make = partial(making, family, n_rows=n_rows, batch_size=batch_size, **settings)
-    seconds = pass_seconds(make, *generated(n_rows, sizes[0]), 5)
+    make = partial(making, family, batch_size=batch_size, **settings)
+    (seconds,) = pass_seconds(make, *generated(n_rows, sizes[0]), (n_rows, 5))
     rate = n_rows * (counts[0] * first + counts[1] * sum(later)) / seconds / 1e9
     if family == "PBP":
         rate *= 7 / 8  # a lone member holds out an eighth of the rows
@@ -118,9 +126,10 @@ def report(benchmark: Benchmark) -> None:
     def having(column: str, *index: str) -> Any:
         return results.dropna(subset=column).dropna(axis=1).set_index(list(index))
 
-    benchmark.publish("speed_rows", rows := having("pass seconds", "model", "set"))
+    benchmark.publish("speed_rows", passes := having("ratio", "model").drop(columns="set"))
+    target("largest rise in time per pass", passes["ratio"].max(), high=12)
+    benchmark.publish("speed_memory", rows := having("added MB", "model", "set"))
     small, large = (rows.xs(f"{size:,} rows", level="set") for size in SIZES)
-    target("largest rise in time per pass", (large / small)["pass seconds"].max(), high=12)
     target("largest rise in added memory", (large / small)["added MB"].max(), high=10)
     benchmark.publish("speed_predict", latency := having("microseconds", "model", "set"))
     target("one row's time over the MLP's", latency["times the MLP's"].max(), high=5)
@@ -133,9 +142,11 @@ def main() -> None:
     """Measure, then report."""
     benchmark = Benchmark("speed", __doc__)
     warm_up(*(kind(max_iter=10) for kind in FAMILIES.values()))
+    for family in FAMILIES:
+        benchmark.measure("passes", 0, family, time_by_rows, family)
     for family, n_rows in product(FAMILIES, SIZES):
         benchmark.measure(
-            f"{n_rows:,} rows", 0, family, benchmark.isolated, by_rows, family, n_rows
+            f"{n_rows:,} rows", 0, family, benchmark.isolated, memory_by_rows, family, n_rows
         )
     for family, name in product(("PBP", "grown"), ("boston", "concrete", "kin8nm", "naval")):
         benchmark.measure(name, 0, family, one_row, benchmark, name, family)
