@@ -1,9 +1,9 @@
 """Monotone maps that tame skewed columns and wild cells without hiding distance.
 
-A column is first brought to u in [0, 1] over its bulk, counted from the short tail. If
-it is skewed, u becomes ln(1 + u / softness). It is then standardised, and if it has
-wild cells, whatever lies beyond ``FENCE`` is compressed logarithmically. Outside the
-training range the map goes on in a straight line.
+A column is first brought to u in [0, 1] over its bulk, counted from the short tail. If it
+is skewed, u becomes ln(1 + u / softness). It is then standardised, and if it has wild
+cells, whatever lies beyond ``FENCE`` is compressed logarithmically, and the more stiffly
+the wilder they are. Outside the training range the map goes on in a straight line.
 """
 
 from dataclasses import dataclass, replace
@@ -34,6 +34,7 @@ class Warp:
     fence: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    stiffness: np.ndarray
 
     def __call__(self, X: Any, xp: Any = np) -> Any:
         """Map the chosen columns. ``xp`` is torch if the fields are tensors."""
@@ -42,8 +43,8 @@ class Warp:
         # Below the bulk the logarithm would not be defined, so the map is straight.
         upper = u.clip(min=0)
         z = (xp.log1p(upper) + (u - upper) - self.center) / self.scale
-        excess = (abs(z) - self.fence).clip(min=0)
-        fenced = xp.sign(z) * (xp.minimum(abs(z), self.fence) + xp.log1p(excess))
+        excess = (abs(z) - self.fence).clip(min=0) * self.stiffness
+        fenced = xp.sign(z) * (xp.minimum(abs(z), self.fence) + xp.log1p(excess) / self.stiffness)
         slope = 1 / (self.span * self.softness * self.scale * (1 + upper) * (1 + excess))
         return fenced + slope * (X - inside)
 
@@ -79,10 +80,13 @@ def fit_warp(X: np.ndarray, weight: np.ndarray, moments: Moments) -> Warp | None
 
     bulk = np.log1p(u / softness)
     low, high = moments.low[columns], moments.high[columns]
-    scale, unfenced = np.sign(span) * bulk.std(axis=0), np.full(len(columns), np.inf)
-    warp = Warp(columns, origin, span, softness, bulk.mean(axis=0), scale, unfenced, low, high)
-    wild = np.abs(warp(np.stack([low, high]))).max(axis=0) > WILD
-    warp = replace(warp, fence=np.where(wild, FENCE, np.inf))
+    center, scale, ones = bulk.mean(axis=0), np.sign(span) * bulk.std(axis=0), np.ones_like(low)
+    warp = Warp(columns, origin, span, softness, center, scale, np.inf * ones, low, high, ones)
+    reach = np.abs(warp(np.stack([low, high]))).max(axis=0)
+    wild = reach > WILD
+    # This brings every cell within 3 of the fence. Further out, its row would lever the fit.
+    stiffness = np.maximum(np.log1p(np.maximum(reach - FENCE, 0)) - 2, 1)
+    warp = replace(warp, fence=np.where(wild, FENCE, np.inf), stiffness=stiffness)
     chosen = skewed | wild
     if not chosen.any():
         return None

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 State = dict[str, Any]
 
 FORMAT_VERSION = 2
@@ -10,10 +12,13 @@ KEY = "_format_version"
 
 
 def _from_1(state: State) -> State:
-    """Format 1 dropped no columns, and did not track a sparse column's smallest value."""
+    """Format 1 had no dropped columns, no stiff fences and no smallest sparse values."""
     if "_model" not in state:
         return state
-    model = state["_model"] | {"scaler": state["_model"]["scaler"] | {"kept": None}}
+    scaler = state["_model"]["scaler"] | {"kept": None}
+    if (warp := scaler["warp"]) is not None:
+        scaler["warp"] = warp | {"stiffness": np.ones_like(warp["fence"])}
+    model = state["_model"] | {"scaler": scaler}
     if "stream" in model:
         model["stream"] = stream = dict(model["stream"])
         for name in stream.keys() & {"features", "targets"}:

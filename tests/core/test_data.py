@@ -54,7 +54,7 @@ def test_clean_columns_are_only_standardised_and_messy_ones_are_mended():
     messy = np.column_stack([np.exp(clean[:, 0]), -np.exp(2 * clean[:, 1]), clean[:, 2]])
     messy[0, 2] = 1e5
     scaled = auto_scaler(messy).transform(messy)
-    assert np.abs(scaled).max() < 20
+    assert np.abs(scaled).max() < 7
     for column in range(3):
         assert abs(np.corrcoef(scaled[1:, column], clean[1:, column])[0, 1]) > 0.98
         assert scaled[1:, column].std() == pytest.approx(1, rel=0.15)
