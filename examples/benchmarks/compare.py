@@ -32,9 +32,8 @@ COSTS = {"seconds": "fit", "predict seconds": "predict", "added MB": "memory"}
 
 def feasible(model: str, name: str, n_rows: int) -> bool:
     """Tell whether a model fits a set in a few minutes."""
-    if model == "GP" or (model in PROBABILISTIC and name in TABULAR):
-        return n_rows <= SMALL
-    return (model, name) != ("bde", "protein")
+    slow = model == "GP" or (model in PROBABILISTIC and name in TABULAR)
+    return n_rows <= SMALL or not slow
 
 
 def make(model: str, classifies: bool, seed: int, device: str) -> Any:

@@ -32,7 +32,7 @@ def set_up(name, hidden=(6, 4), activation="tanh", n=24, image=None):
 
 def autograd_loss(objective, weights):
     """Return the summed loss from a network written with PyTorch's own layers."""
-    network, (X, y, weight) = objective.architecture, vars(objective.data).values()
+    network, (X, y, weight, _) = objective.architecture, vars(objective.data).values()
     *hidden, last = network.layers(weights)
     x = torch.tensor(X.toarray() if sparse.issparse(X) else X)
     x = x.reshape(-1, 2, *network.image) if network.image else x
