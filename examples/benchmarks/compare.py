@@ -59,7 +59,8 @@ def run(name: str, classifies: bool, data: Split, seed: int, device: str) -> Sco
         import_module("bde")
         import_module("jax.numpy").zeros(1)
     else:
-        make(name, classifies, seed, device).fit(data.X[:50], data.y[:50])
+        few = slice(None, None, len(data.y) // 50)
+        make(name, classifies, seed, device).fit(data.X[few], data.y[few])
     model, before = make(name, classifies, seed, device), peak_megabytes()
     scores, X = fit_and_score(model, data), data.X_test
     if classifies:
