@@ -33,6 +33,8 @@ COSTS = {"seconds": "fit", "predict seconds": "predict", "added MB": "memory"}
 def feasible(model: str, name: str, n_rows: int) -> bool:
     """Tell whether a model fits a set in a few minutes."""
     slow = model == "GP" or (model in PROBABILISTIC and name in TABULAR)
+    if name == "protein" and model in ("bde", "skorch"):
+        return False
     return n_rows <= SMALL or not slow
 
 
@@ -75,12 +77,13 @@ def run(name: str, classifies: bool, data: Split, seed: int, device: str) -> Sco
 
 def draw(nll: pd.DataFrame, seconds: pd.DataFrame) -> Any:
     """Draw NLL against fit time, for each set."""
+    nll = nll.mask(nll.sub(nll.min(axis=1), axis=0) > 10)  # a failure would flatten its panel
     figure, axes = plt.subplots(3, 3, figsize=(10, 8), layout="constrained")
     for ax, name in zip(axes.flat, nll.index, strict=False):
         for model in nll:
             point = seconds.loc[name, model], nll.loc[name, model]
             ax.plot(*point, "o" if model in OURS else "^", label=model, markersize=8)
-        ax.set(xscale="log", xlim=(0.2, 500), title=name)
+        ax.set(xscale="log", xlim=(0.2, 1000), title=name)
     figure.supxlabel("Fit time (s)")
     figure.supylabel("Test NLL")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right")
