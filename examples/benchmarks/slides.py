@@ -88,7 +88,7 @@ def report(benchmark: Benchmark) -> None:
         ax.set(title=f"{name}: mean and 2 epistemic std", ylim=(-4, 4))
         distance = np.hypot(mean - exact_mean, std - exact_std)
         fits.loc[name, "mean Wasserstein distance from HMC"] = distance.mean()
-    benchmark.publish("slides_posterior", fits.iloc[1:, -1:])
+    benchmark.publish("slides_posterior", fits.drop("HMC").iloc[:, -1:])
     figure.savefig(benchmark.options.results / "slides.png", dpi=90)
 
 
