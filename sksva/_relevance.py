@@ -107,7 +107,7 @@ def _troubling(pilot: _Pilot, rows: Rows) -> np.ndarray:
     """
     sizes = np.sqrt(pilot.losses(rows) / rows.weight)
     sizes -= sizes.mean()
-    threshold = np.sqrt(2 * np.log(rows.X.shape[1])) + 1  # which no column reaches by chance
+    threshold = np.sqrt(2 * np.log(rows.X.shape[1])) + 1  # which chance rarely reaches
     found = np.zeros(rows.X.shape[1], bool)
     for values in (rows.X, np.abs(rows.X)):
         found |= np.abs(sizes @ values) > threshold * np.linalg.norm(sizes) * values.std(axis=0)

@@ -46,7 +46,7 @@ class _FilteringClassifier(StreamingClassifier):
     _parameters: ClassVar = {
         "softmax": Parameter(
             "How Z is estimated for more than two classes: from 100 reparameterised "
-            "samples, or by a lower bound, which learns far more slowly. Two classes use a "
+            "samples, or by a lower bound, which is less accurate. Two classes use a "
             "probit, which is exact.",
             "stochastic",
             "log_bound",
