@@ -13,7 +13,6 @@ import torch
 
 from ._data.rows import Rows, Shuffler, spaced
 from ._devices import CPU, tensor
-from ._kernels.threads import serial_blas
 from ._network.architecture import Architecture
 from ._network.objective import Objective
 from ._network.optimiser import Descent, decaying, descend
@@ -45,8 +44,7 @@ class _Pilot:
         state = Descent.start(tensor(network.initial(rng), CPU))
         schedule = Shuffler(len(rows), BATCH_SIZE, rng).take(N_STEPS)
         rates = RATE * decaying(np.arange(N_STEPS) / N_STEPS)
-        with serial_blas():
-            descend(self.training, state, precision, schedule, rates, rng)
+        descend(self.training, state, precision, schedule, rates, rng)
         self.weights = state.weights
 
     def _objective(self, rows: Rows) -> Objective:

@@ -31,10 +31,8 @@ COSTS = {"seconds": "fit", "predict seconds": "predict", "added MB": "memory"}
 
 
 def feasible(model: str, name: str, n_rows: int) -> bool:
-    """Tell whether a model fits a set in a few minutes."""
+    """Tell whether a model fits a set in a quarter of an hour."""
     slow = model == "GP" or (model in PROBABILISTIC and name in TABULAR)
-    if name == "protein" and model in ("bde", "skorch"):
-        return False
     return n_rows <= SMALL or not slow
 
 

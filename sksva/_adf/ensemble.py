@@ -1,12 +1,13 @@
 """Trains the members side by side, and calibrates them on the rows that they left out."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from .._data.rows import Rows
 from .._devices import CPU
+from .._parallel import side_by_side
 from .._predictive.calibration import MAX_ROWS, for_ensemble
 from .._predictive.posterior import Outputs, held_out_outputs
 from .._problem import Problem
@@ -34,16 +35,10 @@ def train_ensemble(
     problem: Problem, recipe: Recipe, assignment: Assignment, n_members: int, n_jobs: int | None
 ) -> Ensemble:
     """Train every filter of an assignment, and keep the last ``n_members``."""
-    data, (training, folds, judges) = problem.data, assignment
-    # The kernel releases the GIL, so threads serve it without any start-up cost.
-    prefer = "threads" if recipe.batch_size == 1 or recipe.device != CPU else None
-    rngs = problem.rng.spawn(len(training))
-    trained = Parallel(n_jobs, prefer=prefer, max_nbytes=None)(
-        delayed(train_member)(
-            recipe, data, rows, problem.validation, rng, f"member {number + 1}/{len(rngs)}"
-        )
-        for number, (rows, rng) in enumerate(zip(training, rngs, strict=True))
-    )
+    training, folds, judges = assignment
+    train = partial(train_member, recipe, problem.data, problem.validation)
+    threads = recipe.batch_size == 1 or recipe.device != CPU
+    trained = side_by_side(train, training, problem.rng, "member", n_jobs, threads)
     members = trained[-n_members:]
     if problem.validation is not None:
         panels, held = [members], [problem.validation.at_most(MAX_ROWS)]

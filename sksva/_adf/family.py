@@ -6,9 +6,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from .._estimator.parameters import (
-    with_parameters,
-)
+from .._estimator.parameters import with_parameters
 from .._estimator.streaming import Change, Streaming
 from .._likelihoods import restore
 from .._problem import Problem

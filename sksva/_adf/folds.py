@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.splits import Fold
+from .._data.splits import N_FOLDS, Fold
 from .._problem import Problem
 
-N_FOLDS = 8
 FEW_BLOCKS = 200  # below this, every row is needed for calibration
 
 

@@ -71,8 +71,8 @@ def _warm_up(recipe: Recipe) -> Recipe:
 def train_member(
     recipe: Recipe,
     data: Rows,
-    rows: np.ndarray,
     validation: Rows | None,
+    rows: np.ndarray,
     rng: np.random.Generator,
     label: str,
 ) -> Member:

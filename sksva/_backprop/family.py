@@ -10,12 +10,9 @@ import torch
 
 from .._data.rows import Rows
 from .._data.scaling import FeatureScaler, TargetScaler
-from .._data.splits import Fold
+from .._data.splits import N_FOLDS, Fold
 from .._devices import CPU, tensor
-from .._estimator.parameters import (
-    with_parameters,
-)
-from .._kernels.threads import serial_blas
+from .._estimator.parameters import with_parameters
 from .._likelihoods import restore
 from .._network.architecture import Architecture
 from .._network.objective import MAX_COMPILED_WEIGHTS, Objective
@@ -32,7 +29,6 @@ from .training import Settings, Snapshot, Trainer
 # With fewer rows than this, none can be spared, so the error bars are cross-validated.
 FEW_ROWS = 5000
 ENOUGH_HELD_OUT = 500
-N_FOLDS = 8
 
 
 @with_parameters
@@ -84,7 +80,7 @@ class Backprop(Options):
             else Objective(network, problem.likelihood, validation, device)
         )
         (rng,) = problem.rng.spawn(1)
-        with progress(self.verbose, settings.n_passes, label, "pass") as bar, serial_blas():
+        with progress(self.verbose, settings.n_passes, label, "pass") as bar:
             trainer = Trainer(objective, watched, start.state, settings, rng, bar)
             record = self._optimise(trainer)
         trainer.check_result()

@@ -6,11 +6,8 @@ import numpy as np
 from torch import Tensor
 
 from .._devices import tensor
-from .._estimator.parameters import (
-    resolve,
-)
+from .._estimator.parameters import resolve
 from .._estimator.streaming import Change, Streaming
-from .._kernels.threads import serial_blas
 from .._network.objective import Objective
 from .._network.optimiser import Descent
 from .._problem import Problem
@@ -59,7 +56,7 @@ class StreamingBackprop(Backprop, Streaming):
         else:
             start = self._saved(device)
         objective = Objective(start.architecture, problem.likelihood, data, device)
-        with progress(self.verbose, 1, "training", "pass") as bar, serial_blas():
+        with progress(self.verbose, 1, "training", "pass") as bar:
             _follow_noise(objective, start.state.weights, seen)
             trainer = Trainer(objective, None, start.state, settings, problem.rng, bar)
             trainer.run(1)

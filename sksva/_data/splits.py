@@ -11,6 +11,7 @@ from .rows import Rows, chunks
 Fold = tuple[np.ndarray, np.ndarray]  # increasing training and held-out positions
 
 MIN_BLOCKS = 5
+N_FOLDS = 8  # where the user asks for no number
 
 
 def _bits(values: np.ndarray) -> np.ndarray:

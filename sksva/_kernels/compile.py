@@ -48,6 +48,6 @@ def inline(function: Function) -> Function:
 
 
 def with_views(function: Function) -> Function:
-    """Compile a helper that reshapes arrays or calls BLAS, which need counted references."""
+    """Compile a helper that reshapes arrays, which needs counted references."""
     options: dict[str, Any] = {**_HELPER_OPTIONS, "_nrt": True}
     return numba.njit(**options)(function)

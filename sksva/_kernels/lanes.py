@@ -1,6 +1,6 @@
 """A Numba type that holds eight float32 numbers in a vector register.
 
-The filter's inner loops are a few dozen numbers long. LLVM can vectorise them unaided,
+The kernels' inner loops are a few dozen numbers long. LLVM can vectorise them unaided,
 but its overlap checks and remainder loops then cost more than the arithmetic. Vector
 instructions are LLVM's portable ones, so any processor can run them.
 """
@@ -32,9 +32,13 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, numba_type, _VECTOR)
 
 
-def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.bitcast(builder.gep(array.data, [arguments[1]]), _VECTOR.as_pointer())
+    return builder.gep(array.data, [arguments[1]])
+
+
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.bitcast(_address(context, builder, signature, arguments), _VECTOR.as_pointer())
 
 
 def _vector(context: Any, builder: Any, numba_type: Any, value: Any) -> Any:
@@ -53,6 +57,17 @@ def load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = _pointer(context, builder, signature, arguments)
         return builder.load(pointer, align=4, typ=_VECTOR)
+
+    return _LANES(array, index), generate
+
+
+@intrinsic
+def repeat(_: Any, array: Any, index: Any) -> Any:
+    """Return a float32 array's element, by its flat index, in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return _vector(context, builder, types.float32, builder.load(address))
 
     return _LANES(array, index), generate
 

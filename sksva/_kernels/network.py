@@ -11,7 +11,8 @@ import numpy as np
 from . import codes
 from .compile import helper, kernel, with_views
 from .losses import batch_loss
-from .memory import fetch_ahead
+from .memory import LINE, fetch_ahead
+from .products import TILE, combine, correlate
 from .special import ONE, TWO, ZERO, exp32, f32, uniform32
 
 BLOCK = 128
@@ -48,7 +49,10 @@ def _drop(rate: float, key: Any, values: np.ndarray, slopes: np.ndarray) -> None
 
 def workspace(sizes: tuple[int, ...], n_rows: int) -> np.ndarray:
     """Allocate activations, slopes, derivatives and targets for a batch."""
-    return np.empty((4, (sum(sizes) + len(sizes)) * n_rows), np.float32)
+    length = (sum(sizes) + len(sizes)) * -(-n_rows // TILE) * TILE
+    spare = np.empty(4 * length + LINE, np.float32)
+    skip = -(spare.ctypes.data // 4) % LINE  # so that no vector straddles two cache lines
+    return spare[skip : skip + 4 * length].reshape(4, length)
 
 
 @with_views
@@ -64,28 +68,28 @@ def batch_gradient(
 ) -> float:
     """Return ``factor`` times the rows' summed loss, and write its gradient."""
     X, y, row_weight, sizes, activation, likelihood, constants = problem
-    n, n_layers, n_targets = rows.size, sizes.size - 1, y.shape[1]
+    n, n_layers, n_targets = -(-rows.size // TILE) * TILE, sizes.size - 1, y.shape[1]
     values, slopes, deltas = work[0], work[1], work[2]
     inputs = values[: sizes[0] * n].reshape(sizes[0], n)
     targets = work[3][: n_targets * n].reshape(n_targets, n)
     weight = work[3][n_targets * n : (n_targets + 1) * n]
     for position in range(n):
         fetch_ahead(rows, position, X, X.shape[1], y, row_weight)
-        row = np.uint64(rows[position])
+        # The last row fills the panel, with no weight.
+        row = np.uint64(rows[min(position, rows.size - 1)])
         for column in range(X.shape[1]):
             inputs[column, position] = X[row, column]
         for column in range(n_targets):
             targets[column, position] = y[row, column]
-        weight[position] = row_weight[row] * factor
+        weight[position] = row_weight[row] * factor if position < rows.size else 0.0
 
     at = offset = 0  # where this layer's inputs and weights start
     for layer in range(n_layers):
         height, width = sizes[layer] + 1, sizes[layer + 1]
         after = at + height * n
         values[after - n : after] = ONE
-        matrix = weights[offset : offset + height * width].reshape(height, width)
-        result = values[after : after + width * n]
-        np.dot(matrix.T, values[at:after].reshape(height, n), result.reshape(width, n))
+        below, result = values[at:after].reshape(height, n), values[after : after + width * n]
+        combine(weights[offset:], 1, width, below, result.reshape(width, n))
         if layer < n_layers - 1:
             slope = slopes[after : after + width * n]
             _activate(activation, result, slope)
@@ -110,11 +114,10 @@ def batch_gradient(
         before, start = at - height * n, offset - height * width
         delta = deltas[at : at + width * n].reshape(width, n)
         by_matrix = gradient[start:offset].reshape(height, width)
-        np.dot(values[before:at].reshape(height, n), delta.T, by_matrix)
+        correlate(values[before:at].reshape(height, n), delta, by_matrix)
         if layer > 0:
-            matrix = weights[start : offset - width].reshape(height - 1, width)
             earlier, slope = deltas[before : at - n], slopes[before : at - n]
-            np.dot(matrix, delta, earlier.reshape(height - 1, n))
+            combine(weights[start:], width, 1, delta, earlier.reshape(height - 1, n))
             for index in range(earlier.size):
                 earlier[index] *= slope[index]
         at, offset = before, start

@@ -9,7 +9,6 @@ import torch
 
 from .._data.rows import Rows, Shuffler
 from .._devices import generator, tensor
-from .._kernels.threads import serial_blas
 from .._likelihoods import Likelihood
 from .._network.activations import ACTIVATIONS
 from .._network.architecture import Architecture
@@ -49,7 +48,7 @@ class Plan:
     n_warmup: int
     n_transitions: int
     n_draws: int
-    alpha: float | None
+    prior: Prior
     fixed_noise: np.ndarray | None
     initial_weights: np.ndarray | None
     device: torch.device
@@ -80,7 +79,7 @@ class _Runner:
     def __init__(self, plan: Plan, data: Rows, n_chains: int, rng: np.random.Generator) -> None:
         self.plan, self.rng, network = plan, rng, plan.network
         self.objective = Objective(network, plan.likelihood, data, plan.device)
-        self.prior = Prior(network, plan.alpha, data, plan.likelihood, plan.device)
+        self.prior = plan.prior
         friction = 1.0 if plan.dynamics == "overdamped" else FRICTION
         self.motion = Motion(
             Potential(self.objective, plan.temperature),
@@ -233,7 +232,7 @@ def run_chains(
 ) -> Trace:
     """Run a batch of chains."""
     total = plan.n_warmup + plan.n_transitions
-    with serial_blas(), progress(plan.verbose, total, label, "step") as bar:
+    with progress(plan.verbose, total, label, "step") as bar:
         runner = _Runner(plan, data, n_chains, rng)
         runner.adapt(first=True)
         lengths = _block_lengths(plan.n_warmup, WARMUP_BLOCKS)

@@ -2,20 +2,19 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 import torch
-from joblib import Parallel, delayed
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.scaling import FeatureScaler
 from .._devices import CPU
-from .._estimator.parameters import (
-    with_parameters,
-)
+from .._estimator.parameters import with_parameters
 from .._network.architecture import Architecture
 from .._network.objective import Objective
+from .._parallel import side_by_side
 from .._predictive.posterior import held_out_outputs
 from .._problem import Problem
 from . import diagnostics
@@ -54,11 +53,8 @@ class Sampling(Options):
         # A kernel runs one chain, so each is a task. PyTorch runs all in one tensor.
         separate = Objective.compiles(plan.network, plan.likelihood, data.X, plan.device)
         counts = [1] * self.n_chains if separate else [self.n_chains]
-        rngs = problem.rng.spawn(len(counts))
-        traces = Parallel(self.n_jobs if separate else 1, prefer="threads", max_nbytes=None)(
-            delayed(run_chains)(plan, data, count, rng, f"chains {number + 1}/{len(counts)}")
-            for number, (count, rng) in enumerate(zip(counts, rngs, strict=True))
-        )
+        run, n_jobs = partial(run_chains, plan, data), self.n_jobs if separate else 1
+        traces = side_by_side(run, counts, problem.rng, "chains", n_jobs, threads=True)
         trace = Trace(*(np.concatenate(parts) for parts in zip(*traces, strict=True)))
         draws = trace.draws if axes is None else rotated_weights(plan.network, trace.draws, axes)
         self._model.update(architecture=plan.network.state, draws=draws)

@@ -24,6 +24,7 @@ from .._network.architecture import Architecture
 from .._problem import Problem
 from . import diagnostics
 from .chains import Plan
+from .prior import Prior
 
 MAX_STORED = 5e7  # numbers in all draws together, at "auto"
 START_SHARE, WARMUP_SHARE = 0.3, 0.7  # of the steps after warm-up
@@ -152,7 +153,7 @@ class Options(Network):
             n_warmup=resolve(self.n_warmup, int(WARMUP_SHARE * n_transitions)),
             n_transitions=n_transitions,
             n_draws=n_draws,
-            alpha=resolve(self.alpha, None),
+            prior=Prior(network, resolve(self.alpha, None), problem.data, likelihood, device),
             fixed_noise=self._fixed_noise(problem),
             initial_weights=self._initial_weights(network),
             device=device,

@@ -14,6 +14,7 @@ from support import CPU, LOSSES, likelihood_and_rows
 from torch.nn import functional
 
 from sksva._data.rows import Shuffler
+from sksva._kernels import products
 from sksva._kernels import special as kernel_special
 from sksva._network import objective as objective_module
 from sksva._network.activations import ACTIVATIONS
@@ -149,6 +150,35 @@ def test_each_pass_deals_every_row_once(n_rows, batch_size, takes):
     assert 1 <= sizes.min() <= sizes.max() <= min(sizes.min() + 1, batch_size)
     passes = np.concatenate([schedule.rows for schedule in schedules]).reshape(-1, n_rows)
     assert (np.sort(passes, axis=1) == np.arange(n_rows)).all()
+
+
+@numba.njit
+def both_products(matrix, terms, other, forward, backward, outer):
+    products.combine(matrix.ravel(), 1, matrix.shape[1], terms, forward)
+    products.combine(matrix.ravel(), matrix.shape[1], 1, other, backward)
+    products.correlate(terms, other, outer)
+
+
+@given(st.integers(1, 11), st.integers(1, 11), st.integers(1, 3))
+def test_products_match_numpy_and_write_nowhere_else(height, width, tiles):
+    rng, n = np.random.default_rng(0), tiles * products.TILE
+    shapes = (height, width), (height, n), (width, n)
+    matrix, terms, other = (rng.standard_normal(shape, np.float32) for shape in shapes)
+    expected = matrix.T @ terms, matrix @ other, terms @ other.T
+    guarded = [np.full((len(part) + 8, part.shape[1]), np.nan, np.float32) for part in expected]
+    both_products(matrix, terms, other, *(part[4:-4] for part in guarded))
+    for result, right in zip(guarded, expected, strict=True):
+        assert_allclose(result[4:-4], right, atol=2e-5)
+        assert np.isnan(result[:4]).all()
+        assert np.isnan(result[-4:]).all()
+
+
+@pytest.mark.parametrize("n", [1, 15, 16, 17, 129])
+def test_rows_that_fill_a_panel_count_for_nothing(n):
+    objective, weights = set_up("heteroscedastic", n=130)
+    rows = objective.data.take(np.arange(n))
+    objective = Objective(objective.architecture, objective.likelihood, rows, CPU)
+    assert_matches_autograd(objective, weights)
 
 
 def test_special_functions_match_scipy():

@@ -1,0 +1,72 @@
+"""The matrix products of a small network's pass.
+
+BLAS packs its operands and takes a lock at every call. For a small layer that costs more
+than the arithmetic, and it makes threads wait for each other.
+
+A panel is a float32 array with a line for each unit and a column for each row of a batch.
+Its width is a multiple of ``TILE``. Each product keeps a block of its result in
+registers. A block that would overhang the result repeats the last line.
+"""
+
+import numpy as np
+
+from .compile import helper
+from .lanes import WIDTH, load, repeat, store, total, zeros
+
+TILE = 2 * WIDTH
+
+
+@helper
+def combine(
+    weights: np.ndarray, by_line: int, by_term: int, terms: np.ndarray, out: np.ndarray
+) -> None:
+    """Set the panel ``out`` to ``matrix @ terms``.
+
+    The matrix's element (line, term) is ``weights[line * by_line + term * by_term]``.
+    """
+    (n_terms, n), last = terms.shape, len(out) - 1
+    for a in range(0, len(out), 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        for at in range(0, n, TILE):
+            a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = zeros()
+            for term in range(n_terms):
+                left, right = load(terms, term * n + at), load(terms, term * n + at + WIDTH)
+                weight = repeat(weights, a * by_line + term * by_term)
+                a0, a1 = a0 + weight * left, a1 + weight * right
+                weight = repeat(weights, b * by_line + term * by_term)
+                b0, b1 = b0 + weight * left, b1 + weight * right
+                weight = repeat(weights, c * by_line + term * by_term)
+                c0, c1 = c0 + weight * left, c1 + weight * right
+                weight = repeat(weights, d * by_line + term * by_term)
+                d0, d1 = d0 + weight * left, d1 + weight * right
+            store(out, a * n + at, a0)
+            store(out, a * n + at + WIDTH, a1)
+            store(out, b * n + at, b0)
+            store(out, b * n + at + WIDTH, b1)
+            store(out, c * n + at, c0)
+            store(out, c * n + at + WIDTH, c1)
+            store(out, d * n + at, d0)
+            store(out, d * n + at + WIDTH, d1)
+
+
+@helper
+def correlate(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """Set ``out`` to ``left @ right.T``, for two panels."""
+    (width, n), last = right.shape, len(left) - 1
+    for a in range(0, len(left), 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        for i in range(0, width, 2):
+            j = min(i + 1, width - 1)
+            ai = aj = bi = bj = ci = cj = di = dj = zeros()
+            for at in range(0, n, WIDTH):
+                first, second = load(right, i * n + at), load(right, j * n + at)
+                line = load(left, a * n + at)
+                ai, aj = ai + line * first, aj + line * second
+                line = load(left, b * n + at)
+                bi, bj = bi + line * first, bj + line * second
+                line = load(left, c * n + at)
+                ci, cj = ci + line * first, cj + line * second
+                line = load(left, d * n + at)
+                di, dj = di + line * first, dj + line * second
+            out[a, i], out[a, j], out[b, i], out[b, j] = total(ai), total(aj), total(bi), total(bj)
+            out[c, i], out[c, j], out[d, i], out[d, j] = total(ci), total(cj), total(di), total(dj)
