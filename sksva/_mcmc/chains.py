@@ -29,6 +29,9 @@ SHARED_CURVATURE = 0.1  # of the mean over a layer's units
 # With more rows than this the posterior is narrow beside the heat of batch noise, so
 # the step size falls before each draw.
 COOL_ROWS = 1000
+# An optimiser leaves a network fitted to its rows' noise, and a chain is slow to undo that.
+# So warm-up starts at this multiple of the temperature, and has cooled by its middle.
+MELTING_HEAT = 1.75
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,13 @@ class Plan:
     def corrected(self) -> bool:
         """Whether transitions have a Metropolis step."""
         return self.dynamics == "hamiltonian"
+
+    def warmup_temperature(self, share: float) -> float:
+        """Return the temperature once this share of warm-up is done."""
+        optimised = bool(self.network.hidden) and self.initial_weights is None
+        if self.corrected or not optimised or self.prior.guards_few_rows:
+            return self.temperature
+        return self.temperature * float(np.interp(share, [0.25, 0.5], [MELTING_HEAT, 1]))
 
 
 class Trace(NamedTuple):
@@ -160,6 +170,10 @@ class _Runner:
             step = step * self.caution
             chains.step = step if first else (chains.step * step).sqrt()
 
+    def set_temperature(self, temperature: float) -> None:
+        """Make the next blocks at this temperature."""
+        self.motion = replace(self.motion, potential=Potential(self.objective, temperature))
+
     def _factors(self, length: int) -> np.ndarray:
         """Return a block's step-size factors, which end low so that its draw is cool."""
         plan = self.plan
@@ -237,6 +251,7 @@ def run_chains(
         runner.adapt(first=True)
         lengths = _block_lengths(plan.n_warmup, WARMUP_BLOCKS)
         for number, length in enumerate(lengths, start=1):
+            runner.set_temperature(plan.warmup_temperature(number / len(lengths)))
             # Straight after the optimiser the loss must rise, and unused weights are still
             # at zero, which a Gibbs step would take for a tiny prior scale.
             runner.block(length, tuning=True, settled=number > len(lengths) / 6)

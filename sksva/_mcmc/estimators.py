@@ -21,7 +21,9 @@ from .family import Sampling
 
 STEPS = 16_000  # per chain on 1,000 rows; they grow as the root of the rows
 MAX_WORK = 1.5e8  # steps times weights
-BATCH_SIZE = 64
+# A network's batch is a fifth of the rows, within these bounds. Batch noise heats a chain,
+# which blurs the fit to many rows, but guards a few against overconfidence.
+BATCH_SHARE, SMALL_BATCH, LARGE_BATCH = 0.2, 64, 128
 
 
 def _full_batch(
@@ -81,7 +83,9 @@ class _Langevin(Sampling):
         if self.metropolis:
             return _full_batch(self, problem, network, n_leapfrog=1)
         n_rows = len(problem.data)
-        batch_size = min(resolve(self.batch_size, BATCH_SIZE), n_rows)
+        largest = LARGE_BATCH if network.hidden else SMALL_BATCH
+        automatic = int(np.clip(np.ceil(BATCH_SHARE * n_rows), SMALL_BATCH, largest))
+        batch_size = min(resolve(self.batch_size, automatic), n_rows)
         steps = STEPS * np.clip(n_rows / 1000, 0.01, 16) ** 0.5
         if not network.hidden:
             # Steps are cheap, and so short that a fresh draw takes several passes.

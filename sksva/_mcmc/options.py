@@ -13,6 +13,7 @@ from .._estimator.parameters import (
     N_JOBS,
     NON_NEGATIVE,
     POSITIVE,
+    SIZES,
     Parameter,
     instance,
     integer,
@@ -24,8 +25,10 @@ from .._network.architecture import Architecture
 from .._problem import Problem
 from . import diagnostics
 from .chains import Plan
-from .prior import Prior
+from .prior import ENOUGH_ROWS, Prior
 
+# About as many weights. Depth fits better, but on few rows it only widens the intervals.
+SHALLOW, DEEP = (32, 32), (24, 24, 24)
 MAX_STORED = 5e7  # numbers in all draws together, at "auto"
 START_SHARE, WARMUP_SHARE = 0.3, 0.7  # of the steps after warm-up
 
@@ -34,7 +37,7 @@ START_SHARE, WARMUP_SHARE = 0.3, 0.7  # of the steps after warm-up
 class Options(Network):
     """Turns a sampler's parameters into a plan for a problem."""
 
-    hidden_layer_sizes: Any = (32, 32)
+    hidden_layer_sizes: Any = "auto"
     activation: str = "silu"
     alpha: float | str = "auto"
     temperature: float = 1.0
@@ -47,7 +50,12 @@ class Options(Network):
     n_jobs: int | None = None
 
     _parameters: ClassVar = {
-        "hidden_layer_sizes": HIDDEN_LAYER_SIZES,
+        "hidden_layer_sizes": Parameter(
+            f"{HIDDEN_LAYER_SIZES.doc} 'auto' is {DEEP}, or {SHALLOW} below {ENOUGH_ROWS} rows, "
+            "or the widths of ``initial_weights``.",
+            SIZES,
+            "auto",
+        ),
         "activation": ACTIVATION,
         "alpha": Parameter(
             "The precision of the Gaussian prior on every weight and bias. 'auto' infers "
@@ -93,8 +101,11 @@ class Options(Network):
         "n_jobs": N_JOBS,
     }
 
-    def _hidden(self) -> tuple[int, ...]:
-        return widths(self.hidden_layer_sizes)
+    def _hidden(self, n_rows: float = np.inf) -> tuple[int, ...]:
+        automatic: Any = DEEP if n_rows >= ENOUGH_ROWS else SHALLOW
+        if self.initial_weights is not None:  # their shapes are checked later
+            automatic = [max(np.atleast_2d(w).shape[1], 1) for w in self.initial_weights[:-1]]
+        return widths(resolve(self.hidden_layer_sizes, automatic))
 
     def _mutes_columns(self, X: Any) -> bool:
         # The user's weights are for every column.
@@ -121,8 +132,8 @@ class Options(Network):
         return np.concatenate([*map(np.ravel, layers), np.zeros(network.n_noise, np.float32)])
 
     def _plan(self, problem: Problem) -> Plan:
-        likelihood = problem.likelihood
-        sizes = (problem.data.X.shape[1], *self._hidden(), likelihood.n_outputs)
+        likelihood, data = problem.likelihood, problem.data
+        sizes = (data.X.shape[1], *self._hidden(data.total_weight), likelihood.n_outputs)
         network = Architecture(sizes, self.activation, likelihood.n_noise)
         moves = self._moves(problem, network)
         if self.temperature == 0 and moves["dynamics"] in ("hamiltonian", "microcanonical"):
@@ -153,7 +164,7 @@ class Options(Network):
             n_warmup=resolve(self.n_warmup, int(WARMUP_SHARE * n_transitions)),
             n_transitions=n_transitions,
             n_draws=n_draws,
-            prior=Prior(network, resolve(self.alpha, None), problem.data, likelihood, device),
+            prior=Prior(network, resolve(self.alpha, None), data, likelihood, device),
             fixed_noise=self._fixed_noise(problem),
             initial_weights=self._initial_weights(network),
             device=device,

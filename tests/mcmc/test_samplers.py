@@ -7,11 +7,11 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from scipy import signal, special
-from sklearn.datasets import load_diabetes, load_iris
+from sklearn.datasets import load_diabetes, load_iris, make_friedman1
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
-from support import CPU, data_for, likelihood_and_rows, quick
+from support import CPU, coverage, data_for, likelihood_and_rows, quick, rmse
 
 import sksva
 from sksva._data.rows import Rows, Shuffler
@@ -259,3 +259,29 @@ def test_a_diverged_chain_is_recovered_and_never_kept(monkeypatch):
     assert calls[7] == pytest.approx(calls[6] / 2)
     assert len(set(calls[4:7])) == 1  # the step size is frozen after warm-up
     assert model.score(X, y) > 0.9
+
+
+def test_chains_leave_the_optimiser_s_fit_to_the_noise():
+    """There are about as many rows as weights, so the optimiser's start nearly interpolates."""
+    X, y = make_friedman1(3000, noise=1, random_state=0)
+    model = sksva.LangevinMLPRegressor(n_chains=2, random_state=0).fit(X[:900], y[:900])
+    assert rmse(model, X[900:], y[900:]) < 1.1
+    assert 0.87 < coverage(model, X[900:], y[900:]) < 0.95
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_automatic_widths_follow_the_rows_or_the_initial_weights():
+    def fitted(n, weight=1, **parameters):
+        model = quick(sksva.LangevinMLPRegressor, hidden_layer_sizes="auto", **parameters)
+        layers = model.fit(*data_for(None, n), np.full(n, weight)).weights_
+        return [layer[0, -1] for layer in layers]
+
+    def hidden(layers):
+        return [layer.shape[1] for layer in layers[:-1]]
+
+    assert hidden(fitted(249)) == [32, 32]
+    assert hidden(fitted(250)) == hidden(fitted(125, weight=2)) == [24, 24, 24]
+    assert hidden(fitted(250, initial_weights=fitted(80))) == [32, 32]
+    for bad in ([], [1.0, 2.0], [np.zeros((4, 0)), np.zeros((1, 2))]):
+        with pytest.raises(ValueError, match="initial_weights must be finite arrays of shapes"):
+            fitted(80, initial_weights=bad)
