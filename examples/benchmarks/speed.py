@@ -22,7 +22,7 @@ warnings.filterwarnings("ignore", category=ConvergenceWarning)  # these chains a
 LOOPS = {
     "Adam, compiled, 8-50-1": ("Adam", (8, 50, 1), 32, 100_000),
     "Adam, compiled, 90-128-128-1": ("Adam", (90, 128, 128, 1), 128, 30_000),
-    "Langevin, compiled, 8-32-32-1": ("Langevin", (8, 32, 32, 1), 64, 100_000),
+    "Langevin, compiled, 8-24-24-24-1": ("Langevin", (8, 24, 24, 24, 1), 128, 100_000),
     "PBP, compiled, 8-23-23-1": ("PBP", (8, 23, 23, 1), 1, 50_000),
     "PBP, compiled, 90-127-127-1": ("PBP", (90, 127, 127, 1), 1, 5_000),
     "Adam, PyTorch, 784-1024-1024-1024-1": ("Adam", (784, 1024, 1024, 1024, 1), 128, 2_560),
@@ -39,7 +39,7 @@ def generated(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
 
 def making(family: str, n_passes: int, n_rows: int, **settings: Any) -> Any:
     """Return one network, or one chain, that makes so many passes."""
-    batch_size = settings.setdefault("batch_size", {"PBP": 1, "Langevin": 64}.get(family, 128))
+    batch_size = settings.setdefault("batch_size", 1 if family == "PBP" else 128)
     settings |= {"max_iter": n_passes, "random_state": 0}
     if family == "PBP":
         return PBPRegressor(n_members=1, **settings)

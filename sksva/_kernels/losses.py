@@ -130,13 +130,15 @@ def batch_loss(
         for row in range(n_rows):
             if code == codes.HETEROSCEDASTIC:
                 level = float(outputs[n_targets + target, row])
-            loss, by_output, by_noise = _scalar_loss(
-                code,
-                np.float64(y[target, row]),
-                np.float64(outputs[target, row]),
-                np.float64(level),
-                constants[target],
-            )
+            loss = by_output = by_noise = 0.0
+            if weight[row] != 0:  # else the row only fills the panel
+                loss, by_output, by_noise = _scalar_loss(
+                    code,
+                    np.float64(y[target, row]),
+                    np.float64(outputs[target, row]),
+                    np.float64(level),
+                    constants[target],
+                )
             total += weight[row] * loss
             by_level += weight[row] * by_noise
             slopes[target, row] = weight[row] * by_output

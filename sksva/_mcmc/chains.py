@@ -21,6 +21,7 @@ from .prior import Prior
 from .start import optimised_start
 
 WARMUP_BLOCKS = 24
+COOLING = (0.25, 0.5)  # the shares of warm-up between which its first heat fades
 MAX_RECOVERIES = 8
 MAX_CALL = 2000  # transitions in one call, which bounds the batches held in memory
 FRICTION = 0.02
@@ -29,9 +30,6 @@ SHARED_CURVATURE = 0.1  # of the mean over a layer's units
 # With more rows than this the posterior is narrow beside the heat of batch noise, so
 # the step size falls before each draw.
 COOL_ROWS = 1000
-# An optimiser leaves a network fitted to its rows' noise, and a chain is slow to undo that.
-# So warm-up starts at this multiple of the temperature, and has cooled by its middle.
-MELTING_HEAT = 1.75
 
 
 @dataclass(frozen=True)
@@ -44,6 +42,7 @@ class Plan:
     n_leapfrog: int
     noise_through_activation: bool
     temperature: float
+    first_heat: float  # the multiple of the temperature at which warm-up starts
     step_size: float | None
     precondition: bool
     batch_size: int
@@ -61,13 +60,6 @@ class Plan:
     def corrected(self) -> bool:
         """Whether transitions have a Metropolis step."""
         return self.dynamics == "hamiltonian"
-
-    def warmup_temperature(self, share: float) -> float:
-        """Return the temperature once this share of warm-up is done."""
-        optimised = bool(self.network.hidden) and self.initial_weights is None
-        if self.corrected or not optimised or self.prior.guards_few_rows:
-            return self.temperature
-        return self.temperature * float(np.interp(share, [0.25, 0.5], [MELTING_HEAT, 1]))
 
 
 class Trace(NamedTuple):
@@ -251,7 +243,8 @@ def run_chains(
         runner.adapt(first=True)
         lengths = _block_lengths(plan.n_warmup, WARMUP_BLOCKS)
         for number, length in enumerate(lengths, start=1):
-            runner.set_temperature(plan.warmup_temperature(number / len(lengths)))
+            heat = np.interp(number / len(lengths), COOLING, [plan.first_heat, 1])
+            runner.set_temperature(plan.temperature * float(heat))
             # Straight after the optimiser the loss must rise, and unused weights are still
             # at zero, which a Gibbs step would take for a tiny prior scale.
             runner.block(length, tuning=True, settled=number > len(lengths) / 6)

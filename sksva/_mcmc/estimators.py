@@ -7,23 +7,29 @@ import numpy as np
 from .._estimator.classifier import Classifier
 from .._estimator.parameters import (
     BOOL,
+    HIDDEN_LAYER_SIZES,
     POSITIVE,
+    SIZES,
     Parameter,
     integer,
     public,
     resolve,
+    widths,
     with_parameters,
 )
 from .._estimator.regressor import Regressor
 from .._network.architecture import Architecture
 from .._problem import Problem
 from .family import Sampling
+from .prior import ENOUGH_ROWS
 
 STEPS = 16_000  # per chain on 1,000 rows; they grow as the root of the rows
 MAX_WORK = 1.5e8  # steps times weights
 # A network's batch is a fifth of the rows, within these bounds. Batch noise heats a chain,
 # which blurs the fit to many rows, but guards a few against overconfidence.
 BATCH_SHARE, SMALL_BATCH, LARGE_BATCH = 0.2, 64, 128
+# About as many weights. Depth fits better, but on few rows it only widens the intervals.
+SHALLOW, DEEP = (32, 32), (24, 24, 24)
 
 
 def _full_batch(
@@ -153,6 +159,23 @@ class LangevinMLPRegressor(_Langevin, _SamplingRegressor):
     >>> bool((epistemic < model.predict_std(X[400:])).all())
     True
     """
+
+    hidden_layer_sizes: Any = "auto"
+
+    _parameters: ClassVar = {
+        "hidden_layer_sizes": Parameter(
+            f"{HIDDEN_LAYER_SIZES.doc} 'auto' is {DEEP}, or {SHALLOW} below {ENOUGH_ROWS} rows "
+            "(counted by their weights), or the widths of ``initial_weights``.",
+            SIZES,
+            "auto",
+        )
+    }
+
+    def _hidden(self, n_rows: float = np.inf) -> tuple[int, ...]:
+        automatic: Any = DEEP if n_rows >= ENOUGH_ROWS else SHALLOW
+        if self.initial_weights is not None:  # their shapes are checked later
+            automatic = [max(np.atleast_1d(w).shape[-1], 1) for w in self.initial_weights[:-1]]
+        return widths(resolve(self.hidden_layer_sizes, automatic))
 
 
 @public

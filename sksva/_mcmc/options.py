@@ -13,7 +13,6 @@ from .._estimator.parameters import (
     N_JOBS,
     NON_NEGATIVE,
     POSITIVE,
-    SIZES,
     Parameter,
     instance,
     integer,
@@ -27,17 +26,18 @@ from . import diagnostics
 from .chains import Plan
 from .prior import ENOUGH_ROWS, Prior
 
-# About as many weights. Depth fits better, but on few rows it only widens the intervals.
-SHALLOW, DEEP = (32, 32), (24, 24, 24)
 MAX_STORED = 5e7  # numbers in all draws together, at "auto"
 START_SHARE, WARMUP_SHARE = 0.3, 0.7  # of the steps after warm-up
+# An optimiser leaves a network fitted to its rows' noise, and a chain is slow to undo that.
+# So warm-up starts hot. This fades in as the prior's own guard for few rows ends.
+MELTING_HEAT, MELTED_ROWS = 1.75, (ENOUGH_ROWS, 2 * ENOUGH_ROWS)
 
 
 @with_parameters
 class Options(Network):
     """Turns a sampler's parameters into a plan for a problem."""
 
-    hidden_layer_sizes: Any = "auto"
+    hidden_layer_sizes: Any = (32, 32)
     activation: str = "silu"
     alpha: float | str = "auto"
     temperature: float = 1.0
@@ -50,12 +50,7 @@ class Options(Network):
     n_jobs: int | None = None
 
     _parameters: ClassVar = {
-        "hidden_layer_sizes": Parameter(
-            f"{HIDDEN_LAYER_SIZES.doc} 'auto' is {DEEP}, or {SHALLOW} below {ENOUGH_ROWS} rows, "
-            "or the widths of ``initial_weights``.",
-            SIZES,
-            "auto",
-        ),
+        "hidden_layer_sizes": HIDDEN_LAYER_SIZES,
         "activation": ACTIVATION,
         "alpha": Parameter(
             "The precision of the Gaussian prior on every weight and bias. 'auto' infers "
@@ -102,10 +97,8 @@ class Options(Network):
     }
 
     def _hidden(self, n_rows: float = np.inf) -> tuple[int, ...]:
-        automatic: Any = DEEP if n_rows >= ENOUGH_ROWS else SHALLOW
-        if self.initial_weights is not None:  # their shapes are checked later
-            automatic = [max(np.atleast_2d(w).shape[1], 1) for w in self.initial_weights[:-1]]
-        return widths(resolve(self.hidden_layer_sizes, automatic))
+        """Return the widths for so many rows."""
+        return widths(self.hidden_layer_sizes)
 
     def _mutes_columns(self, X: Any) -> bool:
         # The user's weights are for every column.
@@ -127,7 +120,8 @@ class Options(Network):
         if shapes != network.shapes or not all(np.isfinite(layer).all() for layer in layers):
             raise ValueError(
                 f"initial_weights must be finite arrays of shapes {network.shapes}, with the "
-                f"biases as each last row; got shapes {shapes}."
+                f"biases as each last row; got shapes {shapes}. One draw of a fitted model is "
+                "[layer[chain, draw] for layer in model.weights_]."
             )
         return np.concatenate([*map(np.ravel, layers), np.zeros(network.n_noise, np.float32)])
 
@@ -154,10 +148,13 @@ class Options(Network):
             f"Sampling {self.n_chains} chains with {n_draws:,} draws of {network.size:,} weights",
             "Reduce hidden_layer_sizes, n_chains or max_draws.",
         )
+        melts = network.hidden and self.initial_weights is None
+        heat = MELTING_HEAT if melts and moves["dynamics"] != "hamiltonian" else 1
         return Plan(
             network=network,
             likelihood=likelihood,
             temperature=float(self.temperature),
+            first_heat=float(np.interp(data.total_weight, MELTED_ROWS, [1, heat])),
             step_size=resolve(self.step_size, None),
             precondition=bool(self.precondition),
             n_start=int(np.clip(START_SHARE * n_transitions * moves["n_leapfrog"], 200, 20_000)),

@@ -66,7 +66,7 @@ class Prior:
         for output in range(likelihood.n_targets, likelihood.n_outputs):
             typical[output - likelihood.n_outputs] *= stiffness
         network.noise(group)[:] = layers[-1][-1, likelihood.n_targets :] = 2
-        self.inferred, self.guards_few_rows, self.device = alpha is None, scarcity > 0, device
+        self.inferred, self.device = alpha is None, device
         self._typical, self._counts = (
             np.array(typical),
             np.bincount(group, minlength=len(typical)),

@@ -7,7 +7,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from scipy import signal, special
-from sklearn.datasets import load_diabetes, load_iris, make_friedman1
+from sklearn.datasets import load_diabetes, load_iris, make_friedman1, make_regression
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
@@ -285,3 +285,14 @@ def test_automatic_widths_follow_the_rows_or_the_initial_weights():
     for bad in ([], [1.0, 2.0], [np.zeros((4, 0)), np.zeros((1, 2))]):
         with pytest.raises(ValueError, match="initial_weights must be finite arrays of shapes"):
             fitted(80, initial_weights=bad)
+    all_draws = [np.zeros((2, 6, 4, 5)), np.zeros((2, 6, 6, 2))]
+    with pytest.raises(ValueError, match=r"shapes \[\(4, 5\), \(6, 2\)\].*One draw"):
+        fitted(80, initial_weights=all_draws)
+
+
+def test_one_more_row_does_not_blur_a_clean_fit():
+    """At 250 rows the prior's guard ends, and the heat of warm-up has yet to fade in."""
+    X, y = make_regression(1500, 15, n_informative=15, noise=1, random_state=2)
+    models = (sksva.LangevinMLPRegressor(random_state=2).fit(X[:n], y[:n]) for n in (249, 250))
+    before, after = (rmse(model, X[500:], y[500:]) for model in models)
+    assert after < 1.3 * before
