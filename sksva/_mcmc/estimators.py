@@ -18,7 +18,9 @@ from .._estimator.parameters import (
     with_parameters,
 )
 from .._estimator.regressor import Regressor
+from .._likelihoods import Likelihood
 from .._network.architecture import Architecture
+from .._predictive.calibration import for_draws
 from .._problem import Problem
 from .family import Sampling
 from .prior import ENOUGH_ROWS
@@ -122,7 +124,7 @@ class _Hamiltonian(Sampling):
 
 
 @with_parameters
-class _SamplingRegressor(Regressor):
+class _SamplingRegressor(Sampling, Regressor):
     noise_std: float | str = "auto"
 
     _parameters: ClassVar = {
@@ -135,6 +137,11 @@ class _SamplingRegressor(Regressor):
 
     def _noise_varies(self) -> bool:
         return bool(self._hidden()) and self.noise_std == "auto"
+
+    def _corrections(self, likelihood: Likelihood) -> np.ndarray | None:
+        # A likelihood that the user names is reported as it is.
+        automatic = self.likelihood == "auto" and self._noise_varies()
+        return for_draws(likelihood) if automatic else None
 
 
 @public

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._data.scaling import FeatureScaler
 from .._devices import CPU
 from .._estimator.parameters import with_parameters
+from .._likelihoods import Likelihood
 from .._network.architecture import Architecture
 from .._network.objective import Objective
 from .._parallel import side_by_side
@@ -58,8 +59,13 @@ class Sampling(Options):
         trace = Trace(*(np.concatenate(parts) for parts in zip(*traces, strict=True)))
         draws = trace.draws if axes is None else rotated_weights(plan.network, trace.draws, axes)
         self._model.update(architecture=plan.network.state, draws=draws)
+        self._model["calibration"] = self._corrections(problem.likelihood)
         self.n_iter_ = plan.n_transitions
         self._diagnose(problem, plan, trace)
+
+    def _corrections(self, likelihood: Likelihood) -> np.ndarray | None:
+        """Return corrections to the predictive distribution, if any."""
+        return None
 
     def _diagnose(self, problem: Problem, plan: Plan, trace: Trace) -> None:
         rows = problem.data.at_most(DIAGNOSED_ROWS).X

@@ -18,6 +18,7 @@ from .posterior import Outputs
 MAX_ROWS = 4000  # more held-out rows than this change nothing but the time
 FEW_ROWS = 30
 MIN_DOF = 3.0
+SAMPLED_DOF = 10.0
 
 
 class Calibration(NamedTuple):
@@ -136,6 +137,15 @@ def for_ensemble(
     values = values.copy()
     values[:3] /= 1 + 4 * (1 / n_judges - 1 / n_members) * scatter
     return values
+
+
+def for_draws(likelihood: Likelihood) -> np.ndarray:
+    """Return corrections that give each draw's noise heavier tails, and change no variance.
+
+    A few Gaussian draws end abruptly, and leave gaps if their noise is small beside their
+    scatter. A row that fell there would seem all but impossible.
+    """
+    return np.tile([[1.0], [1.0], [0.0], [SAMPLED_DOF]], likelihood.n_targets)
 
 
 def without_evidence(likelihood: Likelihood) -> np.ndarray | None:

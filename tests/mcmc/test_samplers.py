@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from scipy import signal, special
+from scipy import signal, special, stats
 from sklearn.datasets import load_diabetes, load_iris, make_friedman1, make_regression
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_ridge import KernelRidge
@@ -296,3 +296,18 @@ def test_one_more_row_does_not_blur_a_clean_fit():
     models = (sksva.LangevinMLPRegressor(random_state=2).fit(X[:n], y[:n]) for n in (249, 250))
     before, after = (rmse(model, X[500:], y[500:]) for model in models)
     assert after < 1.3 * before
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("kind", [sksva.LangevinMLPRegressor, sksva.HamiltonianMLPRegressor])
+def test_automatic_noise_has_heavier_tails_and_the_same_moments(kind):
+    X, y = data_for(None)
+    automatic, named = (
+        quick(kind, n_chains=1, max_draws=1, likelihood=name).fit(X, y).predict_dist(X)
+        for name in ("auto", "heteroscedastic")
+    )
+    mean, std = named.mean(), named.std()
+    assert_allclose([automatic.mean(), automatic.std()], [mean, std])
+    far = mean + 12 * std
+    assert_allclose(named.log_prob(far), stats.norm(mean, std).logpdf(far))
+    assert_allclose(automatic.log_prob(far), stats.t(10, mean, std * 0.8**0.5).logpdf(far))
