@@ -27,6 +27,7 @@ PROBABILISTIC = ("GP", "NGBoost", "bde")
 MODELS = (*OURS, *PROBABILISTIC, "MLP", "boosting", "skorch")
 QUICK = ("energy", "yacht", "ionosphere")
 SMALL, N_SPLITS, N_SAMPLES = 2000, 3, 1000
+BRIEF = 10  # seconds: on a small set, a shorter fit is timed as the best of three
 COSTS = {"seconds": "fit", "predict seconds": "predict", "added MB": "memory"}
 
 
@@ -70,6 +71,9 @@ def run(name: str, classifies: bool, data: Split, seed: int, device: str) -> Sco
     scores["added MB"] = peak_megabytes() - before
     if "nll" in scores:
         scores["crps"] = crps(model.predict_dist(X).sample(N_SAMPLES, 0), data.y_test)
+    if seed == 0 and len(data.y) <= SMALL and scores["seconds"] < BRIEF:
+        again = (timed(make(name, classifies, seed, device).fit, data.X, data.y) for _ in range(2))
+        scores["seconds"] = min(scores["seconds"], *again)
     return scores
 
 
