@@ -121,6 +121,7 @@ def report(benchmark: Benchmark) -> None:
     benchmark.publish("compare_won", won)
     lost = (won == "none").any(axis=1) | (won["bde"] == "not run")
     target("sets on which every peer is matched in NLL and time", (~lost).sum(), low=7)
+    target("PBP's total time over NGBoost's", seconds.PBP.sum() / seconds.NGBoost.sum(), high=0.2)
     target("PBP's largest time over NGBoost's", (seconds.PBP / seconds.NGBoost).max(), high=0.2)
     beside = nll.index.intersection(["boston", "concrete", "energy", "yacht"])
     target("Langevin's NLL less bde's", (nll.Langevin - nll.bde)[beside].mean(), high=0)

@@ -92,14 +92,10 @@ def one_row(benchmark: Benchmark, name: str, family: str) -> Scores:
 
 
 def two_cores(family: str) -> Scores:
-    """Time a default fit to 10,000 rows with one worker and with two.
-
-    The fits of each kind follow each other. A virtual machine may wake its idle core on the
-    same physical core as the busy one, and take a second or two to move it.
-    """
+    """Time a default fit to 10,000 rows with one worker and with two, in turns."""
     X, y = generated(10_000, 10)
     models = [FAMILIES[family](n_jobs=n_jobs, random_state=0) for n_jobs in (1, 2)]
-    one, two = (min(timed(model.fit, X, y) for _ in range(5)) for model in models)
+    one, two = np.min([[timed(model.fit, X, y) for model in models] for _ in range(3)], axis=0)
     return {"one core, seconds": one, "two cores, seconds": two, "speed-up": one / two}
 
 
