@@ -119,6 +119,8 @@ def report(benchmark: Benchmark) -> None:
         won[peer] = [", ".join(row.index[row]) or "none" for _, row in beats.iterrows()]
         won.loc[nll[peer].isna(), peer] = "not run"
     benchmark.publish("compare_won", won)
+    if len(won) < len(UCI):
+        return  # the targets are for all nine sets
     lost = (won == "none").any(axis=1) | (won["bde"] == "not run")
     target("sets on which every peer is matched in NLL and time", (~lost).sum(), low=7)
     target("PBP's total time over NGBoost's", seconds.PBP.sum() / seconds.NGBoost.sum(), high=0.2)
