@@ -12,7 +12,7 @@ from . import codes
 from .compile import helper, kernel, with_views
 from .losses import batch_loss
 from .memory import LINE, fetch_ahead
-from .products import TILE, combine, correlate
+from .products import combine, compiled_panel_width, correlate, panel_width
 from .special import ONE, TWO, ZERO, exp32, f32, uniform32
 
 BLOCK = 128
@@ -49,7 +49,7 @@ def _drop(rate: float, key: Any, values: np.ndarray, slopes: np.ndarray) -> None
 
 def workspace(sizes: tuple[int, ...], n_rows: int) -> np.ndarray:
     """Allocate activations, slopes, derivatives and targets for a batch."""
-    length = (sum(sizes) + len(sizes)) * -(-n_rows // TILE) * TILE
+    length = (sum(sizes) + len(sizes)) * panel_width(n_rows)
     spare = np.empty(4 * length + LINE, np.float32)
     skip = -(spare.ctypes.data // 4) % LINE  # so that no vector straddles two cache lines
     return spare[skip : skip + 4 * length].reshape(4, length)
@@ -68,7 +68,7 @@ def batch_gradient(
 ) -> float:
     """Return ``factor`` times the rows' summed loss, and write its gradient."""
     X, y, row_weight, sizes, activation, likelihood, constants = problem
-    n, n_layers, n_targets = -(-rows.size // TILE) * TILE, sizes.size - 1, y.shape[1]
+    n, n_layers, n_targets = compiled_panel_width(rows.size), sizes.size - 1, y.shape[1]
     values, slopes, deltas = work[0], work[1], work[2]
     inputs = values[: sizes[0] * n].reshape(sizes[0], n)
     targets = work[3][: n_targets * n].reshape(n_targets, n)

@@ -1,7 +1,7 @@
 """The matrix products of a small network's pass.
 
-BLAS packs its operands and takes a lock at every call. For a small layer that costs more
-than the arithmetic, and it makes threads wait for each other.
+For a small layer, a call to BLAS costs much more than its arithmetic, and gains less from a
+second thread.
 
 A panel is a float32 array with a line for each unit and a column for each row of a batch.
 Its width is a multiple of ``TILE``. Each product keeps a block of its result in
@@ -10,10 +10,18 @@ registers. A block that would overhang the result repeats the last line.
 
 import numpy as np
 
-from .compile import helper
+from .compile import helper, inline
 from .lanes import WIDTH, load, repeat, store, total, zeros
 
 TILE = 2 * WIDTH
+
+
+def panel_width(n_rows: int) -> int:
+    """Return the width of the panels that hold a batch."""
+    return -(-n_rows // TILE) * TILE
+
+
+compiled_panel_width = inline(panel_width)
 
 
 @helper

@@ -81,7 +81,6 @@ class _Runner:
     def __init__(self, plan: Plan, data: Rows, n_chains: int, rng: np.random.Generator) -> None:
         self.plan, self.rng, network = plan, rng, plan.network
         self.objective = Objective(network, plan.likelihood, data, plan.device)
-        self.prior = plan.prior
         friction = 1.0 if plan.dynamics == "overdamped" else FRICTION
         self.motion = Motion(
             Potential(self.objective, plan.temperature),
@@ -105,7 +104,7 @@ class _Runner:
             position,
             self.motion.normal(position) * plan.temperature**0.5,
             self.mobile.clone(),
-            self.prior.initial(n_chains),
+            plan.prior.initial(n_chains),
             position.new_full((n_chains, 1), plan.step_size or 0.0),
         )
         self.curvature: torch.Tensor | None = None
@@ -216,8 +215,8 @@ class _Runner:
             self.caution *= cut
             self.chains = before.copy()
         self.loss = loss
-        if settled and self.prior.inferred and plan.temperature > 0:
-            self.chains.precision = self.prior.resample(position, self.rng)
+        if settled and plan.prior.inferred and plan.temperature > 0:
+            self.chains.precision = plan.prior.resample(position, self.rng)
         return report, position
 
 

@@ -37,7 +37,7 @@ MELTING_HEAT, MELTED_ROWS = 1.75, (ENOUGH_ROWS, 2 * ENOUGH_ROWS)
 class Options(Network):
     """Turns a sampler's parameters into a plan for a problem."""
 
-    hidden_layer_sizes: Any = (32, 32)
+    hidden_layer_sizes: Any  # each estimator has its own default
     activation: str = "silu"
     alpha: float | str = "auto"
     temperature: float = 1.0
