@@ -15,6 +15,7 @@ FREE_PRECISION = 0.1  # of the last biases and the noise parameters
 # A typical weight's variance is GAIN / fan-in, and may rise to WIDEST times that.
 # Without a limit, the heat of batch noise and the Gibbs steps feed each other.
 GAIN, WIDEST = 6.0, 4.0
+FIRM_ROWS = 100
 NOISE_STIFFNESS = 5.0  # outputs that set a log noise level need only vary a little
 # A network fits a few rows exactly, and is wild between them. So as rows get scarce, the
 # weights get smaller, and the noise is held constant and kept from vanishing.
@@ -71,7 +72,7 @@ class Prior:
             np.array(typical),
             np.bincount(group, minlength=len(typical)),
         )
-        self._group, self._shape = group, 1 + 100 / n_rows
+        self._group, self._shape = group, 1 + FIRM_ROWS / n_rows
         self._lowest = self._typical / WIDEST if network.hidden else 0.0
         self._initial = self._typical[group].astype(np.float32)
         if alpha is not None:

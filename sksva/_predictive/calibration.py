@@ -17,6 +17,7 @@ from .posterior import Outputs
 
 MAX_ROWS = 4000  # more held-out rows than this change nothing but the time
 FEW_ROWS = 30
+UNSURE_SCALE = 1.0
 MIN_DOF = 3.0
 SAMPLED_DOF = 10.0
 
@@ -72,8 +73,8 @@ def _continuous(
     best = optimize.minimize(loss, [start, 0, -1, 0.1], bounds=bounds, tol=1e-6)
     # The scale is itself an estimate from few rows, which widens the tails as it does
     # for Student's t.
-    best.x[0] += np.log1p(3 / count)
-    best.x[3] = min(best.x[3] + 1 / count, 1 / MIN_DOF)
+    best.x[0] += np.log1p(3 * UNSURE_SCALE / count)
+    best.x[3] = min(best.x[3] + UNSURE_SCALE / count, 1 / MIN_DOF)
     values = corrections(best.x)
     # On a handful of rows, small errors may well be luck. So part of the variance becomes a
     # constant that leans from theirs towards the target's own.
