@@ -58,6 +58,13 @@ def answers(model, X):
     return np.column_stack([mean, model.predict_std(X)])
 
 
+def pinned(model, X, y):
+    """Return the log probabilities, and a regressor's quantiles, of the first rows."""
+    dist = model.predict_dist(X[:20])
+    quantiles = [] if is_classifier(model) else [dist.quantile([0.001, 0.1, 0.5, 0.95])]
+    return np.column_stack([dist.log_prob(y[:20]), *quantiles])
+
+
 def rmse(model, X, y):
     return np.sqrt(np.mean((model.predict(X) - y) ** 2))
 

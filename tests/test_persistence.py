@@ -13,7 +13,7 @@ import skops.io
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
-from support import CLASSES, HEADLINE, answers, data_for, quick
+from support import CLASSES, HEADLINE, answers, data_for, pinned, quick
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import sksva
@@ -64,9 +64,14 @@ def test_the_current_format_has_every_estimator_stored():
 
 
 @pytest.mark.parametrize("version", range(1, persistence.FORMAT_VERSION + 1))
-def test_stored_models_predict_the_same_and_go_on_training(version):
-    for case in pickle.loads((STORED / f"format_{version}.pickle").read_bytes()):
+@pytest.mark.parametrize("suffix", ["", "_streams"])
+def test_stored_models_predict_the_same_and_go_on_training(version, suffix):
+    path = STORED / f"format_{version}{suffix}.pickle"
+    with np.load(path.with_suffix(".npz")) as file:
+        pins = list(file.values())
+    for case, pin in zip(pickle.loads(path.read_bytes()), pins, strict=True):
         model, X, y = case["model"], case["X"], case["y"]
+        assert_allclose(pinned(model, X, y), pin, rtol=1e-7, atol=1e-8)
         assert_allclose(answers(model, X), case["answers"], rtol=1e-7, atol=1e-10)
         score = model.score(X, y)
         if hasattr(model, "partial_fit"):

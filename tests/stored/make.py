@@ -1,4 +1,6 @@
-"""Stores models in the current pickle format. Run it once for each new format.
+"""Stores models in the installed package's pickle format, and what they predict.
+
+Run it once for each new format. It keeps any file that is already there.
 
 PYTHONPATH=tests python tests/stored/make.py
 """
@@ -8,36 +10,55 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
-from support import CLASSES, HEADLINE, answers, data_for, quick
+from support import CLASSES, CLASSIFIERS, HEADLINE, STREAMING, answers, data_for, pinned, quick
 
 import sksva
 from sksva._estimator.persistence import FORMAT_VERSION
+from sksva._likelihoods import REGRESSION
 
 VARIANTS = [(kind, {}) for kind in CLASSES]
-VARIANTS += [
-    (kind, {"likelihood": name})
-    for kind in HEADLINE
-    for name in ("gaussian", "heteroscedastic", "student_t", "poisson", "negative_binomial")
-]
+VARIANTS += [(kind, {"likelihood": name}) for kind in HEADLINE for name in REGRESSION]
 VARIANTS += [
     (sksva.GrowingCNNClassifier, {"image_shape": (2, 2)}),
     (sksva.EBPClassifier, {"activation": "sign", "weights": "binary", "softmax": "log_bound"}),
 ]
 
-cases = []
-for number, (kind, parameters) in enumerate(VARIANTS):
-    X, y = data_for(kind, n=60, d=4)
-    X[:, 1] = np.exp(2 * X[:, 1])  # a column that gets warped
-    if "likelihood" in parameters:
-        y = np.round(2 * (y - y.min()))
-    elif y.dtype.kind == "i" and number % 4 == 0:
-        y = np.where(y > 0, "yes", "no")
-    model = quick(kind, **parameters).fit(X, y)
-    cases.append({"model": model, "X": X, "y": y, "answers": answers(model, X)})
-for kind in (*HEADLINE, sksva.BackpropMLPRegressor):
-    X, y = data_for(kind, n=200, d=20)  # columns that get dropped
-    for rows in (X, sparse.csr_array(np.round(X[:, [0, 1, -1]]))):
-        model = quick(kind).fit(rows, y)
-        cases.append({"model": model, "X": rows, "y": y, "answers": answers(model, rows)})
-with (Path(__file__).parent / f"format_{FORMAT_VERSION}.pickle").open("xb") as file:
-    pickle.dump(cases, file)
+
+def case(model, X, y):
+    return {"model": model, "X": X, "y": y, "answers": answers(model, X)}
+
+
+def fits():
+    for number, (kind, parameters) in enumerate(VARIANTS):
+        X, y = data_for(kind, n=60, d=4)
+        X[:, 1] = np.exp(2 * X[:, 1])  # a column that gets warped
+        if "likelihood" in parameters:
+            y = np.round(2 * (y - y.min()))
+        elif y.dtype.kind == "i" and number % 4 == 0:
+            y = np.where(y > 0, "yes", "no")
+        yield case(quick(kind, **parameters).fit(X, y), X, y)
+    for kind in (*HEADLINE, sksva.BackpropMLPRegressor):
+        X, y = data_for(kind, n=200, d=20)  # columns that get dropped
+        for rows in (X, sparse.csr_array(np.round(X[:, [0, 1, -1]]))):
+            yield case(quick(kind).fit(rows, y), rows, y)
+
+
+def streams():
+    """Streams whose units are still settling, and streams that are past that."""
+    for kind in STREAMING:
+        for n in (100, 400):
+            X, y = data_for(kind, n=n)
+            model, classes = quick(kind), {"classes": [0, 1, 2]} if kind in CLASSIFIERS else {}
+            for rows in np.split(np.arange(n), 4):
+                model.partial_fit(X[rows], y[rows], **classes)
+            yield case(model, X[:60], y[:60])
+
+
+for suffix, make in (("", fits), ("_streams", streams)):
+    path = Path(__file__).parent / f"format_{FORMAT_VERSION}{suffix}.pickle"
+    if not path.exists():
+        path.write_bytes(pickle.dumps(list(make())))
+    if not path.with_suffix(".npz").exists():
+        cases = pickle.loads(path.read_bytes())
+        pins = (pinned(case["model"], case["X"], case["y"]) for case in cases)
+        np.savez_compressed(path.with_suffix(".npz"), *pins)
