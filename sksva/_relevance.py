@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from ._data.rows import Rows, Shuffler, spaced
-from ._devices import CPU, tensor
+from ._engines.devices import CPU, tensor
 from ._network.architecture import Architecture
 from ._network.objective import Objective
 from ._network.optimiser import Descent, decaying, descend

@@ -160,7 +160,7 @@ def test_one_huge_target_leaves_weight_variances_positive(kind, scaling, batch_s
     X, y = data_for(kind)
     y[7] = 1e6
     model = quick(kind, max_iter=40, n_members=1, scaling=scaling, batch_size=batch_size).fit(X, y)
-    for layer in model._posterior(sksva._devices.CPU)._layers[1]:
+    for layer in model._posterior(sksva._engines.devices.CPU)._layers[1]:
         assert (layer.isfinite() & (layer > 0)).all()
     assert np.isfinite(answers(model, X)).all()
 

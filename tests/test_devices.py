@@ -17,13 +17,13 @@ from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTens
 from torch.overrides import TorchFunctionMode
 
 import sksva
-from sksva import _devices
 from sksva._adf.batched import filter_batch
 from sksva._adf.belief import Belief
 from sksva._adf.filtering import Filter
 from sksva._adf.layout import Layout
 from sksva._data.batches import DeviceRows
 from sksva._data.rows import Shuffler
+from sksva._engines import devices as _devices
 from sksva._mcmc.dynamics import TRANSITIONS, Motion
 from sksva._mcmc.potential import Chains, Potential
 from sksva._network import objective as objective_module

@@ -33,7 +33,7 @@ class Switch(NamedTuple):
 
 
 LANGEVIN = {
-    "hot warm-up": Switch({"_mcmc.options.MELTING_HEAT": 1.0}, MANY),
+    "hot warm-up": Switch({"_mcmc.parameters.MELTING_HEAT": 1.0}, MANY),
     "cooling before a draw": Switch({"_mcmc.chains.COOL_ROWS": np.inf}, MANY[10:12] + MANY[15:]),
     "limit on batch heat": Switch(
         {"_mcmc.adaptation.NATS_PER_ROW": 1e9, "_mcmc.adaptation.NATS_PER_WEIGHT": 1e9}, MANY + FEW

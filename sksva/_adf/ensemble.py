@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.rows import Rows
-from .._devices import CPU
-from .._parallel import side_by_side
+from .._engines.devices import CPU
+from .._engines.parallel import side_by_side
 from .._predictive.calibration import MAX_ROWS, for_ensemble
 from .._predictive.posterior import Outputs, held_out_outputs
 from .._problem import Problem
 from .belief import Belief
 from .folds import Assignment
-from .members import Member, Recipe, train_member
+from .members import Member, MemberSettings, train_member
 from .posterior import FilterPosterior
 
 
@@ -25,19 +25,23 @@ class Ensemble(NamedTuple):
     loss: float = 0.0
 
 
-def _outputs(recipe: Recipe, judges: list[Member], rows: Rows) -> Outputs:
+def _outputs(settings: MemberSettings, judges: list[Member], rows: Rows) -> Outputs:
     beliefs = Belief.stack([judge.belief for judge in judges])
-    posterior = FilterPosterior(recipe.layout, recipe.likelihood, beliefs, recipe.device)
-    return held_out_outputs(posterior, rows.X, recipe.device)
+    posterior = FilterPosterior(settings.layout, settings.likelihood, beliefs, settings.device)
+    return held_out_outputs(posterior, rows.X, settings.device)
 
 
 def train_ensemble(
-    problem: Problem, recipe: Recipe, assignment: Assignment, n_members: int, n_jobs: int | None
+    problem: Problem,
+    settings: MemberSettings,
+    assignment: Assignment,
+    n_members: int,
+    n_jobs: int | None,
 ) -> Ensemble:
     """Train every filter of an assignment, and keep the last ``n_members``."""
     training, folds, judges = assignment
-    train = partial(train_member, recipe, problem.data, problem.validation)
-    threads = recipe.batch_size == 1 or recipe.device != CPU
+    train = partial(train_member, settings, problem.data, problem.validation)
+    threads = settings.batch_size == 1 or settings.device != CPU
     trained = side_by_side(train, training, problem.rng, "member", n_jobs, threads)
     members = trained[-n_members:]
     if problem.validation is not None:
@@ -46,7 +50,7 @@ def train_ensemble(
         panels, held = [[trained[n] for n in panel] for panel in judges], problem.held_out(folds)
     else:
         return Ensemble(members)
-    outputs = [_outputs(recipe, *pair) for pair in zip(panels, held, strict=True)]
+    outputs = [_outputs(settings, *pair) for pair in zip(panels, held, strict=True)]
     values, loss = problem.calibrate(outputs, held)
-    values = for_ensemble(recipe.likelihood, Outputs.stack(outputs), values, n_members)
+    values = for_ensemble(settings.likelihood, Outputs.stack(outputs), values, n_members)
     return Ensemble(members, values, loss)

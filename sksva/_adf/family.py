@@ -16,14 +16,14 @@ from .filtering import Filter
 from .folds import assign
 from .layout import Layout
 from .members import Member, stream_member
-from .options import Options
+from .parameters import FilterParameters
 from .posterior import FilterPosterior
 
 FEW_ROWS = 5000
 
 
 @with_parameters
-class Filtering(Options, Streaming):
+class Filtering(FilterParameters, Streaming):
     """An ensemble of filters, each of which leaves one fold of the rows out."""
 
     _attributes: ClassVar = {
@@ -38,16 +38,18 @@ class Filtering(Options, Streaming):
     }
 
     def _train(self, problem: Problem) -> None:
-        recipe, n_members = self._recipe(problem, self._layout(problem))
-        holds_out = n_members > 1 or not recipe.published or self.n_members == "auto"
+        settings, n_members = self._settings(problem, self._layout(problem))
+        holds_out = n_members > 1 or not settings.published or self.n_members == "auto"
         assignment = assign(problem, n_members, holds_out)
-        budgets = [recipe.n_passes]
+        budgets = [settings.n_passes]
         judged = bool(assignment.folds) or problem.validation is not None
         if judged and self.max_iter == "auto" and len(problem.data) < FEW_ROWS:
             # Many passes overfit a few noisy rows, so held-out rows choose how many.
-            budgets = [recipe.n_passes // k for k in (9, 3, 1) if recipe.n_passes >= 4 * k]
+            budgets = [settings.n_passes // k for k in (9, 3, 1) if settings.n_passes >= 4 * k]
         candidates = (
-            train_ensemble(problem, replace(recipe, n_passes=n), assignment, n_members, self.n_jobs)
+            train_ensemble(
+                problem, replace(settings, n_passes=n), assignment, n_members, self.n_jobs
+            )
             for n in budgets
         )
         best = next(candidates)
@@ -57,7 +59,7 @@ class Filtering(Options, Streaming):
             best = candidate
         self._record(problem, best.members)
         beliefs = Belief.stack([member.belief for member in best.members])
-        self._store(recipe.layout, beliefs, len(problem.data) * self.n_iter_)
+        self._store(settings.layout, beliefs, len(problem.data) * self.n_iter_)
         self._model["calibration"] = best.corrections
         if holds_out and not judged:
             self._model["calibration"] = problem.fallback_calibration()
@@ -78,24 +80,24 @@ class Filtering(Options, Streaming):
     def _update(self, problem: Problem, change: Change | None) -> None:
         likelihood, data = problem.likelihood, problem.data
         layout = self._layout(problem) if change is None else Layout(**self._model["layout"])
-        recipe, n_members = self._recipe(problem, layout)
+        settings, n_members = self._settings(problem, layout)
         if change is None:
             rngs = problem.rng.spawn(n_members)
             members = Belief.stack(
-                [Belief.initial(layout, likelihood, recipe.published, r) for r in rngs]
+                [Belief.initial(layout, likelihood, settings.published, r) for r in rngs]
             )
             self.n_iter_, self.log_marginal_likelihood_value_ = 1, 0.0
             self.history_ = {"log_evidence": np.empty(0)}
         else:
             members = Belief(**{k: np.array(v) for k, v in self._model["members"].items()})
         rows_seen, evidence = self._model.get("rows_seen", 0), []
-        engine = Filter(layout, likelihood, data, recipe.batch_size, recipe.device)
+        engine = Filter(layout, likelihood, data, settings.batch_size, settings.device)
         for arrays in zip(*vars(members).values(), strict=True):
             belief = Belief(*arrays)
             if change is not None and (change.targets or change.columns.any()):
                 belief.reopen(layout, None if change.targets else change.columns)
                 if change.targets:
-                    belief.noise[:] = likelihood.initial_belief(recipe.published)
+                    belief.noise[:] = likelihood.initial_belief(settings.published)
                     self._model["calibration"] = None
             evidence.append(
                 stream_member(engine, belief, rows_seen, self._half_life(), problem.rng)

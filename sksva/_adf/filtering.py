@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._data.batches import DeviceRows
 from .._data.rows import Rows, Schedule
-from .._devices import tensor
+from .._engines.devices import tensor
 from .._kernels import filtering as kernels
 from .._likelihoods import Likelihood
 from .batched import filter_batch

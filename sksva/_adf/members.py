@@ -23,7 +23,7 @@ DECAYS_PER_HALF_LIFE = 16
 
 
 @dataclass(frozen=True)
-class Recipe:
+class MemberSettings:
     """How every member of an estimator is trained."""
 
     layout: Layout
@@ -48,28 +48,28 @@ class Member(NamedTuple):
     errors: np.ndarray
 
 
-def _validation_error(recipe: Recipe, belief: Belief, rows: Rows) -> float:
-    posterior = FilterPosterior(recipe.layout, recipe.likelihood, belief, recipe.device)
-    outputs = held_out_outputs(posterior, rows.X, recipe.device)
-    fitted = distribution(recipe.likelihood, outputs, None)
-    if recipe.likelihood.classifies:
+def _validation_error(settings: MemberSettings, belief: Belief, rows: Rows) -> float:
+    posterior = FilterPosterior(settings.layout, settings.likelihood, belief, settings.device)
+    outputs = held_out_outputs(posterior, rows.X, settings.device)
+    fitted = distribution(settings.likelihood, outputs, None)
+    if settings.likelihood.classifies:
         errors = fitted.mean().argmax(axis=1) != rows.y[:, 0]
     else:
         errors = ((fitted._mean() - rows.y) ** 2).mean(axis=1)
     return float(np.average(errors, weights=rows.weight))
 
 
-def _warm_up(recipe: Recipe) -> Recipe:
-    """Return the recipe of the first passes."""
-    if recipe.published or not int(WARM_SHARE * recipe.n_passes):
-        return recipe
-    simple = recipe.likelihood.warm_up()
-    sizes = (*recipe.layout.sizes[:-1], simple.n_outputs)
-    return replace(recipe, layout=replace(recipe.layout, sizes=sizes), likelihood=simple)
+def _warm_up(settings: MemberSettings) -> MemberSettings:
+    """Return the settings of the first passes."""
+    if settings.published or not int(WARM_SHARE * settings.n_passes):
+        return settings
+    simple = settings.likelihood.warm_up()
+    sizes = (*settings.layout.sizes[:-1], simple.n_outputs)
+    return replace(settings, layout=replace(settings.layout, sizes=sizes), likelihood=simple)
 
 
 def train_member(
-    recipe: Recipe,
+    settings: MemberSettings,
     data: Rows,
     validation: Rows | None,
     rows: np.ndarray,
@@ -77,27 +77,27 @@ def train_member(
     label: str,
 ) -> Member:
     """Train a member on some of the rows."""
-    stage = _warm_up(recipe)
-    engine = Filter(stage.layout, stage.likelihood, data, recipe.batch_size, recipe.device)
-    belief = Belief.initial(stage.layout, stage.likelihood, recipe.published, rng)
-    refines = recipe.published and recipe.layout.weights == "gaussian"
+    stage = _warm_up(settings)
+    engine = Filter(stage.layout, stage.likelihood, data, settings.batch_size, settings.device)
+    belief = Belief.initial(stage.layout, stage.likelihood, settings.published, rng)
+    refines = settings.published and settings.layout.weights == "gaussian"
     if refines:
-        gamma, sites = np.array(PRIOR_GAMMA), np.zeros((recipe.layout.size, 4))
+        gamma, sites = np.array(PRIOR_GAMMA), np.zeros((settings.layout.size, 4))
         sites[:, 0] = 1 / PRIOR_VARIANCE
-    visits, evidence, errors = engine.visits(rows), np.empty(recipe.n_passes), []
-    with progress(recipe.verbose, recipe.n_passes, label, "pass") as bar:
-        for number in range(recipe.n_passes):
-            if number == int(WARM_SHARE * recipe.n_passes) and stage.layout != recipe.layout:
+    visits, evidence, errors = engine.visits(rows), np.empty(settings.n_passes), []
+    with progress(settings.verbose, settings.n_passes, label, "pass") as bar:
+        for number in range(settings.n_passes):
+            if number == int(WARM_SHARE * settings.n_passes) and stage.layout != settings.layout:
                 log_std = stage.likelihood.believed_noise(belief.noise[None])[0]
                 belief = belief.with_noise_outputs(
-                    stage.layout, recipe.layout, log_std, recipe.likelihood
+                    stage.layout, settings.layout, log_std, settings.likelihood
                 )
-                stage = recipe
+                stage = settings
                 engine = Filter(
-                    stage.layout, stage.likelihood, data, recipe.batch_size, recipe.device
+                    stage.layout, stage.likelihood, data, settings.batch_size, settings.device
                 )
-            if number and recipe.forgetting:
-                belief.forget(1 - recipe.forgetting)
+            if number and settings.forgetting:
+                belief.forget(1 - settings.forgetting)
                 stage.likelihood.forget(belief.noise, NOISE_KEPT)
             evidence[number] = engine.run(
                 belief, rng.permutation(visits), number * len(visits), rng

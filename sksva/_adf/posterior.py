@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from .._data.batches import Inputs
-from .._devices import tensor
+from .._engines.devices import tensor
 from .._likelihoods import Likelihood
 from .._predictive.posterior import Outputs
 from .belief import Belief

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._devices import tensor
+from .._engines.devices import tensor
 from .._network.activations import ACTIVATIONS
 from .._network.architecture import random_units
 from .._network.objective import Objective

@@ -17,7 +17,7 @@ PRECISIONS = (1.0, 10.0, 100.0)
 DEFAULT_PRECISION = 10.0
 
 
-class Fitted:
+class Linearised:
     """A trained network with its curvature, perhaps at another's noise level.
 
     A fitted noise level reflects how far that one network overfits. Corrections carry
@@ -58,7 +58,7 @@ def laplace_state(curvature: Curvature, spectrum: Any, precision: float) -> dict
 
 
 def tune(
-    problem: Problem, final: Fitted, judges: Sequence[Fitted], held: Sequence[Rows]
+    problem: Problem, final: Linearised, judges: Sequence[Linearised], held: Sequence[Rows]
 ) -> tuple[dict[str, Any], np.ndarray | None]:
     """Return the final network's Laplace state, and the corrections that go with it.
 

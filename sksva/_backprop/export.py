@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, fx, nn
 
+from .._columns.warping import Warp
 from .._data.scaling import FeatureScaler, TargetScaler
-from .._data.warping import Warp
-from .._devices import CPU
+from .._engines.devices import CPU
 from .._likelihoods import Likelihood
 from .._network.activations import ACTIVATIONS
 from .._network.architecture import KERNEL, Architecture

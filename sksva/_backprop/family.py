@@ -11,7 +11,7 @@ import torch
 from .._data.rows import Rows
 from .._data.scaling import FeatureScaler, TargetScaler
 from .._data.splits import N_FOLDS, Fold
-from .._devices import CPU, tensor
+from .._engines.devices import CPU, tensor
 from .._estimator.parameters import with_parameters
 from .._likelihoods import restore
 from .._network.architecture import Architecture
@@ -20,11 +20,11 @@ from .._network.optimiser import Descent
 from .._predictive.calibration import MAX_ROWS
 from .._problem import Problem
 from .._progress import progress
-from .error_bars import Fitted, tune
+from .error_bars import Linearised, tune
 from .export import to_module
 from .laplace import LaplacePosterior
-from .options import Options
-from .training import Settings, Snapshot, Trainer
+from .parameters import OptimiserParameters
+from .training import OptimiserSettings, Snapshot, Trainer
 
 # With fewer rows than this, none can be spared, so the error bars are cross-validated.
 FEW_ROWS = 5000
@@ -32,7 +32,7 @@ ENOUGH_HELD_OUT = 500
 
 
 @with_parameters
-class Backprop(Options):
+class Backprop(OptimiserParameters):
     """A network fitted by an optimiser, with a Laplace approximation around it."""
 
     _attributes: ClassVar = {
@@ -69,7 +69,7 @@ class Backprop(Options):
         rows: Rows,
         validation: Rows | None,
         start: Snapshot,
-        settings: Settings,
+        settings: OptimiserSettings,
         label: str,
     ) -> tuple[Trainer, Any]:
         network, device = start.architecture, start.state.weights.device
@@ -134,7 +134,7 @@ class Backprop(Options):
         self._model.update(laplace=None, calibration=None)
         if not self.error_bars:
             return
-        final = Fitted(trainer)
+        final = Linearised(trainer)
         if held is not None:
             judges, tests = [final], [held.at_most(MAX_ROWS)]
         else:
@@ -144,7 +144,7 @@ class Backprop(Options):
                 twin, _ = self._run(
                     problem, rows.take(train), None, fresh(), settings, "error bars"
                 )
-                judges.append(Fitted(twin, trainer))
+                judges.append(Linearised(twin, trainer))
             tests = problem.held_out(folds) if folds else []
         self._model["laplace"], self._model["calibration"] = tune(problem, final, judges, tests)
 

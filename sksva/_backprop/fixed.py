@@ -6,7 +6,6 @@ from .._estimator.parameters import (
     HIDDEN_LAYER_SIZES,
     NON_NEGATIVE,
     Parameter,
-    public,
     widths,
     with_parameters,
 )
@@ -39,44 +38,11 @@ class _Fixed(StreamingBackprop):
             trainer.adopt(without_dead_units(trainer.snapshot()))
 
 
-@public
-class BackpropMLPRegressor(_Fixed, StreamingRegressor):
-    """A multi-layer perceptron of given widths, for regression with error bars.
-
-    The error bars come from a Laplace approximation, calibrated on held-out rows.
-
-    See Also
-    --------
-    GrowingMLPRegressor : Finds its own widths.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_diabetes
-    >>> from sksva import BackpropMLPRegressor
-    >>> X, y = load_diabetes(return_X_y=True)
-    >>> model = BackpropMLPRegressor(group_lasso=0.03, random_state=0).fit(X, y)
-    >>> model.hidden_layer_sizes_[0] < 100
-    True
-    """
+@with_parameters
+class BackpropMLPRegression(_Fixed, StreamingRegressor):
+    """The parameters and behaviour of ``sksva.BackpropMLPRegressor``."""
 
 
-@public
-class BackpropMLPClassifier(_Fixed, StreamingClassifier):
-    """A multi-layer perceptron of given widths, for classification with error bars.
-
-    Probabilities are averaged over a Laplace approximation of the last layer, and
-    calibrated on held-out rows.
-
-    See Also
-    --------
-    GrowingMLPClassifier : Finds its own widths.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_iris
-    >>> from sksva import BackpropMLPClassifier
-    >>> X, y = load_iris(return_X_y=True)
-    >>> model = BackpropMLPClassifier(hidden_layer_sizes=(10,), random_state=0)
-    >>> model.fit(X, y).predict(X[:2])
-    array([0, 0])
-    """
+@with_parameters
+class BackpropMLPClassification(_Fixed, StreamingClassifier):
+    """The parameters and behaviour of ``sksva.BackpropMLPClassifier``."""

@@ -16,7 +16,6 @@ from .._estimator.parameters import (
     SIZES,
     Parameter,
     integer,
-    public,
     resolve,
     sequence,
     widths,
@@ -120,73 +119,19 @@ class _Growing(Backprop):
         super()._keep(trainer, record, resumed)
 
 
-@public
-class GrowingMLPRegressor(_Growing, Regressor):
-    """A multi-layer perceptron that finds its own widths, for regression.
-
-    It minimises the negative log-likelihood plus ``gamma`` for each hidden unit, the
-    small-variance limit of a network whose widths are random (Sankarapandian, 2018).
-    The error bars come from a Laplace approximation, calibrated on held-out rows.
-
-    See Also
-    --------
-    BackpropMLPRegressor : The same network with widths that you give.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import make_friedman1
-    >>> from sksva import GrowingMLPRegressor
-    >>> X, y = make_friedman1(500, noise=0.5, random_state=0)
-    >>> model = GrowingMLPRegressor(random_state=0).fit(X[:400], y[:400])
-    >>> model.score(X[400:], y[400:]) > 0.9
-    True
-    >>> mean, std = model.predict(X[400:], return_std=True)
-    """
+@with_parameters
+class GrowingMLPRegression(_Growing, Regressor):
+    """The parameters and behaviour of ``sksva.GrowingMLPRegressor``."""
 
 
-@public
-class GrowingMLPClassifier(_Growing, Classifier):
-    """A multi-layer perceptron that finds its own widths, for classification.
-
-    It minimises the negative log-likelihood plus ``gamma`` for each hidden unit
-    (Sankarapandian, 2018). Probabilities are averaged over a Laplace approximation of
-    the last layer, and calibrated on held-out rows.
-
-    See Also
-    --------
-    BackpropMLPClassifier : The same network with widths that you give.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import make_moons
-    >>> from sksva import GrowingMLPClassifier
-    >>> X, y = make_moons(300, noise=0.1, random_state=0)
-    >>> GrowingMLPClassifier(random_state=0).fit(X, y).score(X, y) > 0.95
-    True
-    """
+@with_parameters
+class GrowingMLPClassification(_Growing, Classifier):
+    """The parameters and behaviour of ``sksva.GrowingMLPClassifier``."""
 
 
-@public
-class GrowingCNNClassifier(_Growing, Classifier):
-    """A convolutional network that finds its own numbers of filters.
-
-    Each hidden layer is a padded 3x3 convolution with stride 1, then 2x2 max pooling.
-    A softmax layer follows. X is shaped (n_samples, channels, height, width), or is flat
-    rows with ``image_shape``. Scaling is per channel.
-
-    See Also
-    --------
-    GrowingMLPClassifier : The same growth, with dense layers.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_digits
-    >>> from sksva import GrowingCNNClassifier
-    >>> X, y = load_digits(return_X_y=True)
-    >>> model = GrowingCNNClassifier(image_shape=(1, 8, 8), max_iter=12, random_state=0)
-    >>> model.fit(X, y).score(X, y) > 0.9
-    True
-    """
+@with_parameters
+class GrowingCNNClassification(_Growing, Classifier):
+    """The parameters and behaviour of ``sksva.GrowingCNNClassifier``."""
 
     initial_layer_sizes: Any = (8, 8)
     max_units: int = 64

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from .._data.batches import Inputs, SparseBatch
-from .._devices import tensor
+from .._engines.devices import tensor
 from .._likelihoods import Likelihood
 from .._network.architecture import Architecture
 from .._network.objective import Objective

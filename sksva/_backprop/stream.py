@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from .._devices import tensor
+from .._engines.devices import tensor
 from .._estimator.parameters import resolve
 from .._estimator.streaming import Change, Streaming
 from .._network.objective import Objective

@@ -19,7 +19,7 @@ ROWS_PER_CALL = 200_000
 
 
 @dataclass(frozen=True)
-class Settings:
+class OptimiserSettings:
     """How a network is trained."""
 
     n_passes: int
@@ -67,7 +67,7 @@ class Trainer:
         objective: Objective,
         validation: Objective | None,
         state: Descent,
-        settings: Settings,
+        settings: OptimiserSettings,
         rng: np.random.Generator,
         bar: Any,
     ) -> None:

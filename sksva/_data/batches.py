@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from .._devices import tensor
+from .._engines.devices import tensor
 from .rows import Rows, Schedule
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._columns.warping import WILD, Warp, fit_warp
 from .moments import Moments, as_float64, quantiles
 from .rows import chunks
-from .warping import WILD, Warp, fit_warp
 
 # Scaled values are clipped here, far beyond any data, so that no square overflows.
 LIMIT = 1e30

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .._columns.warping import WILD
 from .moments import Moments
-from .warping import WILD
 
 MEMORY = 20  # rows over which the share of wild cells is averaged
 PERSISTENT = 0.25  # a share beyond which they are no longer wild, but the new normal

@@ -15,7 +15,7 @@ from .._data.moments import Moments
 from .._data.rows import Rows, spaced
 from .._data.scaling import FeatureScaler, TargetScaler
 from .._data.splits import only_columns
-from .._devices import choose_device
+from .._engines.devices import choose_device
 from .._likelihoods import Likelihood, restore
 from .._predictive.base import make_rng
 from .._predictive.pieces import join
@@ -72,7 +72,7 @@ def all_or_nothing(method: Method) -> Method:
 
 
 @with_parameters
-class Network(Predictor):
+class Estimator(Predictor):
     """Validates, scales, seeds and pickles, and leaves the rest to subclasses.
 
     A task class turns targets into numbers and picks the likelihood. A family class

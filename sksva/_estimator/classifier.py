@@ -9,7 +9,7 @@ from sklearn.utils.validation import column_or_1d
 
 from .._data.scaling import TargetScaler
 from .._likelihoods import Likelihood, Logistic, Softmax
-from .base import Network
+from .base import Estimator
 from .parameters import NON_NEGATIVE, Parameter, instance, with_parameters
 from .validation import check_finite
 
@@ -33,7 +33,7 @@ def check_labels(y: Any, name: str) -> np.ndarray:
 
 
 @with_parameters
-class Classifier(ClassifierMixin, Network):
+class Classifier(ClassifierMixin, Estimator):
     """Turns labels into a likelihood, and a distribution into predictions."""
 
     class_weight: dict[Any, float] | str | None = None

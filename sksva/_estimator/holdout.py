@@ -2,12 +2,12 @@
 
 from typing import Any, ClassVar, Self
 
-from .base import Network
+from .base import Estimator
 from .parameters import CV, with_parameters
 
 
 @with_parameters
-class HoldingOut(Network):
+class HoldingOut(Estimator):
     """An estimator that lets users say how their rows depend on each other."""
 
     cv: Any = "auto"

@@ -148,7 +148,7 @@ def with_parameters(cls: Class) -> Class:
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 def public(cls: Class) -> Class:
-    """Finish an estimator: its constructor, its full docstring and its pickled name."""
+    """Finish an estimator: its constructor and its full docstring."""
     cls = with_parameters(cls)
     table = _inherited(cls, "_parameters")
     # The family's own parameters come first, and those that all share last.
@@ -161,6 +161,4 @@ def public(cls: Class) -> Class:
     sections = _section("Parameters", parameters)
     sections += _section("Attributes", _inherited(cls, "_attributes").items())
     cls.__doc__ = head + sections + mark + tail
-    # Pickles then name only sksva.<Class>, and private modules are free to move.
-    cls.__module__ = "sksva"
     return cls

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from .._data.batches import to_inputs
 from .._data.scaling import FeatureScaler
-from .._devices import CPU, choose_device
+from .._engines.devices import CPU, choose_device
 from .._likelihoods import restore
 from .._predictive.calibration import distribution
 from .._predictive.pieces import join

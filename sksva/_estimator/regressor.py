@@ -11,7 +11,7 @@ from .._data.scaling import TargetScaler
 from .._likelihoods import REGRESSION, Likelihood, regression_likelihood
 from .._predictive.base import make_rng
 from .._predictive.mixtures import ContinuousMixture
-from .base import Network
+from .base import Estimator
 from .parameters import Parameter, with_parameters
 from .validation import check_real_targets
 
@@ -23,7 +23,7 @@ def _recording_step(column: np.ndarray) -> float:
 
 
 @with_parameters
-class Regressor(RegressorMixin, Network):
+class Regressor(RegressorMixin, Estimator):
     """Turns targets into a likelihood, and a distribution into predictions."""
 
     likelihood: str = "auto"

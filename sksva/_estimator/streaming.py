@@ -11,15 +11,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from .._columns.warping import WILD
 from .._data import tracking
 from .._data.moments import Moments
 from .._data.scaling import FeatureScaler, TargetScaler
-from .._data.warping import WILD
-from .._devices import choose_device
+from .._engines.devices import choose_device
 from .._likelihoods import regression_likelihood, restore
 from .._predictive.base import make_rng
 from .._problem import Problem
-from .base import Checked, Network, all_or_nothing
+from .base import Checked, Estimator, all_or_nothing
 from .classifier import Classifier, check_labels
 from .regressor import Regressor
 
@@ -33,7 +33,7 @@ class Change(NamedTuple):
     targets: bool
 
 
-class Streaming(Network):
+class Streaming(Estimator):
     """An estimator that can go on learning from further batches."""
 
     def _update(self, problem: Problem, change: Change | None) -> None:

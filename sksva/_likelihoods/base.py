@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._devices import tensor
+from .._engines.devices import tensor
 from .._kernels.constants import HERMITE_NODES, HERMITE_WEIGHTS
 
 

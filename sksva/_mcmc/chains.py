@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from .._data.rows import Rows, Shuffler
-from .._devices import generator, tensor
+from .._engines.devices import generator, tensor
 from .._likelihoods import Likelihood
 from .._network.activations import ACTIVATIONS
 from .._network.architecture import Architecture
@@ -33,7 +33,7 @@ COOL_ROWS = 1000
 
 
 @dataclass(frozen=True)
-class Plan:
+class ChainSettings:
     """How every chain of an estimator is run."""
 
     network: Architecture
@@ -78,39 +78,43 @@ def _block_lengths(total: int, count: int) -> list[int]:
 
 
 class _Runner:
-    def __init__(self, plan: Plan, data: Rows, n_chains: int, rng: np.random.Generator) -> None:
-        self.plan, self.rng, network = plan, rng, plan.network
-        self.objective = Objective(network, plan.likelihood, data, plan.device)
-        friction = 1.0 if plan.dynamics == "overdamped" else FRICTION
+    def __init__(
+        self, settings: ChainSettings, data: Rows, n_chains: int, rng: np.random.Generator
+    ) -> None:
+        self.settings, self.rng, network = settings, rng, settings.network
+        self.objective = Objective(network, settings.likelihood, data, settings.device)
+        friction = 1.0 if settings.dynamics == "overdamped" else FRICTION
         self.motion = Motion(
-            Potential(self.objective, plan.temperature),
-            Shuffler(len(data), plan.batch_size, rng),
+            Potential(self.objective, settings.temperature),
+            Shuffler(len(data), settings.batch_size, rng),
             rng,
-            generator(rng, plan.device),
+            generator(rng, settings.device),
             friction,
-            plan.n_leapfrog,
-            force_limit(self.objective, plan.batch_size, plan.temperature)
-            if plan.precondition
+            settings.n_leapfrog,
+            force_limit(self.objective, settings.batch_size, settings.temperature)
+            if settings.precondition
             else np.inf,
             noise_map=ACTIVATIONS[network.activation].function
-            if plan.noise_through_activation
+            if settings.noise_through_activation
             else None,
         )
         position = self._start(n_chains)
         self.mobile = torch.ones_like(position)
-        if plan.fixed_noise is not None or plan.temperature == 0:
+        if settings.fixed_noise is not None or settings.temperature == 0:
             network.noise(self.mobile).zero_()
         self.chains = Chains(
             position,
-            self.motion.normal(position) * plan.temperature**0.5,
+            self.motion.normal(position) * settings.temperature**0.5,
             self.mobile.clone(),
-            plan.prior.initial(n_chains),
-            position.new_full((n_chains, 1), plan.step_size or 0.0),
+            settings.prior.initial(n_chains),
+            position.new_full((n_chains, 1), settings.step_size or 0.0),
         )
         self.curvature: torch.Tensor | None = None
         self.caution = torch.ones_like(self.chains.step)
         self.recoveries = np.zeros(n_chains, np.int64)
-        self.sample = Objective(network, plan.likelihood, data.at_most(CHECKED_ROWS), plan.device)
+        self.sample = Objective(
+            network, settings.likelihood, data.at_most(CHECKED_ROWS), settings.device
+        )
         self.loss = self._sample_loss()
         if not np.isfinite(self.loss).all():
             raise ValueError(
@@ -119,15 +123,15 @@ class _Runner:
 
     def _start(self, n_chains: int) -> torch.Tensor:
         """Return the given weights, or the ends of separate optimiser runs."""
-        plan, network = self.plan, self.plan.network
-        if plan.initial_weights is not None:
-            position = tensor(np.tile(plan.initial_weights, (n_chains, 1)), plan.device)
+        settings, network = self.settings, self.settings.network
+        if settings.initial_weights is not None:
+            position = tensor(np.tile(settings.initial_weights, (n_chains, 1)), settings.device)
         else:
             position = optimised_start(
-                self.objective, n_chains, plan.n_start, plan.batch_size, self.rng
+                self.objective, n_chains, settings.n_start, settings.batch_size, self.rng
             )
-        if plan.fixed_noise is not None:
-            network.noise(position).copy_(tensor(plan.fixed_noise, plan.device))
+        if settings.fixed_noise is not None:
+            network.noise(position).copy_(tensor(settings.fixed_noise, settings.device))
         return position
 
     def _sample_loss(self) -> np.ndarray:
@@ -136,27 +140,27 @@ class _Runner:
 
     def adapt(self, first: bool) -> None:
         """Refresh the mass, and the step size that suits it."""
-        plan, chains = self.plan, self.chains
-        if plan.step_size is not None and not plan.precondition:
+        settings, chains = self.settings, self.chains
+        if settings.step_size is not None and not settings.precondition:
             return
         probe = Probe.at(self.objective, chains.position, self.rng)
-        if plan.precondition:
+        if settings.precondition:
             fresh = probe.diagonal()
-            for layer in plan.network.layers(fresh) if plan.network.hidden else ():
+            for layer in settings.network.layers(fresh) if settings.network.hidden else ():
                 # A unit that is silent now may wake after the mass is frozen.
                 layer.add_(layer.mean(dim=-1, keepdim=True), alpha=SHARED_CURVATURE)
             self.curvature = fresh if self.curvature is None else self.curvature.lerp(fresh, 0.5)
             chains.scale = self.mobile * (self.curvature + chains.precision + 1e-6).rsqrt()
-        if plan.step_size is None and (first or not plan.corrected):
+        if settings.step_size is None and (first or not settings.corrected):
             largest, trace = probe.spectrum(chains.scale)
             largest += (chains.precision * chains.scale**2).amax(dim=1, keepdim=True)
             step = uncorrected_step(
                 largest,
                 trace,
                 self.objective,
-                plan.batch_size,
+                settings.batch_size,
                 self.motion.friction,
-                plan.temperature,
+                settings.temperature,
             )
             step = step * self.caution
             chains.step = step if first else (chains.step * step).sqrt()
@@ -167,37 +171,37 @@ class _Runner:
 
     def _factors(self, length: int) -> np.ndarray:
         """Return a block's step-size factors, which end low so that its draw is cool."""
-        plan = self.plan
-        noisy = plan.batch_size < len(self.objective.data) and bool(plan.network.hidden)
-        if plan.step_size is not None or not noisy:
+        settings = self.settings
+        noisy = settings.batch_size < len(self.objective.data) and bool(settings.network.hidden)
+        if settings.step_size is not None or not noisy:
             return np.ones(length)
         late = np.clip(3 * np.arange(length) / length - 1.5, 0, 1)
         return np.clip(COOL_ROWS / self.objective.total_weight, 0.03, 1) ** (late / 2)
 
     def _transit(self, length: int, motion: Motion) -> np.ndarray:
         parts = np.array_split(self._factors(length), -(-length // MAX_CALL))
-        transition = TRANSITIONS[self.plan.dynamics]
+        transition = TRANSITIONS[self.settings.dynamics]
         reports = [torch.stack(transition(motion, self.chains, part)) for part in parts]
         total = torch.stack(reports).sum(dim=0).cpu().numpy()
         return total / np.array([len(parts), len(parts), 1])[:, None]
 
     def _margin(self, settled: bool) -> float:
         """Return the rise in loss over one block that counts as divergence."""
-        plan, n_rows = self.plan, self.objective.total_weight
-        heat = max(plan.temperature, 1)
-        if settled and plan.step_size is None and not plan.corrected:
+        settings, n_rows = self.settings, self.objective.total_weight
+        heat = max(settings.temperature, 1)
+        if settled and settings.step_size is None and not settings.corrected:
             # In equilibrium, the loss varies by the root of the number of fitted weights.
-            return heat * (n_rows / 2 + 6 * min(plan.network.size, n_rows) ** 0.5 + 20)
-        return 10 * heat * (n_rows + plan.network.size)
+            return heat * (n_rows / 2 + 6 * min(settings.network.size, n_rows) ** 0.5 + 20)
+        return 10 * heat * (n_rows + settings.network.size)
 
     def block(self, length: int, tuning: bool, settled: bool) -> tuple[np.ndarray, np.ndarray]:
         """Make transitions, and return their report and the positions that they end at.
 
         A chain that diverges goes back to where the block began, with half the step.
         """
-        plan, motion, before = self.plan, self.motion, self.chains.copy()
-        if tuning and plan.step_size is None:
-            motion = replace(motion, target_acceptance=0.6 if plan.n_leapfrog == 1 else 0.8)
+        settings, motion, before = self.settings, self.motion, self.chains.copy()
+        if tuning and settings.step_size is None:
+            motion = replace(motion, target_acceptance=0.6 if settings.n_leapfrog == 1 else 0.8)
         margin = self._margin(settled)
         while True:
             report = self._transit(length, motion)
@@ -207,58 +211,58 @@ class _Runner:
             if not failed.any():
                 break
             self.recoveries += failed
-            if plan.step_size is not None or self.recoveries.max() > MAX_RECOVERIES:
-                raise diverged(plan)
-            cut = tensor(np.where(failed, 0.5, 1).astype(np.float32)[:, None], plan.device)
+            if settings.step_size is not None or self.recoveries.max() > MAX_RECOVERIES:
+                raise diverged(settings)
+            cut = tensor(np.where(failed, 0.5, 1).astype(np.float32)[:, None], settings.device)
             before.step *= cut
-            before.momentum = motion.normal(before.momentum) * plan.temperature**0.5
+            before.momentum = motion.normal(before.momentum) * settings.temperature**0.5
             self.caution *= cut
             self.chains = before.copy()
         self.loss = loss
-        if settled and plan.prior.inferred and plan.temperature > 0:
-            self.chains.precision = plan.prior.resample(position, self.rng)
+        if settled and settings.prior.inferred and settings.temperature > 0:
+            self.chains.precision = settings.prior.resample(position, self.rng)
         return report, position
 
 
-def diverged(plan: Plan) -> ValueError:
+def diverged(settings: ChainSettings) -> ValueError:
     """Return the error for chains that cannot be saved."""
-    if plan.step_size is None:
+    if settings.step_size is None:
         return ValueError(
             "The chains diverged again and again. Use scaling='auto', a larger batch_size, "
             "or a small step_size of your own."
         )
     return ValueError(
-        f"The chains diverged. Lower step_size (now {plan.step_size:g}), or use 'auto'."
+        f"The chains diverged. Lower step_size (now {settings.step_size:g}), or use 'auto'."
     )
 
 
 def run_chains(
-    plan: Plan, data: Rows, n_chains: int, rng: np.random.Generator, label: str
+    settings: ChainSettings, data: Rows, n_chains: int, rng: np.random.Generator, label: str
 ) -> Trace:
     """Run a batch of chains."""
-    total = plan.n_warmup + plan.n_transitions
-    with progress(plan.verbose, total, label, "step") as bar:
-        runner = _Runner(plan, data, n_chains, rng)
+    total = settings.n_warmup + settings.n_transitions
+    with progress(settings.verbose, total, label, "step") as bar:
+        runner = _Runner(settings, data, n_chains, rng)
         runner.adapt(first=True)
-        lengths = _block_lengths(plan.n_warmup, WARMUP_BLOCKS)
+        lengths = _block_lengths(settings.n_warmup, WARMUP_BLOCKS)
         for number, length in enumerate(lengths, start=1):
-            heat = np.interp(number / len(lengths), COOLING, [plan.first_heat, 1])
-            runner.set_temperature(plan.temperature * float(heat))
+            heat = np.interp(number / len(lengths), COOLING, [settings.first_heat, 1])
+            runner.set_temperature(settings.temperature * float(heat))
             # Straight after the optimiser the loss must rise, and unused weights are still
             # at zero, which a Gibbs step would take for a tiny prior scale.
             runner.block(length, tuning=True, settled=number > len(lengths) / 6)
-            if number < len(lengths) * (0.7 if plan.corrected else 1):
+            if number < len(lengths) * (0.7 if settings.corrected else 1):
                 runner.adapt(first=False)
             bar.update(length)
         early = runner.recoveries.copy()
-        lengths, blocks = _block_lengths(plan.n_transitions, plan.n_draws), []
+        lengths, blocks = _block_lengths(settings.n_transitions, settings.n_draws), []
         for length in lengths:
             blocks.append(runner.block(length, tuning=False, settled=True))
             bar.update(length)
     reports, draws = (np.stack(part, axis=-2) for part in zip(*blocks, strict=True))
     loss, acceptance, divergences = (part.T for part in reports)
-    if plan.step_size is not None and divergences.sum() > n_chains * plan.n_transitions / 2:
-        raise diverged(plan)
+    if settings.step_size is not None and divergences.sum() > n_chains * settings.n_transitions / 2:
+        raise diverged(settings)
     return Trace(
         draws,
         loss / data.total_weight,

@@ -12,7 +12,6 @@ from .._estimator.parameters import (
     SIZES,
     Parameter,
     integer,
-    public,
     resolve,
     widths,
     with_parameters,
@@ -144,28 +143,9 @@ class _SamplingRegressor(Sampling, Regressor):
         return for_draws(likelihood) if automatic else None
 
 
-@public
-class LangevinMLPRegressor(_Langevin, _SamplingRegressor):
-    """A Bayesian multi-layer perceptron for regression, sampled by Langevin dynamics.
-
-    Chains start from optimiser runs, tune themselves, and then step on small batches,
-    so a step's cost does not depend on the number of rows.
-
-    See Also
-    --------
-    HamiltonianMLPRegressor : Exact, but every step uses all rows.
-    PBPRegressor : Faster, with a somewhat worse predictive distribution.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_diabetes
-    >>> from sksva import LangevinMLPRegressor
-    >>> X, y = load_diabetes(return_X_y=True)
-    >>> model = LangevinMLPRegressor(max_iter=2000, random_state=0).fit(X[:400], y[:400])
-    >>> epistemic = model.predict_std(X[400:], kind="epistemic")
-    >>> bool((epistemic < model.predict_std(X[400:])).all())
-    True
-    """
+@with_parameters
+class LangevinMLPRegression(_Langevin, _SamplingRegressor):
+    """The parameters and behaviour of ``sksva.LangevinMLPRegressor``."""
 
     hidden_layer_sizes: Any = "auto"
 
@@ -185,69 +165,18 @@ class LangevinMLPRegressor(_Langevin, _SamplingRegressor):
         return widths(resolve(self.hidden_layer_sizes, automatic))
 
 
-@public
-class LangevinMLPClassifier(_Langevin, Classifier):
-    """A Bayesian multi-layer perceptron for classification, sampled by Langevin dynamics.
-
-    Chains start from optimiser runs, tune themselves, and then step on small batches,
-    so a step's cost does not depend on the number of rows.
-
-    See Also
-    --------
-    HamiltonianMLPClassifier : Exact, but every step uses all rows.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_iris
-    >>> from sksva import LangevinMLPClassifier
-    >>> X, y = load_iris(return_X_y=True)
-    >>> model = LangevinMLPClassifier(random_state=0).fit(X, y)
-    >>> model.predict_entropy(X, kind="epistemic").shape
-    (150,)
-    """
+@with_parameters
+class LangevinMLPClassification(_Langevin, Classifier):
+    """The parameters and behaviour of ``sksva.LangevinMLPClassifier``."""
 
     hidden_layer_sizes: Any = (100,)
 
 
-@public
-class HamiltonianMLPRegressor(_Hamiltonian, _SamplingRegressor):
-    """A Bayesian multi-layer perceptron for regression, by Hamiltonian Monte Carlo.
-
-    A Metropolis step corrects each leapfrog trajectory, so the sampler has no bias.
-    Every step uses all rows, so it suits small data.
-
-    See Also
-    --------
-    LangevinMLPRegressor : Uses small batches, and is much faster.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_diabetes
-    >>> from sksva import HamiltonianMLPRegressor
-    >>> X, y = load_diabetes(return_X_y=True)
-    >>> model = HamiltonianMLPRegressor(hidden_layer_sizes=(), random_state=0).fit(X, y)
-    >>> bool(model.diagnostics_["r_hat"].max() < 1.1)
-    True
-    """
+@with_parameters
+class HamiltonianMLPRegression(_Hamiltonian, _SamplingRegressor):
+    """The parameters and behaviour of ``sksva.HamiltonianMLPRegressor``."""
 
 
-@public
-class HamiltonianMLPClassifier(_Hamiltonian, Classifier):
-    """A Bayesian multi-layer perceptron for classification, by Hamiltonian Monte Carlo.
-
-    A Metropolis step corrects each leapfrog trajectory, so the sampler has no bias.
-    Every step uses all rows, so it suits small data.
-
-    See Also
-    --------
-    LangevinMLPClassifier : Uses small batches, and is much faster.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_iris
-    >>> from sksva import HamiltonianMLPClassifier
-    >>> X, y = load_iris(return_X_y=True)
-    >>> model = HamiltonianMLPClassifier(max_iter=50, random_state=0).fit(X, y)
-    >>> model.score(X, y) > 0.95
-    True
-    """
+@with_parameters
+class HamiltonianMLPClassification(_Hamiltonian, Classifier):
+    """The parameters and behaviour of ``sksva.HamiltonianMLPClassifier``."""

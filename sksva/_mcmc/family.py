@@ -10,17 +10,17 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.scaling import FeatureScaler
-from .._devices import CPU
+from .._engines.devices import CPU
+from .._engines.parallel import side_by_side
 from .._estimator.parameters import with_parameters
 from .._likelihoods import Likelihood
 from .._network.architecture import Architecture
 from .._network.objective import Objective
-from .._parallel import side_by_side
 from .._predictive.posterior import held_out_outputs
 from .._problem import Problem
 from . import diagnostics
-from .chains import Plan, Trace, run_chains
-from .options import Options
+from .chains import ChainSettings, Trace, run_chains
+from .parameters import SamplerParameters
 from .posterior import SampledPosterior
 from .rotation import principal_axes, rotated_rows, rotated_weights
 
@@ -28,7 +28,7 @@ DIAGNOSED_ROWS = 50
 
 
 @with_parameters
-class Sampling(Options):
+class Sampling(SamplerParameters):
     """Chains of Markov transitions, whose draws are averaged in prediction."""
 
     _attributes: ClassVar = {
@@ -44,30 +44,34 @@ class Sampling(Options):
     }
 
     def _train(self, problem: Problem) -> None:
-        plan, data = self._plan(problem), problem.data
-        axes = principal_axes(plan.network, data) if plan.precondition else None
+        settings, data = self._settings(problem), problem.data
+        axes = principal_axes(settings.network, data) if settings.precondition else None
         if axes is not None:
             data = rotated_rows(data, axes)
-            if plan.initial_weights is not None:
-                start = rotated_weights(plan.network, plan.initial_weights, axes.T)
-                plan = replace(plan, initial_weights=start)
+            if settings.initial_weights is not None:
+                start = rotated_weights(settings.network, settings.initial_weights, axes.T)
+                settings = replace(settings, initial_weights=start)
         # A kernel runs one chain, so each is a task. PyTorch runs all in one tensor.
-        separate = Objective.compiles(plan.network, plan.likelihood, data.X, plan.device)
+        separate = Objective.compiles(
+            settings.network, settings.likelihood, data.X, settings.device
+        )
         counts = [1] * self.n_chains if separate else [self.n_chains]
-        run, n_jobs = partial(run_chains, plan, data), self.n_jobs if separate else 1
+        run, n_jobs = partial(run_chains, settings, data), self.n_jobs if separate else 1
         traces = side_by_side(run, counts, problem.rng, "chains", n_jobs, threads=True)
         trace = Trace(*(np.concatenate(parts) for parts in zip(*traces, strict=True)))
-        draws = trace.draws if axes is None else rotated_weights(plan.network, trace.draws, axes)
-        self._model.update(architecture=plan.network.state, draws=draws)
+        draws = (
+            trace.draws if axes is None else rotated_weights(settings.network, trace.draws, axes)
+        )
+        self._model.update(architecture=settings.network.state, draws=draws)
         self._model["calibration"] = self._corrections(problem.likelihood)
-        self.n_iter_ = plan.n_transitions
-        self._diagnose(problem, plan, trace)
+        self.n_iter_ = settings.n_transitions
+        self._diagnose(problem, settings, trace)
 
     def _corrections(self, likelihood: Likelihood) -> np.ndarray | None:
         """Return corrections to the predictive distribution, if any."""
         return None
 
-    def _diagnose(self, problem: Problem, plan: Plan, trace: Trace) -> None:
+    def _diagnose(self, problem: Problem, settings: ChainSettings, trace: Trace) -> None:
         rows = problem.data.at_most(DIAGNOSED_ROWS).X
         outputs = held_out_outputs(self._posterior(CPU), rows, CPU).mean
         outputs = outputs[..., : problem.likelihood.n_targets].reshape(*trace.loss.shape, -1)
@@ -79,10 +83,12 @@ class Sampling(Options):
             "divergences": trace.divergences,
             "step_size": trace.step_size,
         }
-        if plan.temperature == 0:  # an optimiser has nothing to mix
+        if settings.temperature == 0:  # an optimiser has nothing to mix
             return
-        linear = not plan.network.hidden
-        found = diagnostics.complaints(self.diagnostics_, trace.loss, linear, plan.n_transitions)
+        linear = not settings.network.hidden
+        found = diagnostics.complaints(
+            self.diagnostics_, trace.loss, linear, settings.n_transitions
+        )
         if found:
             message = f"{type(self).__name__} has not converged: {'; '.join(found)}."
             warnings.warn(message, ConvergenceWarning, stacklevel=6)

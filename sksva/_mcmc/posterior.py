@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from .._data.batches import Inputs
-from .._devices import tensor
+from .._engines.devices import tensor
 from .._network.architecture import Architecture
 from .._network.passes import forward
 from .._predictive.posterior import Outputs

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from .._data.rows import Rows
-from .._devices import tensor
+from .._engines.devices import tensor
 from .._likelihoods import Likelihood
 from .._network.architecture import Architecture
 from .noise import leave_one_out_error

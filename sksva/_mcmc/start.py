@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._data.rows import Shuffler
-from .._devices import tensor
+from .._engines.devices import tensor
 from .._network.objective import Objective
 from .._network.optimiser import Descent, decaying, descend
 

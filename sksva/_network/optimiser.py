@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from .._data.rows import Schedule
-from .._devices import generator
+from .._engines.devices import generator
 from .._kernels import descent as kernels
 from .._kernels.constants import ADAM_EPSILON, FIRST_DECAY, MAX_GRADIENT_NORM, SECOND_DECAY
 from .objective import Objective

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from joblib import parallel_config
 
-from sksva._parallel import side_by_side
+from sksva._engines.parallel import side_by_side
 
 
 def run(task, n_jobs, threads=True):

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .moments import Moments, as_float64, quantiles
-from .rows import spaced
+from .._data.moments import Moments, as_float64, quantiles
+from .._data.rows import spaced
 
 FENCE = 4.0  # standard deviations of the bulk
 WILD = 8.0  # a training cell this far out turns the fence on

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from .._devices import CPU, choose_device, require_memory
+from .._engines.devices import CPU, choose_device, require_memory
 from .._estimator.holdout import HoldingOut
 from .._estimator.parameters import (
     HIDDEN_LAYER_SIZES,
@@ -18,7 +18,7 @@ from .._estimator.parameters import (
 )
 from .._problem import Problem
 from .layout import Layout
-from .members import Recipe
+from .members import MemberSettings
 
 MAX_MEMBERS = 8
 ALL_MEMBERS_WEIGHTS = 2e7  # the members' weights together, at most
@@ -34,8 +34,8 @@ def _entries_per_row(X: Any) -> float:
 
 
 @with_parameters
-class Options(HoldingOut):
-    """Turns a filter's parameters into a recipe for a problem."""
+class FilterParameters(HoldingOut):
+    """Turns a filter's parameters into settings for a problem."""
 
     hidden_layer_sizes: Any = (50,)
     n_members: int | str = "auto"
@@ -89,7 +89,7 @@ class Options(HoldingOut):
         sizes = (X.shape[1], *self._hidden(), problem.likelihood.n_outputs)
         return Layout(sizes, float(square + 1) ** -0.5, *self._neurons())
 
-    def _recipe(self, problem: Problem, layout: Layout) -> tuple[Recipe, int]:
+    def _settings(self, problem: Problem, layout: Layout) -> tuple[MemberSettings, int]:
         """Settle every "auto", and return the number of members too."""
         n_rows, work = len(problem.data), layout.work(_entries_per_row(problem.data.X))
         on_gpu = choose_device(self.device, 0) != CPU
@@ -111,7 +111,7 @@ class Options(HoldingOut):
         # Labels say less than real values do, and further passes only overfit them.
         most = 18 if problem.likelihood.classifies else 200
         n_passes = resolve(self.max_iter, int(np.clip(PASSES * (1000 / n_rows) ** 0.5, 10, most)))
-        recipe = Recipe(
+        settings = MemberSettings(
             layout,
             problem.likelihood,
             n_passes,
@@ -120,4 +120,4 @@ class Options(HoldingOut):
             device,
             self.verbose,
         )
-        return recipe, n_members
+        return settings, n_members

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from .._devices import choose_device, require_memory
+from .._engines.devices import choose_device, require_memory
 from .._estimator.holdout import HoldingOut
 from .._estimator.parameters import (
     ACTIVATION,
@@ -22,14 +22,14 @@ from .._estimator.parameters import (
 )
 from .._network.architecture import Architecture
 from .._problem import Problem
-from .training import Settings
+from .training import OptimiserSettings
 
 STEPS = 12_000
 RATE = 0.005
 
 
 @with_parameters
-class Options(HoldingOut):
+class OptimiserParameters(HoldingOut):
     """Turns an optimiser's parameters into settings for a problem."""
 
     activation: str = "relu"
@@ -105,7 +105,7 @@ class Options(HoldingOut):
         alpha = min(0.6 * problem.data.X.shape[1], 10.0)
         return alpha / 4 if problem.likelihood.classifies else alpha
 
-    def _settings(self, problem: Problem, network: Architecture) -> Settings:
+    def _settings(self, problem: Problem, network: Architecture) -> OptimiserSettings:
         n_rows, network = len(problem.data), self._expected(network)
         batch_size = resolve(
             self.batch_size, int(np.clip(2 ** round(math.log2(n_rows) / 2), 32, 128))
@@ -117,7 +117,7 @@ class Options(HoldingOut):
         n_passes = resolve(self.max_iter, int(automatic))
         fan_in = max(min(rows, 1000) for rows, _ in network.shapes)
         stops = resolve(self.early_stopping, problem.validation is not None)
-        return Settings(
+        return OptimiserSettings(
             n_passes,
             batch_size,
             self.solver,
@@ -130,7 +130,7 @@ class Options(HoldingOut):
             self.tol,
         )
 
-    def _device(self, network: Architecture, settings: Settings) -> torch.device:
+    def _device(self, network: Architecture, settings: OptimiserSettings) -> torch.device:
         expected = self._expected(network)
         device = choose_device(self.device, 3 * expected.work * settings.batch_size)
         what = f"A network of {network.n_weights:,} weights"

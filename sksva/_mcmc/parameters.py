@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._devices import choose_device, require_memory
-from .._estimator.base import Network
+from .._engines.devices import choose_device, require_memory
+from .._estimator.base import Estimator
 from .._estimator.parameters import (
     ACTIVATION,
     BOOL,
@@ -23,7 +23,7 @@ from .._estimator.parameters import (
 from .._network.architecture import Architecture
 from .._problem import Problem
 from . import diagnostics
-from .chains import Plan
+from .chains import ChainSettings
 from .prior import ENOUGH_ROWS, Prior
 
 MAX_STORED = 5e7  # numbers in all draws together, at "auto"
@@ -34,8 +34,8 @@ MELTING_HEAT, MELTED_ROWS = 1.75, (ENOUGH_ROWS, 2 * ENOUGH_ROWS)
 
 
 @with_parameters
-class Options(Network):
-    """Turns a sampler's parameters into a plan for a problem."""
+class SamplerParameters(Estimator):
+    """Turns a sampler's parameters into settings for a problem."""
 
     hidden_layer_sizes: Any  # each estimator has its own default
     activation: str = "silu"
@@ -105,7 +105,7 @@ class Options(Network):
         return self.initial_weights is None and super()._mutes_columns(X)
 
     def _moves(self, problem: Problem, network: Architecture) -> dict[str, Any]:
-        """Return the plan's dynamics, batch size and automatic number of transitions."""
+        """Return the dynamics, batch size and automatic number of transitions."""
         raise NotImplementedError
 
     def _fixed_noise(self, problem: Problem) -> np.ndarray | None:
@@ -125,7 +125,7 @@ class Options(Network):
             )
         return np.concatenate([*map(np.ravel, layers), np.zeros(network.n_noise, np.float32)])
 
-    def _plan(self, problem: Problem) -> Plan:
+    def _settings(self, problem: Problem) -> ChainSettings:
         likelihood, data = problem.likelihood, problem.data
         sizes = (data.X.shape[1], *self._hidden(data.total_weight), likelihood.n_outputs)
         network = Architecture(sizes, self.activation, likelihood.n_noise)
@@ -150,7 +150,7 @@ class Options(Network):
         )
         melts = network.hidden and self.initial_weights is None
         heat = MELTING_HEAT if melts and moves["dynamics"] != "hamiltonian" else 1
-        return Plan(
+        return ChainSettings(
             network=network,
             likelihood=likelihood,
             temperature=float(self.temperature),

@@ -1,0 +1,1 @@
+"""How the user's columns become a network's inputs."""

@@ -1,0 +1,1 @@
+"""Where the arithmetic runs: the device, the compiled loops or PyTorch, and the threads."""
