@@ -1,17 +1,22 @@
-"""What an estimator hands to a family: scaled rows, and how they may be split."""
+"""What an estimator hands to a family's method, and what it gets back."""
 
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ._data.rows import Rows, spaced
-from ._data.splits import Fold, Splitter, count_distinct
+from ._data.rows import Rows
+from ._data.splits import Fold, Splitter
 from ._likelihoods import Likelihood
-from ._predictive import calibration
-from ._predictive.posterior import Outputs
+from ._predictive.posterior import Outputs, Posterior
+
+
+def resolve(value: Any, automatic: Any) -> Any:
+    """Return a parameter's value, or ``automatic`` in place of "auto"."""
+    if isinstance(value, str) and value == "auto":
+        return automatic
+    return value.item() if isinstance(value, np.generic) else value
 
 
 @dataclass(frozen=True)
@@ -32,40 +37,42 @@ class Problem:
         """The splitter of the training rows."""
         return Splitter(self.data, self.groups, self.likelihood.classifies, self.split_seed)
 
-    def user_folds(self) -> list[Fold] | None:
-        """Return the folds that ``cv`` asks for, or None if it asks for nothing."""
-        if not isinstance(self.cv, list):
-            if self.cv is not None and not self.splitter.feasible:
-                message = "cv was ignored: too few distinct rows or groups to hold any out."
-                warnings.warn(message, UserWarning, stacklevel=7)
-            return None if self.cv is None else self.splitter.folds(self.cv)
-        folds = self.splitter.mended(self.cv)
-        if not folds:
-            raise ValueError(
-                "cv gave no split with both training and held-out rows, once repeated "
-                "rows were kept together and rows of zero weight dropped. Use cv='auto'."
-            )
-        return folds
 
-    def held_out(self, folds: Sequence[Fold]) -> list[Rows]:
-        """Return each fold's held-out rows, thinned to as many as calibration needs."""
-        limit = -(-calibration.MAX_ROWS // len(folds))
-        return [self.data.take(held[spaced(len(held), limit)]) for _, held in folds]
+class Judged(NamedTuple):
+    """Held-out rows, and the outputs of networks that never saw them."""
 
-    def calibrate(
-        self, outputs: Sequence[Outputs], held: Sequence[Rows]
-    ) -> calibration.Calibration:
-        """Fit corrections to networks' outputs on the rows that each never saw."""
-        return calibration.calibrate(
-            self.likelihood,
-            Outputs.stack(outputs),
-            np.concatenate([rows.y for rows in held]),
-            np.concatenate([rows.weight for rows in held]),
-            min(sum(map(count_distinct, held)), len(self.data) + len(self.validation or ())),
-        )
+    rows: Rows
+    outputs: Outputs
 
-    def fallback_calibration(self) -> np.ndarray | None:
-        """Return the corrections to use when the rows could not be split."""
-        if self.splitter.tabulated:
-            return None
-        return calibration.without_evidence(self.likelihood)
+
+@dataclass(frozen=True)
+class Solution:
+    """A posterior, the corrections that go with it, and the estimator's public attributes."""
+
+    posterior: Posterior
+    corrections: np.ndarray | None
+    report: dict[str, Any]
+    judged: list[Judged] = field(default_factory=list)
+    complaint: str = ""  # why it has not converged
+
+
+class Change(NamedTuple):
+    """What a stream's batch has done: which units have moved far, and the weight seen so far."""
+
+    inputs: np.ndarray
+    targets: bool
+    seen: float
+
+
+class Method(Protocol):
+    """A family's algorithm, with its parameters. It knows nothing of the estimator."""
+
+    def fit(self, problem: Problem, start: Solution | None) -> Solution:
+        """Learn from all rows. ``start`` is an earlier solution, for a warm start."""
+
+
+class StreamingMethod(Method, Protocol):
+    """A method that can also learn in one pass."""
+
+    def update(self, problem: Problem, start: Solution | None, change: Change) -> Solution:
+        """Learn from a batch. ``start`` is None for the first."""

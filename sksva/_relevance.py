@@ -12,7 +12,9 @@ import numpy as np
 import torch
 
 from ._data.rows import Rows, Shuffler, spaced
+from ._engines.choice import choose_engine
 from ._engines.devices import CPU, tensor
+from ._holdout import HoldOut
 from ._network.architecture import Architecture
 from ._network.objective import Objective
 from ._network.optimiser import Descent, decaying, descend
@@ -49,7 +51,9 @@ class _Pilot:
 
     def _objective(self, rows: Rows) -> Objective:
         X = rows.X.take(self.columns, axis=1) * self.scale[self.columns]
-        return Objective(self.network, self.likelihood, replace(rows, X=X), CPU)
+        return Objective(
+            self.network, self.likelihood, replace(rows, X=X), choose_engine(CPU, 0, True)
+        )
 
     def strength(self) -> np.ndarray:
         """Return the root mean square derivative of the outputs by each unscaled input."""
@@ -70,7 +74,7 @@ class _Pilot:
         if likelihood.classifies:
             losses = likelihood.loss(outputs, y, self.network.noise(self.weights)).value
         else:
-            losses = likelihood.error(outputs, y)
+            losses = likelihood.error(outputs, y, self.network.noise(self.weights))
             if likelihood.expects_outliers:
                 losses = losses.log1p()
         return (losses * weight).double().numpy()
@@ -146,11 +150,13 @@ def learn_relevance(problem: Problem) -> np.ndarray | None:
     if n_rows < MIN_ROWS or not MIN_COLUMNS <= n_columns <= MAX_COLUMNS:
         return None
     groups = None if problem.groups is None else problem.groups[spaced(n_rows, MAX_ROWS)]
-    problem = replace(problem, data=problem.data.at_most(MAX_ROWS), groups=groups)
-    folds = problem.splitter.holdout(0.2)
-    if not folds:
+    problem = replace(
+        problem, data=problem.data.at_most(MAX_ROWS), groups=groups, validation=None, cv=None
+    )
+    plan = HoldOut.one_split(problem, 0.2)
+    if not plan.held:
         return None
-    train, held = (problem.data.take(index) for index in folds[0])
+    train, held = problem.data.take(plan.training[0]), plan.held[0]
     plain = _Pilot(problem, train, np.ones(n_columns))
     best = _best_cut(problem, train, held, _ranks(problem, train, plain))
     restored = _troubling(best, problem.data)

@@ -215,8 +215,8 @@ class IntervalCalibrationDisplay(_Display):
         distribution = _regression_distribution(estimator, X)
         y = distribution._observed(y)
         levels = distribution._cdf(y)
-        if distribution._discrete:
-            below = distribution._cdf(y - 1e-6 * np.maximum(np.abs(y), 1))
+        if (atoms := distribution._is_atom(y)).any():
+            below = distribution._cdf(y - atoms * 1e-6 * np.maximum(np.abs(y), 1))
             levels = make_rng(0).uniform(np.minimum(below, levels), levels)
         nominal, weight = np.linspace(0, 1, 21), check_weights(sample_weight, len(y))
         inside = (np.abs(2 * levels - 1)[..., None] <= nominal).mean(axis=1)

@@ -6,9 +6,12 @@ from sklearn.base import is_classifier
 
 import sksva
 from sksva._data.rows import Rows
+from sksva._engines.choice import Engine
 from sksva._likelihoods import REGRESSION, Logistic, Probit, Softmax, SoftmaxLogBound
+from sksva._likelihoods.support import Summary
 
 CPU = torch.device("cpu")
+COMPILED, PYTORCH = Engine(CPU, True), Engine(CPU, False)
 CLASSES = [getattr(sksva, name) for name in sksva.__all__ if name[0].isupper()]
 CLASSIFIERS = [kind for kind in CLASSES if is_classifier(kind())]
 REGRESSORS = [kind for kind in CLASSES if kind not in CLASSIFIERS]
@@ -73,6 +76,18 @@ def coverage(model, X, y):
     return sksva.metrics.interval_coverage(y, model.predict_interval(X))
 
 
+def in_support(name, y):
+    """Map real targets into a likelihood's support, with ties at any end that it includes."""
+    support = REGRESSION[name].support
+    if support.low < 0:
+        return y
+    if REGRESSION[name].takes_exposure:
+        return np.round(2 * (y - y.min()))
+    if support.high == 1:
+        return (0.5 + y / 3).clip(0, 1)
+    return np.exp(y / 2) * (y > -0.7 if support.has_low else 1)
+
+
 def likelihood_and_rows(name, n=24, d=5, seed=0):
     """Return a likelihood, with two targets where it can, and weighted rows for it."""
     rng = np.random.default_rng(seed)
@@ -83,12 +98,22 @@ def likelihood_and_rows(name, n=24, d=5, seed=0):
         likelihood = (Softmax if name == "softmax" else SoftmaxLogBound)(np.zeros(3))
         y = rng.integers(3, size=(n, 1))
     else:
-        likelihood = REGRESSION[name](np.array([0.01, 0.2]))
-        y = rng.normal(size=(n, 2)) if likelihood.scales_targets else rng.poisson(3, (n, 2))
+        kind = REGRESSION[name]
+        y = (
+            rng.poisson(3, (n, 2))
+            if kind.takes_exposure
+            else in_support(name, rng.normal(size=(n, 2)))
+        )
+        likelihood = kind(np.array([0.01, 0.2]))
+        if kind.support.low == 0 and not kind.takes_exposure:
+            shares = (y == 0).mean(axis=0), (y == 1).mean(axis=0)
+            summary = Summary(y.mean(axis=0), y.std(axis=0), np.full(2, np.inf), 0, *shares, False)
+            likelihood = kind.for_targets(summary)
     X = rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.7)
     arrays = (X, y, rng.choice([0.5, 1, 2], n))
     return likelihood, Rows(*(array.astype(np.float32) for array in arrays))
 
 
 LOSSES = [*REGRESSION, "logistic", "softmax"]
-TILTS = [*REGRESSION, "probit", "softmax", "softmax_log_bound"]
+TILTS = [name for name, kind in REGRESSION.items() if kind.suits_filters]
+TILTS += ["probit", "softmax", "softmax_log_bound"]

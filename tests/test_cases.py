@@ -20,12 +20,15 @@ from support import (
     HOLDING_OUT,
     REGRESSORS,
     STREAMING,
+    TILTS,
     answers,
     data_for,
+    in_support,
     quick,
 )
 
 import sksva
+from sksva._likelihoods import REGRESSION
 
 # EBP's variances never shrink, so it cannot separate noise from doubt.
 LEARN_NOISE = [kind for kind in REGRESSORS if kind is not sksva.EBPRegressor]
@@ -106,12 +109,15 @@ def test_the_std_has_the_mean_s_shape(kind, shape, tail):
 
 
 @pytest.mark.parametrize("kind", REGRESSORS)
-@pytest.mark.parametrize(
-    "likelihood", ["gaussian", "heteroscedastic", "student_t", "poisson", "negative_binomial"]
-)
+@pytest.mark.parametrize("likelihood", REGRESSION)
 def test_far_quantiles_are_finite_and_monotone_and_variances_add_up(kind, likelihood):
     X, y = data_for(kind)
-    y = np.random.default_rng(0).poisson(np.exp(1 + y / 2))
+    y, counts = in_support(likelihood, y), np.random.default_rng(0).poisson(np.exp(1 + y / 2))
+    y = counts if REGRESSION[likelihood].support.contains(counts).all() else y
+    if "BP" in kind.__name__ and likelihood not in TILTS:
+        with pytest.raises(ValueError, match=f"cannot use likelihood='{likelihood}'.*Langevin"):
+            quick(kind, likelihood=likelihood).fit(X, y)
+        return
     model, far = (
         quick(kind, likelihood=likelihood).fit(X, y),
         np.vstack([X[:5], X[:5] * 1e2, X[:5] * 1e8]),
@@ -160,8 +166,8 @@ def test_one_huge_target_leaves_weight_variances_positive(kind, scaling, batch_s
     X, y = data_for(kind)
     y[7] = 1e6
     model = quick(kind, max_iter=40, n_members=1, scaling=scaling, batch_size=batch_size).fit(X, y)
-    for layer in model._posterior(sksva._engines.devices.CPU)._layers[1]:
-        assert (layer.isfinite() & (layer > 0)).all()
+    variances = model._fitted.posterior.variances
+    assert (np.isfinite(variances) & (variances > 0)).all()
     assert np.isfinite(answers(model, X)).all()
 
 

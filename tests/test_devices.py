@@ -23,10 +23,11 @@ from sksva._adf.filtering import Filter
 from sksva._adf.layout import Layout
 from sksva._data.batches import DeviceRows
 from sksva._data.rows import Shuffler
+from sksva._engines import choice
 from sksva._engines import devices as _devices
+from sksva._engines.choice import Engine
 from sksva._mcmc.dynamics import TRANSITIONS, Motion
 from sksva._mcmc.potential import Chains, Potential
-from sksva._network import objective as objective_module
 from sksva._network import optimiser
 from sksva._network.architecture import Architecture
 from sksva._network.objective import Objective
@@ -82,7 +83,7 @@ class Watcher(TorchFunctionMode):
 
 @pytest.fixture
 def fake(monkeypatch):
-    monkeypatch.setattr(objective_module, "MAX_DENSIFIED", 0)
+    monkeypatch.setattr(choice, "MAX_DENSIFIED", 0)
     with FakeTensorMode(), Watcher() as watcher:
         yield watcher
 
@@ -107,7 +108,7 @@ def objective_for(name, is_sparse=False, image=None, device=CUDA):
     network = Architecture(
         (1 if image else 5, 4, 3, likelihood.n_outputs), "silu", likelihood.n_noise, image
     )
-    return Objective(network, likelihood, rows, device)
+    return Objective(network, likelihood, rows, Engine(device, False))
 
 
 def descend(objective, n_steps, solver="adam", device=CUDA):
@@ -220,7 +221,7 @@ def test_auto_takes_a_gpu_only_for_large_steps(monkeypatch):
 @pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize(("is_sparse", "image"), [(False, None), (True, None), (False, (4, 3))])
 def test_cuda_gradient_matches_cpu(monkeypatch, name, is_sparse, image):
-    monkeypatch.setattr(objective_module, "MAX_DENSIFIED", 0)
+    monkeypatch.setattr(choice, "MAX_DENSIFIED", 0)
     results = []
     for device in (CPU, CUDA):
         objective = objective_for(name, is_sparse, image, device)
@@ -238,7 +239,9 @@ def test_cuda_filter_matches_cpu(name, is_sparse):
     for device in (CPU, CUDA):
         rng = np.random.default_rng(0)
         belief = Belief.initial(layout, likelihood, False, rng)
-        Filter(layout, likelihood, rows, 8, device).run(belief, np.arange(24), 1000, rng)
+        Filter(layout, likelihood, rows, 8, Engine(device, False)).run(
+            belief, np.arange(24), 1000, rng
+        )
         results.append(np.append(belief.means, belief.variances))
     assert_allclose(*results, atol=1e-3)
 

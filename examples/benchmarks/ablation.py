@@ -77,8 +77,8 @@ def rows(benchmark: Benchmark, case: str) -> Split:
     if kind == "table":
         return as_numbers(load_table(name, validation=True))
     data, rng = benchmark.load(name, int(split)), np.random.default_rng(int(split))
-    if kind in DAMAGE:
-        return DAMAGE[kind](data, rng)
+    if not kind.endswith("rows"):
+        return DAMAGE.get(kind, DAMAGE["clean"])(data, rng)
     chosen = rng.choice(len(data.y), int(kind.split()[0]), replace=False)
     return Split(data.X[chosen], data.X_test[:300], data.y[chosen], data.y_test[:300])
 
@@ -93,7 +93,7 @@ def run(benchmark: Benchmark, family: str, case: str, patches: dict[str, Any], s
         for name, value in patches.items():
             stack.enter_context(mock.patch(f"sksva.{name}", value))
         try:
-            model.fit(data.X, data.y)
+            model.fit(data.X, data.y, 100 if case.startswith("heavy") else None)
         except ValueError as error:
             return {"error": str(error)}
     if task == "Classifier":

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from .._likelihoods import Likelihood
+from .._network.warm_up import WarmUp
 from .layout import Layout
 
 # The published prior: the weights share a Gamma(6, 6) precision, so each has variance 1.2.
@@ -15,7 +17,7 @@ PRIOR_VARIANCE = 1.2
 
 @dataclass
 class Belief:
-    """Flat float32 moments of the weights, and the belief about the noise."""
+    """Padded float32 moments of the weights, and the belief about the noise."""
 
     means: np.ndarray
     variances: np.ndarray
@@ -43,22 +45,15 @@ class Belief:
                 v[:-1] = 1 - m[:-1] ** 2
         return belief
 
-    @classmethod
-    def stack(cls, beliefs: list["Belief"]) -> "Belief":
-        """Return several beliefs as one, with a first axis over them."""
-        return cls(*map(np.stack, zip(*(vars(belief).values() for belief in beliefs), strict=True)))
-
-    def with_noise_outputs(
-        self, old: Layout, new: Layout, log_std: np.ndarray, likelihood: Likelihood
-    ) -> "Belief":
-        """Return the belief with an output for each target's noise, set to ``log_std``."""
+    def widened(self, old: Layout, new: Layout, warm_up: WarmUp) -> "Belief":
+        """Return the belief at the end of warm-up, with the outputs that it lacked."""
         means, variances = np.zeros((2, new.size), np.float32)
-        for flat, source in ((means, self.means), (variances, self.variances)):
-            for layer, kept in zip(new.layers(flat), old.layers(source), strict=True):
-                layer[:, : kept.shape[1]] = kept
-        new.layers(means)[-1][-1, old.sizes[-1] :] = log_std / new.gains[-1]
-        new.layers(variances)[-1][:, old.sizes[-1] :] = PRIOR_VARIANCE
-        return Belief(means, variances, likelihood.initial_belief(published=False))
+        for layer, kept in zip(new.layers(variances), old.layers(self.variances), strict=True):
+            layer[:], layer[:, : kept.shape[1]] = PRIOR_VARIANCE, kept
+        noise = torch.from_numpy(warm_up.simple.believed_noise(self.noise[None]))
+        layers = old.layers(torch.from_numpy(self.means)), new.layers(torch.from_numpy(means))
+        warm_up.widen(*layers, noise, new.gains[-1])
+        return Belief(means, variances, warm_up.likelihood.initial_belief(published=False))
 
     def forget(self, keep: float) -> None:
         """Keep only this share of the precision that the weights have gained."""

@@ -4,14 +4,68 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._estimator.parameters import POSITIVE, SHARE, Parameter, with_parameters
-from .._estimator.streaming import StreamingClassifier, StreamingRegressor
+from .._estimator.holdout import HoldingOut
+from .._estimator.parameters import (
+    HIDDEN_LAYER_SIZES,
+    N_JOBS,
+    POSITIVE,
+    SHARE,
+    Parameter,
+    integer,
+    widths,
+    with_parameters,
+)
+from .._estimator.streaming import Streaming, StreamingClassifier, StreamingRegressor
 from .._likelihoods import Likelihood, Probit, Softmax, SoftmaxLogBound
-from .family import Filtering
+from .method import Filtering
 
 
 @with_parameters
-class _PBP(Filtering):
+class _Filter(HoldingOut, Streaming):
+    hidden_layer_sizes: Any = (50,)
+    n_members: int | str = "auto"
+    n_jobs: int | None = None
+
+    _parameters: ClassVar = {
+        "hidden_layer_sizes": HIDDEN_LAYER_SIZES,
+        "n_members": Parameter(
+            "The number of filters. Each leaves out a fold of the rows, on which the error "
+            "bars are calibrated; but a single one that forgets nothing is the published "
+            "algorithm, on all rows. 'auto' is 8, and fewer for a large model.",
+            integer(1),
+            "auto",
+        ),
+        "batch_size": Parameter(
+            "The most rows in one update. 1 is exact filtering, which is compiled on the "
+            "CPU. 'auto' is 1 unless the layers are wide or ``device`` names a GPU.",
+            integer(1),
+            "auto",
+        ),
+        "n_jobs": N_JOBS,
+    }
+    _attributes: ClassVar = {
+        "n_members_ : int": "The number of filters.",
+        "log_marginal_likelihood_value_ : float": "The first pass's sum of ln Z, in the "
+        "user's units, averaged over members and scaled up to all rows. "
+        "``partial_fit`` adds to it. The first pass of ``fit`` holds input-dependent noise "
+        "constant, unless ``forgetting=0``.",
+        "history_ : dict of ndarray": "For each pass of ``fit``, 'log_evidence' is the "
+        "mean ln Z of a row before its update. With ``X_val``, 'validation_error' is the "
+        "members' mean error rate, or their mean squared error on scaled targets.",
+    }
+
+    def _hidden(self) -> tuple[int, ...]:
+        return widths(self.hidden_layer_sizes)
+
+    def _filtering(self, activation: str, weights: str, **more: Any) -> Filtering:
+        settings = {"forgetting": 0.0, "half_life": None} | more
+        return self._build(
+            Filtering, hidden=self._hidden(), activation=activation, weights=weights, **settings
+        )
+
+
+@with_parameters
+class _PBP(_Filter):
     forgetting: float = 0.3
     half_life: float | None = None
 
@@ -29,14 +83,13 @@ class _PBP(Filtering):
         ),
     }
 
-    def _neurons(self) -> tuple[str, str]:
-        return "relu", "gaussian"
+    def _method(self) -> Filtering:
+        memory = {"forgetting": float(self.forgetting), "half_life": self.half_life}
+        return self._filtering("relu", "gaussian", **memory)
 
-    def _forgetting(self) -> float:
-        return float(self.forgetting)
-
-    def _half_life(self) -> float | None:
-        return self.half_life
+    def _mutes_columns(self, X: Any) -> bool:
+        # In a stream that drifts, any column may come to matter.
+        return self.half_life is None and super()._mutes_columns(X)
 
 
 @with_parameters
@@ -79,15 +132,15 @@ class PBPClassification(_PBP, _FilteringClassifier):
 
 
 @with_parameters
-class EBPRegression(Filtering, StreamingRegressor):
+class EBPRegression(_Filter, StreamingRegressor):
     """The parameters and behaviour of ``sksva.EBPRegressor``."""
 
-    def _neurons(self) -> tuple[str, str]:
-        return "relu", "unit"
+    def _method(self) -> Filtering:
+        return self._filtering("relu", "unit")
 
 
 @with_parameters
-class EBPClassification(Filtering, _FilteringClassifier):
+class EBPClassification(_Filter, _FilteringClassifier):
     """The parameters and behaviour of ``sksva.EBPClassifier``."""
 
     activation: str = "relu"
@@ -100,8 +153,8 @@ class EBPClassification(Filtering, _FilteringClassifier):
         ),
     }
 
-    def _neurons(self) -> tuple[str, str]:
-        return self.activation, "unit" if self.weights == "real" else "binary"
+    def _method(self) -> Filtering:
+        return self._filtering(self.activation, "unit" if self.weights == "real" else "binary")
 
     def _class_likelihood(self, n_classes: int) -> Likelihood:
         if n_classes == 2 and self.activation == "sign":

@@ -8,9 +8,11 @@ from scipy import sparse
 
 from .._data.batches import DeviceRows
 from .._data.rows import Rows, Schedule
+from .._engines.choice import Engine
 from .._engines.devices import tensor
 from .._kernels import filtering as kernels
 from .._likelihoods import Likelihood
+from .._likelihoods.compiled import tilt_address
 from .batched import filter_batch
 from .belief import Belief
 from .layout import Layout
@@ -39,7 +41,7 @@ class Filter:
         likelihood: Likelihood,
         data: Rows,
         batch_size: int,
-        device: torch.device,
+        engine: Engine,
     ) -> None:
         # A heavy row is visited several times, since one large step is far from the same.
         unit = max(data.total_weight / len(data) / MAX_MEAN_VISITS, 1)
@@ -49,15 +51,10 @@ class Filter:
         weight = data.weight / (self._visits * self._discount)
         data = replace(data, weight=weight.astype(np.float32))
         self.layout, self.data, self.batch_size = layout, data, batch_size
-        self.likelihood, self.device = likelihood, device
+        self.likelihood, self.device = likelihood, engine.device
         # The noise's update is exact for one observation and overshoots for many.
         self.noise_share = 1 / max(float(data.weight.max()), 1.0)
-        self.compiled = (
-            device.type == "cpu"
-            and batch_size == 1
-            and likelihood.code is not None
-            and layout.weights != "binary"
-        )
+        self.compiled = engine.compiled
         if self.compiled:
             self._sizes = np.array(layout.sizes)
             self._gains = np.array(layout.gains, np.float32)
@@ -68,8 +65,8 @@ class Filter:
                 values, columns, starts = data.X.reshape(-1), [], []
             self._inputs = (values, np.asarray(columns, np.int32), np.asarray(starts, np.int64))
         else:
-            self.likelihood = likelihood.on(device, torch.float64)
-            self._rows = DeviceRows(data, device)
+            self.likelihood = likelihood.on(self.device, torch.float64)
+            self._rows = DeviceRows(data, self.device)
 
     def visits(self, rows: np.ndarray) -> np.ndarray:
         """Repeat each row as often as a pass visits it."""
@@ -91,10 +88,9 @@ class Filter:
         if not self.compiled:
             bounds = ramped_bounds(len(rows), self.batch_size, rows_seen)
             return self._discount * self._run_batches(belief, Schedule(rows, bounds), draws)
-        assert self.likelihood.code is not None
         return self._discount * kernels.filter_rows(
             self._inputs,
-            self.data.y,
+            self.data.targets,
             self.data.weight,
             rows,
             self._sizes,
@@ -102,8 +98,8 @@ class Filter:
             belief.means,
             belief.variances,
             belief.noise,
-            self.likelihood.code,
-            self.likelihood.constants,
+            tilt_address(self.likelihood),
+            self.likelihood.table,
             draws,
             self.noise_share,
             self.layout.activation == "sign",

@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from .._kernels.filtering import padded
+from .._network.architecture import Architecture
+from .._storage import Stored
 
 
 @dataclass(frozen=True)
-class Layout:
+class Layout(Stored, tag="filter layout"):
     """Widths from inputs to outputs, and how the weights and neurons behave.
 
     Each layer appends a constant 1 to its inputs and multiplies them by a gain.
@@ -25,6 +28,11 @@ class Layout:
         """Each layer's gain. After the first it is 1 / sqrt(fan-in + 1)."""
         return [self.input_gain, *((size + 1) ** -0.5 for size in self.sizes[1:-1])]
 
+    @cached_property
+    def compact(self) -> Architecture:
+        """The layout without the kernel's padding, in which fitted moments are kept."""
+        return Architecture(self.sizes, self.activation)
+
     @property
     def _blocks(self) -> list[tuple[int, int]]:
         """The padded shapes in which the kernel wants the layers."""
@@ -33,15 +41,15 @@ class Layout:
 
     @property
     def size(self) -> int:
-        """The length of a flat vector."""
+        """The length of a padded vector."""
         return sum(map(math.prod, self._blocks))
 
     def work(self, n_inputs: float) -> float:
         """Return the number of weights that a row with so many non-zeros touches."""
-        return self.size - (self.sizes[0] - n_inputs) * padded(self.sizes[1])
+        return self.compact.size - (self.sizes[0] - n_inputs) * self.sizes[1]
 
     def layers(self, flat: Any) -> list[Any]:
-        """Return views shaped (..., fan-in + 1, units) of an array or a tensor."""
+        """Return views shaped (..., fan-in + 1, units) of a padded array or tensor."""
         views, start = [], 0
         for number, shape in enumerate(self._blocks):
             stop = start + math.prod(shape)

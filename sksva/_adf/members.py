@@ -4,13 +4,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from .._data.rows import Rows
+from .._engines.choice import Engine
 from .._kernels.prior import refine_prior
 from .._likelihoods import Likelihood
-from .._predictive.calibration import distribution
-from .._predictive.posterior import held_out_outputs
+from .._network.warm_up import WarmUp
 from .._progress import progress
 from .belief import PRIOR_GAMMA, PRIOR_VARIANCE, Belief
 from .filtering import Filter
@@ -31,7 +30,7 @@ class MemberSettings:
     n_passes: int
     batch_size: int
     forgetting: float
-    device: torch.device
+    engine: Engine
     verbose: int
 
     @property
@@ -48,24 +47,17 @@ class Member(NamedTuple):
     errors: np.ndarray
 
 
-def _validation_error(settings: MemberSettings, belief: Belief, rows: Rows) -> float:
-    posterior = FilterPosterior(settings.layout, settings.likelihood, belief, settings.device)
-    outputs = held_out_outputs(posterior, rows.X, settings.device)
-    fitted = distribution(settings.likelihood, outputs, None)
-    if settings.likelihood.classifies:
+def _validation_error(current: Filter, belief: Belief, rows: Rows) -> float:
+    likelihood = current.likelihood
+    outputs = FilterPosterior.of(current.layout, likelihood, [belief]).of_rows(rows, current.device)
+    fitted = likelihood.predictive(*outputs)
+    if likelihood.classifies:
         errors = fitted.mean().argmax(axis=1) != rows.y[:, 0]
     else:
-        errors = ((fitted._mean() - rows.y) ** 2).mean(axis=1)
+        mean = fitted._mean()
+        errors = (mean - (rows.y if rows.upper is None else mean.clip(rows.y, rows.upper))) ** 2
+        errors = errors.mean(axis=1)
     return float(np.average(errors, weights=rows.weight))
-
-
-def _warm_up(settings: MemberSettings) -> MemberSettings:
-    """Return the settings of the first passes."""
-    if settings.published or not int(WARM_SHARE * settings.n_passes):
-        return settings
-    simple = settings.likelihood.warm_up()
-    sizes = (*settings.layout.sizes[:-1], simple.n_outputs)
-    return replace(settings, layout=replace(settings.layout, sizes=sizes), likelihood=simple)
 
 
 def train_member(
@@ -77,36 +69,33 @@ def train_member(
     label: str,
 ) -> Member:
     """Train a member on some of the rows."""
-    stage = _warm_up(settings)
-    engine = Filter(stage.layout, stage.likelihood, data, settings.batch_size, settings.device)
-    belief = Belief.initial(stage.layout, stage.likelihood, settings.published, rng)
-    refines = settings.published and settings.layout.weights == "gaussian"
+    warm_up, final = WarmUp(settings.likelihood, WARM_SHARE), settings.layout
+    n_warm = 0 if settings.published else warm_up.length(settings.n_passes)
+    layout = replace(final, sizes=warm_up.sizes(final.sizes)) if n_warm else final
+    likelihood = warm_up.simple if n_warm else settings.likelihood
+    current = Filter(layout, likelihood, data, settings.batch_size, settings.engine)
+    belief = Belief.initial(layout, likelihood, settings.published, rng)
+    refines = settings.published and layout.weights == "gaussian"
     if refines:
-        gamma, sites = np.array(PRIOR_GAMMA), np.zeros((settings.layout.size, 4))
+        gamma, sites = np.array(PRIOR_GAMMA), np.zeros((layout.size, 4))
         sites[:, 0] = 1 / PRIOR_VARIANCE
-    visits, evidence, errors = engine.visits(rows), np.empty(settings.n_passes), []
+    visits, evidence, errors = current.visits(rows), np.empty(settings.n_passes), []
     with progress(settings.verbose, settings.n_passes, label, "pass") as bar:
         for number in range(settings.n_passes):
-            if number == int(WARM_SHARE * settings.n_passes) and stage.layout != settings.layout:
-                log_std = stage.likelihood.believed_noise(belief.noise[None])[0]
-                belief = belief.with_noise_outputs(
-                    stage.layout, settings.layout, log_std, settings.likelihood
-                )
-                stage = settings
-                engine = Filter(
-                    stage.layout, stage.likelihood, data, settings.batch_size, settings.device
-                )
+            if number and number == n_warm:
+                belief, likelihood = belief.widened(layout, final, warm_up), settings.likelihood
+                current = Filter(final, likelihood, data, settings.batch_size, settings.engine)
             if number and settings.forgetting:
                 belief.forget(1 - settings.forgetting)
-                stage.likelihood.forget(belief.noise, NOISE_KEPT)
-            evidence[number] = engine.run(
+                likelihood.forget(belief.noise, NOISE_KEPT)
+            evidence[number] = current.run(
                 belief, rng.permutation(visits), number * len(visits), rng
             )
             check_evidence(evidence[number])
             if refines:
                 refine_prior(belief.means, belief.variances, sites, gamma)
             if validation is not None:
-                errors.append(_validation_error(stage, belief, validation))
+                errors.append(_validation_error(current, belief, validation))
             bar.update()
     return Member(belief, evidence / data.weight[rows].sum(dtype=np.float64), np.array(errors))
 
@@ -121,7 +110,7 @@ def check_evidence(evidence: float) -> None:
 
 
 def stream_member(
-    engine: Filter,
+    current: Filter,
     belief: Belief,
     rows_seen: int,
     half_life: float | None,
@@ -132,7 +121,7 @@ def stream_member(
     Evidence decays at fixed counts of the stream's rows, so that the way the stream is
     cut into batches does not matter.
     """
-    position, end, evidence = rows_seen, rows_seen + len(engine.data), 0.0
+    position, end, evidence = rows_seen, rows_seen + len(current.data), 0.0
     period = max(int((half_life or 0) / DECAYS_PER_HALF_LIFE), 1)
     while position < end:
         if half_life is None:
@@ -142,14 +131,14 @@ def stream_member(
         else:
             checkpoint = (position // period + 1) * period
         stop = min(checkpoint, end)
-        visits = engine.visits(np.arange(position, stop) - rows_seen)
-        evidence += engine.run(belief, visits, position, rng)
+        visits = current.visits(np.arange(position, stop) - rows_seen)
+        evidence += current.run(belief, visits, position, rng)
         check_evidence(evidence)
         if stop == checkpoint and half_life is None:
-            engine.likelihood.forget(belief.noise, 0.25)
+            current.likelihood.forget(belief.noise, 0.25)
         elif stop == checkpoint and half_life is not None:
             keep = 0.5 ** (period / half_life)
             belief.forget(keep)
-            engine.likelihood.forget(belief.noise, keep)
+            current.likelihood.forget(belief.noise, keep)
         position = stop
     return evidence

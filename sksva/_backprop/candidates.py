@@ -27,7 +27,7 @@ def new_units(
     if network.image or count > MAX_PICKED or height > 1000:
         return tensor(random_units(height, count, rng), objective.device)
     rows = objective.data.at_most(N_ROWS)
-    x, y, weight = Objective(network, objective.likelihood, rows, objective.device).blocks[0]
+    x, y, weight = objective.on_rows(rows).blocks[0]
     outputs, tape = forward(network, weights, x, slopes=True)
     delta = objective.likelihood.loss(outputs, y, network.noise(weights)).by_outputs
     residual = dict(dense_deltas(network.layers(weights), tape, delta * weight[:, None]))[layer + 1]

@@ -9,14 +9,13 @@ from .._estimator.parameters import (
     widths,
     with_parameters,
 )
-from .._estimator.streaming import StreamingClassifier, StreamingRegressor
-from .pruning import without_dead_units
+from .._estimator.streaming import Streaming, StreamingClassifier, StreamingRegressor
+from .parameters import OptimiserParameters
 from .stream import StreamingBackprop
-from .training import Trainer
 
 
 @with_parameters
-class _Fixed(StreamingBackprop):
+class _Fixed(OptimiserParameters, Streaming):
     hidden_layer_sizes: Any = (100,)
     group_lasso: float = 0.0
 
@@ -32,10 +31,8 @@ class _Fixed(StreamingBackprop):
     def _hidden(self) -> tuple[int, ...]:
         return widths(self.hidden_layer_sizes)
 
-    def _optimise(self, trainer: Trainer) -> None:
-        trainer.finish()
-        if self.group_lasso:
-            trainer.adopt(without_dead_units(trainer.snapshot()))
+    def _method(self) -> StreamingBackprop:
+        return self._build(StreamingBackprop, hidden=self._hidden(), image_shape=None, rule=None)
 
 
 @with_parameters

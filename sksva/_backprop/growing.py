@@ -1,14 +1,12 @@
 """The estimators that size themselves."""
 
 import math
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from .._data.moments import Moments
-from .._data.scaling import FeatureScaler
+from .._columns.base import Style
 from .._estimator.classifier import Classifier
 from .._estimator.parameters import (
     BOOL,
@@ -16,23 +14,21 @@ from .._estimator.parameters import (
     SIZES,
     Parameter,
     integer,
-    resolve,
     sequence,
     widths,
     with_parameters,
 )
 from .._estimator.regressor import Regressor
-from .._network.architecture import Architecture
-from .._problem import Problem
-from .family import Backprop
-from .growth import Decision, Growth, Rule, as_arrays
-from .training import Trainer
+from .._problem import resolve
+from .growth import Rule
+from .method import Backprop
+from .parameters import OptimiserParameters
 
 GAMMA = 1.0
 
 
 @with_parameters
-class _Growing(Backprop):
+class _Growing(OptimiserParameters):
     initial_layer_sizes: Any = (16,)
     gamma: float | str = "auto"
     growth_rule: str = "propose"
@@ -79,7 +75,6 @@ class _Growing(Backprop):
         "about; 'gain', the nats that those units were worth; 'charge', what they had to "
         "be worth; and 'hidden_layer_sizes' afterwards."
     }
-    _effort: ClassVar[float] = 2.0
 
     def _hidden(self) -> tuple[int, ...]:
         sizes = widths(self.initial_layer_sizes)
@@ -89,15 +84,11 @@ class _Growing(Backprop):
             else tuple(min(s, int(self.max_units)) for s in sizes)
         )
 
-    def _expected(self, network: Architecture) -> Architecture:
-        if self.growth_rule == "none":
-            return network
-        grown = (
-            max(size, min(self.max_units, 32 if network.image else 64)) for size in network.hidden
-        )
-        return replace(network, sizes=(network.sizes[0], *grown, network.sizes[-1]))
+    def _image(self) -> tuple[int, ...] | None:
+        """Return the (channels, height, width) that the first layer convolves, if it does."""
+        return None
 
-    def _optimise(self, trainer: Trainer) -> list[Decision]:
+    def _method(self) -> Backprop:
         rule = Rule(
             self.growth_rule,
             resolve(self.gamma, GAMMA),
@@ -106,17 +97,8 @@ class _Growing(Backprop):
             self.max_units,
             bool(self.prune),
         )
-        growth = Growth(trainer, rule)
-        growth.run()
-        return growth.decisions
-
-    def _keep(self, trainer: Trainer, record: Any, resumed: bool) -> None:
-        history = as_arrays(record, len(trainer.architecture.hidden))
-        if resumed:
-            history["iteration"] += self.n_iter_
-            history = {k: np.concatenate([self.growth_history_[k], v]) for k, v in history.items()}
-        self.growth_history_: dict[str, np.ndarray] = history
-        super()._keep(trainer, record, resumed)
+        shape = {"hidden": self._hidden(), "image_shape": self._image()}
+        return self._build(Backprop, rule=rule, group_lasso=0.0, **shape)
 
 
 @with_parameters
@@ -184,26 +166,10 @@ class GrowingCNNClassification(_Growing, Classifier):
     def _n_pixels(self) -> int:
         return math.prod(self.image_shape_[1:])
 
-    def _reshapes_columns(self, X: Any) -> bool:
-        return self._n_pixels == 1 and super()._reshapes_columns(X)
+    def _style(self, X: Any) -> Style:
+        style = super()._style(X)
+        return style if self._n_pixels == 1 else Style(self.scaling, False, self._n_pixels)
 
-    def _fit_scaler(self, X: Any, weight: np.ndarray, moments: Moments) -> FeatureScaler:
-        if self._n_pixels == 1:
-            return super()._fit_scaler(X, weight, moments)
-        # A filter is shared between pixels, so they must share their units too.
-        mean, std, low, high = (
-            getattr(moments, name).reshape(-1, self._n_pixels)
-            for name in ("mean", "std", "low", "high")
-        )
-        spread = np.hypot(np.sqrt((std**2).mean(axis=1)), mean.std(axis=1))
-        channels = (mean.mean(axis=1), spread, low.min(axis=1), high.max(axis=1))
-        pooled = Moments(moments.count, *(np.repeat(values, self._n_pixels) for values in channels))
-        return FeatureScaler.from_moments(pooled, self.scaling, centre=True)
-
-    def _architecture(self, problem: Problem) -> Architecture:
+    def _image(self) -> tuple[int, ...] | None:
         # On a 1x1 image only a filter's centre ever acts, which is a dense layer.
-        network = super()._architecture(problem)
-        channels, height, width = self.image_shape_
-        if self._n_pixels == 1:
-            return network
-        return replace(network, sizes=(channels, *network.sizes[1:]), image=(height, width))
+        return None if self._n_pixels == 1 else self.image_shape_

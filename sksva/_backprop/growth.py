@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._network.objective import Objective
 from .candidates import new_units
 from .pruning import prune
 from .surgery import with_units
@@ -129,8 +128,7 @@ class Growth:
         trainer, whole = self.trainer, self.trainer.objective
         if not self.rule.prunes or trainer.stopped:
             return
-        sample = whole.data.at_most(PRUNING_ROWS)
-        objective = Objective(trainer.architecture, whole.likelihood, sample, whole.device)
+        objective = whole.on_rows(whole.data.at_most(PRUNING_ROWS))
         for layer, width in enumerate(trainer.architecture.hidden):
             smaller, rise = prune(objective, trainer.snapshot(), layer, self.rule.gamma)
             removed = width - smaller.architecture.hidden[layer]
@@ -138,8 +136,8 @@ class Growth:
                 trainer.adopt(smaller)
                 self._record("remove", layer, removed, rise, self.rule.gamma * removed)
 
-    def run(self) -> None:
-        """Make all of the trainer's passes."""
+    def run(self) -> list[Decision]:
+        """Make all of the trainer's passes, and return the decisions."""
         trainer, n_passes = self.trainer, self.trainer.settings.n_passes
         if self.rule.name != "none" and trainer.architecture.hidden:
             grow = self._propose if self.rule.name == "propose" else self._threshold
@@ -152,3 +150,4 @@ class Growth:
         trainer.finish()
         if trainer.architecture != last:
             self._record("restore", -1, 0, 0.0, 0.0)
+        return self.decisions

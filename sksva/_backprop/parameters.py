@@ -1,12 +1,9 @@
-"""The parameters that growing and fixed networks share, and what "auto" means for each."""
+"""The parameters that growing and fixed networks share."""
 
-import math
 from typing import ClassVar
 
-import numpy as np
 import torch
 
-from .._engines.devices import choose_device, require_memory
 from .._estimator.holdout import HoldingOut
 from .._estimator.parameters import (
     ACTIVATION,
@@ -17,20 +14,14 @@ from .._estimator.parameters import (
     SHARE,
     Parameter,
     integer,
-    resolve,
     with_parameters,
 )
-from .._network.architecture import Architecture
-from .._problem import Problem
-from .training import OptimiserSettings
-
-STEPS = 12_000
-RATE = 0.005
+from .export import to_module
 
 
 @with_parameters
 class OptimiserParameters(HoldingOut):
-    """Turns an optimiser's parameters into settings for a problem."""
+    """An estimator whose network is fitted by an optimiser."""
 
     activation: str = "relu"
     alpha: float | str = "auto"
@@ -93,46 +84,26 @@ class OptimiserParameters(HoldingOut):
             BOOL,
         ),
     }
-    _effort: ClassVar[float] = 1.0
+    _attributes: ClassVar = {
+        "hidden_layer_sizes_ : tuple of int": "The widths of the fitted network.",
+        "n_parameters_ : int": "Its number of weights and biases.",
+        "history_ : dict of ndarray": "For each pass: 'loss', the mean negative "
+        "log-likelihood of the scaled rows, and 'hidden_layer_sizes'. With early stopping "
+        "or ``X_val``, also 'validation_loss', at a fixed noise level, and "
+        "'validation_error', the error rate or scaled mean squared error.",
+    }
 
-    def _expected(self, network: Architecture) -> Architecture:
-        """Return the network that "auto" settings should suit."""
-        return network
+    def _resumes(self) -> bool:
+        return bool(self.warm_start) and self.__sklearn_is_fitted__()
 
-    def _auto_alpha(self, problem: Problem) -> float:
-        # With more inputs, each weight needs to do less. A classifier's weights must
-        # also make its logits large, where a regressor's need only reach the target.
-        alpha = min(0.6 * problem.data.X.shape[1], 10.0)
-        return alpha / 4 if problem.likelihood.classifies else alpha
+    def to_torch(self) -> torch.nn.Module:
+        """Return the fitted network, scaling included, as a plain PyTorch module.
 
-    def _settings(self, problem: Problem, network: Architecture) -> OptimiserSettings:
-        n_rows, network = len(problem.data), self._expected(network)
-        batch_size = resolve(
-            self.batch_size, int(np.clip(2 ** round(math.log2(n_rows) / 2), 32, 128))
-        )
-        steps = STEPS * self._effort * min(n_rows / 1000, 1) ** 0.5
-        automatic = np.clip(steps / math.ceil(n_rows / batch_size), 40 * self._effort, 2000)
-        # A wide network fits in fewer passes, and each costs more.
-        automatic = min(automatic, max(2e11 / (network.work * n_rows), 20))
-        n_passes = resolve(self.max_iter, int(automatic))
-        fan_in = max(min(rows, 1000) for rows, _ in network.shapes)
-        stops = resolve(self.early_stopping, problem.validation is not None)
-        return OptimiserSettings(
-            n_passes,
-            batch_size,
-            self.solver,
-            resolve(self.learning_rate_init, RATE * min(200 / fan_in, 1)),
-            self.learning_rate == "cosine",
-            resolve(self.alpha, self._auto_alpha(problem)),
-            self.dropout,
-            getattr(self, "group_lasso", 0.0),
-            resolve(self.n_iter_no_change, max(n_passes // 4, 10)) if stops else None,
-            self.tol,
-        )
-
-    def _device(self, network: Architecture, settings: OptimiserSettings) -> torch.device:
-        expected = self._expected(network)
-        device = choose_device(self.device, 3 * expected.work * settings.batch_size)
-        what = f"A network of {network.n_weights:,} weights"
-        require_memory(8 * network.size, device, what, "Use narrower layers.")
-        return device
+        Returns
+        -------
+        torch.nn.Sequential
+            A float64 module on the CPU that maps raw dense rows to what ``predict`` gives
+            for a regressor, or ``predict_proba`` for a classifier. It can be saved and
+            loaded without this package.
+        """
+        return to_module(self._require_fitted())

@@ -5,17 +5,14 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from .._engines.devices import tensor
-from .._estimator.parameters import resolve
-from .._estimator.streaming import Change, Streaming
 from .._network.objective import Objective
-from .._network.optimiser import Descent
-from .._problem import Problem
+from .._problem import Change, Problem, Solution, resolve
 from .._progress import progress
-from .error_bars import DEFAULT_PRECISION, laplace_state
-from .family import Backprop
+from .error_bars import DEFAULT_PRECISION
 from .laplace import Curvature
-from .training import Snapshot, Trainer
+from .method import Backprop
+from .posterior import LaplacePosterior
+from .training import Trainer
 
 STREAM_BATCH_SIZE = 32
 
@@ -33,14 +30,33 @@ def _follow_noise(objective: Objective, weights: Tensor, seen: float) -> None:
         network.noise(weights).add_((-share * slope).clamp(-0.9, 10).log1p() / 2)
 
 
-class StreamingBackprop(Backprop, Streaming):
+def _with_batch(
+    posterior: LaplacePosterior, trainer: Trainer, start: Solution | None
+) -> tuple[LaplacePosterior, np.ndarray | None]:
+    """Add a batch to the last layer's curvature, and return the corrections that still hold.
+
+    The noise needs no correction: it is learned from errors made before each step.
+    """
+    curvature = Curvature.of(trainer.objective, trainer.state.weights, full=False)
+    old = None if start is None else start.posterior
+    if not isinstance(old, LaplacePosterior) or old.curvature is None or old.precision is None:
+        return posterior.around(curvature, DEFAULT_PRECISION), None
+    new = posterior.around(curvature.plus(old.curvature), old.precision)
+    corrections = None if start is None else start.corrections
+    if old.full and corrections is not None:
+        # The last layer now stands for all. Mean epistemic variance is in proportion
+        # to the number of directions that the data determines.
+        corrections = np.array(corrections)
+        corrections[0] *= (old.n_determined + 1e-9) / (new.n_determined + 1e-9)
+    return new, corrections
+
+
+class StreamingBackprop(Backprop):
     """A network that goes on learning from further batches."""
 
-    def _update(self, problem: Problem, change: Change | None) -> None:
+    def update(self, problem: Problem, start: Solution | None, change: Change) -> Solution:
         """Make one pass at a constant step size, with the prior shared out over the stream."""
-        network, data = self._architecture(problem), problem.data
-        settings = self._settings(problem, network)
-        seen = self._model["stream"]["features"]["moments"]["count"]
+        settings, engine = self._settings(problem, self._architecture(problem))
         settings = replace(
             settings,
             n_passes=1,
@@ -48,42 +64,17 @@ class StreamingBackprop(Backprop, Streaming):
             learning_rate=resolve(self.learning_rate_init, settings.learning_rate / 3),
             decays=False,
             patience=None,
-            prior_share=data.total_weight / max(seen, 100),
+            prior_share=problem.data.total_weight / max(change.seen, 100),
         )
-        device = self._device(network, settings)
-        if change is None:
-            start = Snapshot(network, Descent.start(tensor(network.initial(problem.rng), device)))
-        else:
-            start = self._saved(device)
-        objective = Objective(start.architecture, problem.likelihood, data, device)
+        network, state = snapshot = self._start(problem, engine, start)
+        objective = Objective(network, problem.likelihood, problem.data, engine)
         with progress(self.verbose, 1, "training", "pass") as bar:
-            _follow_noise(objective, start.state.weights, seen)
-            trainer = Trainer(objective, None, start.state, settings, problem.rng, bar)
+            _follow_noise(objective, state.weights, change.seen)
+            trainer = Trainer(objective, None, state, settings, problem.rng, bar)
             trainer.run(1)
-        self._keep(trainer, None, change is not None)
-        self._update_error_bars(trainer, change)
-
-    def _update_error_bars(self, trainer: Trainer, change: Change | None) -> None:
-        """Add the batch to the last layer's curvature.
-
-        The noise needs no correction: it is learned from errors made before each step.
-        """
-        old = self._model.get("laplace")
-        if not self.error_bars or (change is not None and change.targets):
-            old = self._model["laplace"] = self._model["calibration"] = None
+        posterior, corrections = LaplacePosterior.exact(snapshot, problem.likelihood), None
         if self.error_bars:
-            curvature = Curvature.of(trainer.objective, trainer.state.weights, full=False)
-            if old is not None:
-                curvature = curvature.plus(Curvature(**old["curvature"]))
-            precision = DEFAULT_PRECISION if old is None else old["precision"]
-            self._model["laplace"] = new = laplace_state(curvature, curvature.spectrum(), precision)
-            if (
-                old is not None
-                and old["variances"].ndim == 1
-                and self._model["calibration"] is not None
-            ):
-                # The last layer now stands for all. Mean epistemic variance is in proportion
-                # to the number of directions that the data determines.
-                before, after = ((1 - precision * s["variances"]).sum() + 1e-9 for s in (old, new))
-                self._model["calibration"] = np.array(self._model["calibration"])
-                self._model["calibration"][0] *= before / after
+            posterior, corrections = _with_batch(
+                posterior, trainer, None if change.targets else start
+            )
+        return Solution(posterior, corrections, self._report(trainer, [], start))

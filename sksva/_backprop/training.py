@@ -149,9 +149,7 @@ class Trainer:
     def check_result(self) -> None:
         """Raise ValueError if the network fits far worse than one with no weights at all."""
         whole, weights = self.objective, self.state.weights
-        sample = Objective(
-            self.architecture, whole.likelihood, whole.data.at_most(128), whole.device
-        )
+        sample = whole.on_rows(whole.data.at_most(128))
         score = 0 if whole.likelihood.classifies else 1  # the loss, or the squared error
         fitted, blank = (sample.evaluate(vector)[score] for vector in (weights, 0 * weights))
         if not fitted < 5 * blank + 1:

@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from .._data.moments import Moments, as_float64, quantiles
+from .._data.moments import WILD, Moments, as_float64, quantiles
 from .._data.rows import spaced
+from .._storage import Stored
 
 FENCE = 4.0  # standard deviations of the bulk
-WILD = 8.0  # a training cell this far out turns the fence on
 SKEWED = 0.75
 MIN_DISTINCT = 4  # fewer values than this say nothing about a column's shape
 SOFTNESS = np.geomspace(3, 0.0003, 33)
 
 
 @dataclass(frozen=True)
-class Warp:
+class Warp(Stored, tag="warp"):
     """The maps of some columns. Each field has one entry per column."""
 
     columns: np.ndarray

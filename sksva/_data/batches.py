@@ -22,6 +22,11 @@ class SparseBatch:
     values: torch.Tensor
     n_rows: int
 
+    @property
+    def device(self) -> torch.device:
+        """Where the entries are."""
+        return self.values.device
+
     def times(self, matrix: torch.Tensor, power: int = 1) -> torch.Tensor:
         """Return ``self**power @ matrix``, reading only the rows that it needs."""
         terms = matrix.index_select(-2, self.columns) * self.values[:, None] ** power
@@ -70,7 +75,7 @@ class DeviceRows:
     def __init__(self, data: Rows, device: torch.device) -> None:
         self.device = device
         self.X = data.X if sparse.issparse(data.X) else tensor(data.X, device)
-        self.y, self.weight = tensor(data.y, device), tensor(data.weight, device)
+        self.y, self.weight = tensor(data.targets, device), tensor(data.weight, device)
 
     def batches(self, schedule: Schedule) -> Iterator[Batch]:
         """Yield a schedule's batches. All copying happens before the first."""

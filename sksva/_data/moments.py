@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._storage import Stored
 from .rows import chunks
+
+WILD = 8.0  # standard deviations at which a cell is no longer one of the rest
 
 
 def as_float64(X: np.ndarray) -> np.ndarray:
@@ -15,7 +18,7 @@ def as_float64(X: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Moments:
+class Moments(Stored, tag="moments"):
     """Each column's mean, standard deviation and range, over ``count`` observations.
 
     ``smallest`` is the least absolute value other than zero, among sparse rows only.

@@ -1,8 +1,9 @@
 """Scaled rows, and the orders in which they are visited."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,23 +14,53 @@ from scipy import sparse
 class Rows:
     """Scaled float32 features (an array or CSR), targets (n, n_targets) and weights.
 
-    If columns were dropped, ``hashes`` still tells which rows were identical.
+    If columns were dropped, ``hashes`` still tells which rows were identical. With ``upper``,
+    a target lies between ``y`` and that. ``offset`` is added to the outputs that predict it.
     """
 
     X: Any
     y: np.ndarray
     weight: np.ndarray
     hashes: np.ndarray | None = None
+    upper: np.ndarray | None = None
+    offset: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.weight)
+
+    @classmethod
+    def join(cls, parts: Sequence["Rows"]) -> "Rows":
+        """Lay sets of rows end to end."""
+        fields: list[Any] = [
+            None
+            if first is None
+            else (sparse.vstack if sparse.issparse(first) else np.concatenate)(
+                [getattr(part, name) for part in parts]
+            )
+            for name, first in parts[0]._fields.items()
+        ]
+        return cls(*fields)
+
+    @property
+    def _fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """What the engines take: ``y`` alone, or ``y``, ``upper`` and ``offset`` side by side."""
+        if self.upper is None and self.offset is None:
+            return self.y
+        upper = self.y if self.upper is None else self.upper
+        return np.hstack(
+            [self.y, upper, np.zeros_like(upper) if self.offset is None else self.offset]
+        )
 
     def take(self, index: np.ndarray) -> "Rows":
         """Return the rows at these increasing positions."""
         if len(index) == len(self):
             return self
-        hashes = None if self.hashes is None else self.hashes[index]
-        return Rows(self.X[index], self.y[index], self.weight[index], hashes)
+        fields: list[Any] = [None if v is None else v[index] for v in self._fields.values()]
+        return Rows(*fields)
 
     def at_most(self, count: int) -> "Rows":
         """Return evenly spaced rows, weighted up to stand for all of them."""

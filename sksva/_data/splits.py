@@ -1,6 +1,7 @@
 """Splits of the training rows that keep repeats and groups on one side."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +12,6 @@ from .rows import Rows, chunks
 Fold = tuple[np.ndarray, np.ndarray]  # increasing training and held-out positions
 
 MIN_BLOCKS = 5
-N_FOLDS = 8  # where the user asks for no number
 
 
 def _bits(values: np.ndarray) -> np.ndarray:
@@ -26,9 +26,9 @@ def _row_hashes(data: Rows) -> np.ndarray:
         return data.hashes
     X, n_columns = data.X, data.X.shape[1]
     keys = np.random.default_rng(0).integers(
-        2**64, size=n_columns + data.y.shape[1], dtype=np.uint64
+        2**64, size=n_columns + data.targets.shape[1], dtype=np.uint64
     )
-    hashes = (_bits(data.y) * keys[n_columns:]).sum(axis=1)
+    hashes = (_bits(data.targets) * keys[n_columns:]).sum(axis=1)
     if sparse.issparse(X):
         sums = np.zeros(X.nnz + 1, np.uint64)
         np.cumsum(_bits(X.data) * keys[X.indices], out=sums[1:])
@@ -40,7 +40,7 @@ def _row_hashes(data: Rows) -> np.ndarray:
 
 def only_columns(data: Rows, kept: np.ndarray) -> Rows:
     """Drop columns, without making rows that differed in them count as repeats."""
-    return Rows(data.X.take(kept, axis=1), data.y, data.weight, _row_hashes(data))
+    return replace(data, X=data.X.take(kept, axis=1), hashes=_row_hashes(data))
 
 
 def count_distinct(data: Rows) -> int:

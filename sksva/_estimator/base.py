@@ -1,33 +1,34 @@
 """The base of all estimators: the recipe of a fit."""
 
-import copy
 import dataclasses
 import functools
-import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import torch
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
-from .._data.moments import Moments
-from .._data.rows import Rows, spaced
-from .._data.scaling import FeatureScaler, TargetScaler
-from .._data.splits import only_columns
+from .._columns.base import Style
+from .._columns.encoder import Encoder
+from .._data.targets import TargetScaler
 from .._engines.devices import choose_device
-from .._likelihoods import Likelihood, restore
+from .._fitted import Fitted, Stream
+from .._likelihoods import Likelihood
 from .._predictive.base import make_rng
-from .._predictive.pieces import join
-from .._problem import Problem
+from .._predictive.calibration import Calibration
+from .._problem import Method, Problem, Solution
 from .._relevance import learn_relevance
+from .._warnings import warn
 from . import persistence
 from .parameters import BOOL, Parameter, check_parameters, instance, integer, with_parameters
 from .prediction import Predictor
-from .validation import check_groups, check_length, check_offsets, check_splits, check_weights
+from .rows import Checked
+from .validation import check_groups, check_length, check_splits, check_weights
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
+Function = TypeVar("Function", bound=Callable[..., Any])
+Built = TypeVar("Built")
 
 STRUCTURAL = (
     "activation",
@@ -42,28 +43,14 @@ STRUCTURAL = (
 )
 
 
-class Checked(NamedTuple):
-    """Validated rows in the user's units. Labels are class numbers."""
-
-    X: Any
-    y: np.ndarray
-    weight: np.ndarray
-
-    def weighted(self, name: str = "sample_weight") -> "Checked":
-        """Return the rows whose weight is not zero."""
-        kept = self.weight > 0
-        if not kept.any():
-            raise ValueError(f"Every {name} is zero. Give some row a positive weight.")
-        return self if kept.all() else Checked(*(part[kept] for part in self))
-
-
-def all_or_nothing(method: Method) -> Method:
+def all_or_nothing(method: Function) -> Function:
     """Run a method on a draft of the estimator, and adopt the draft if it succeeds."""
 
     @functools.wraps(method)
     def run(self: Any, *args: Any, **kwargs: Any) -> Any:
         check_parameters(self)
-        draft = copy.copy(self)
+        draft = object.__new__(type(self))
+        draft.__dict__ = dict(self.__dict__)
         method(draft, *args, **kwargs)
         self.__dict__ = draft.__dict__
         return self
@@ -76,8 +63,8 @@ class Estimator(Predictor):
     """Validates, scales, seeds and pickles, and leaves the rest to subclasses.
 
     A task class turns targets into numbers and picks the likelihood. A family class
-    trains, and reports its outputs. All fitted state that is not a public attribute
-    is in ``_model``, as builtins and arrays.
+    builds the method that trains. All fitted state that is not a public attribute
+    is in ``_fitted``.
     """
 
     max_iter: int | str = "auto"
@@ -137,9 +124,22 @@ class Estimator(Predictor):
         """Return the weights that training uses."""
         return weight
 
-    def _fit_targets(self, y: np.ndarray, weight: np.ndarray) -> tuple[TargetScaler, Likelihood]:
+    def _check_targets(self, rows: Checked, reset: bool, name: str) -> None:
+        """Raise ValueError if the likelihood cannot explain the targets."""
+
+    def _fit_targets(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
         """Return the targets' scaler and their likelihood."""
         raise NotImplementedError
+
+    def _calibration(self, problem: Problem, solution: Solution) -> Calibration:
+        """Return all that corrects a solution's distribution."""
+        return Calibration(solution.corrections)
+
+    def _first_stream(
+        self, rows: Checked, targets: TargetScaler, likelihood: Likelihood
+    ) -> Stream | None:
+        """Return what ``partial_fit`` needs to go on from these rows, if there is one."""
+        return None
 
     # What a family class supplies.
 
@@ -147,9 +147,14 @@ class Estimator(Predictor):
         """Return the widths that training starts with."""
         raise NotImplementedError
 
-    def _train(self, problem: Problem) -> None:
-        """Set the family's attributes and its entries in ``_model``."""
+    def _method(self) -> Method:
+        """Return the algorithm, with this estimator's parameters."""
         raise NotImplementedError
+
+    def _build(self, kind: type[Built], **given: Any) -> Built:
+        """Return a dataclass whose other fields are the parameters of the same names."""
+        names = (field.name for field in dataclasses.fields(kind))  # type: ignore[arg-type]
+        return kind(**{name: getattr(self, name) for name in names if name not in given}, **given)
 
     def _resumes(self) -> bool:
         """Tell whether ``fit`` goes on from the fitted model."""
@@ -185,31 +190,17 @@ class Estimator(Predictor):
             )
         y = self._encode(y, "y" + suffix, reset)
         check_length(y, X.shape[0], "y" + suffix)
-        return Checked(X, y, check_weights(weight, len(y), "sample_weight" + suffix))
+        rows = Checked(X, y, check_weights(weight, len(y), "sample_weight" + suffix))
+        self._check_targets(rows, reset, "y" + suffix)
+        return rows
 
-    def _fit_scaler(self, X: Any, weight: np.ndarray, moments: Moments) -> FeatureScaler:
-        scaler = FeatureScaler.from_moments(moments, self.scaling, not sparse.issparse(X))
-        if sparse.issparse(X) and self.scaling != "none" and len(weight) >= 20:
-            check_offsets(moments)
-        return scaler.warped(X, weight, moments) if self._reshapes_columns(X) else scaler
-
-    def _reshapes_columns(self, X: Any) -> bool:
+    def _style(self, X: Any) -> Style:
         # A linear model stays linear in the user's features, with one prior for all.
-        return self.scaling == "auto" and bool(self._hidden()) and not sparse.issparse(X)
+        bends = self.scaling == "auto" and bool(self._hidden()) and not sparse.issparse(X)
+        return Style(self.scaling, bends)
 
     def _mutes_columns(self, X: Any) -> bool:
-        return self._reshapes_columns(X)
-
-    def _start_model(self, rows: Checked, moments: Moments, scaler: FeatureScaler) -> None:
-        targets, likelihood = self._fit_targets(rows.y, rows.weight)
-        self._model = {
-            "scaler": vars(scaler),
-            "targets": vars(targets),
-            "likelihood": likelihood.state,
-            "calibration": None,
-            "centred": not sparse.issparse(rows.X),
-            "structure": self._structure(),
-        }
+        return self._style(X).reshapes
 
     def _structure(self) -> dict[str, Any]:
         present = (name for name in STRUCTURAL if hasattr(self, name))
@@ -218,85 +209,80 @@ class Estimator(Predictor):
     def _check_structure(self) -> None:
         """Raise ValueError if a parameter has changed that further training cannot honour."""
         for name, value in self._structure().items():
-            if value != self._model["structure"][name]:
+            if value != self._fitted.structure[name]:
                 raise ValueError(
                     f"{name} has changed since the model was fitted, so training cannot go on "
                     "from it. Change it back, or call fit without warm_start."
                 )
 
-    def _scaled(self, rows: Checked) -> Rows:
-        scaler = FeatureScaler(**self._model["scaler"])
-        data = Rows(
-            scaler.for_training(rows.X),
-            TargetScaler(**self._model["targets"]).transform(rows.y).astype(np.float32, "C"),
-            rows.weight.astype(np.float32),
-        )
-        return data if scaler.kept is None else only_columns(data, scaler.kept)
-
-    def _problem(self, rows: Checked, rng: np.random.Generator) -> Problem:
-        # A resumed fit must hold out the same rows as before.
-        seed = self._model.setdefault("split_seed", int(rng.integers(2**63)))
-        likelihood, scale = (restore(self._model["likelihood"]), self._model["targets"]["scale"])
-        return Problem(self._scaled(rows), likelihood, rng, seed, scale)
+    def _solution(self) -> Solution:
+        """Return the fitted model as a method takes it, to go on from."""
+        report = {k: v for k, v in vars(self).items() if k.endswith("_") and not k.startswith("_")}
+        return Solution(self._fitted.posterior, self._fitted.calibration.corrections, report)
 
     @all_or_nothing
     def _fit(self, X: Any, y: Any, weight: Any, groups: Any = None, validation: Any = None) -> Any:
         choose_device(self.device, 0)
-        reset = not self._resumes()
-        if not reset:
+        old = self._fitted if self._resumes() else None
+        if old:
             self._check_structure()
-        given = self._check_rows(X, y, weight, reset)
-        given = given._replace(weight=self._reweigh(given.y, given.weight, reset))
+        given = self._check_rows(X, y, weight, reset=not old)
+        given = given._replace(weight=self._reweigh(given.y, given.weight, not old))
         rows, kept = given.weighted(), given.weight > 0
         groups = check_groups(groups, len(kept))
         cv = check_splits(getattr(self, "cv", "auto"), given.X, given.y, groups, kept)
-        if reset:
-            moments = Moments.of(rows.X, rows.weight)
-            self._start_model(rows, moments, self._fit_scaler(rows.X, rows.weight, moments))
-        else:
-            self._model = dict(self._model)
-        problem = self._problem(rows, make_rng(self.random_state))
-        problem = dataclasses.replace(problem, groups=None if groups is None else groups[kept])
-        if reset and self._mutes_columns(rows.X):
-            problem = self._muted(problem, rows)
+        rng = make_rng(self.random_state)
+        seed = old.split_seed if old else int(rng.integers(2**63))
+
+        encoder = old.encoder if old else Encoder.fit(rows.X, rows.weight, self._style(rows.X))
+        targets, likelihood = (old.targets, old.likelihood) if old else self._fit_targets(rows)
+        problem = Problem(rows.scaled(encoder, targets), likelihood, rng, seed, targets.scale)
+        problem = dataclasses.replace(
+            problem, groups=None if groups is None else groups[kept], cv=cv
+        )
+        if (
+            not old
+            and self._mutes_columns(rows.X)
+            and (found := learn_relevance(problem)) is not None
+        ):
+            encoder = encoder.muted(found)
+            problem = dataclasses.replace(problem, data=rows.scaled(encoder, targets))
         if validation is not None:
             X_val, y_val, weight_val = validation
             held = self._check_rows(X_val, y_val, weight_val, reset=False, suffix="_val")
-            problem.likelihood.check_targets(held.y)
             held = held._replace(weight=self._reweigh(held.y, held.weight, False))
-            validation = self._scaled(held.weighted("sample_weight_val"))
-        self._train(dataclasses.replace(problem, validation=validation, cv=cv))
-        self._review(problem.likelihood, rows)
+            held = held.weighted("sample_weight_val")
+            problem = dataclasses.replace(problem, validation=held.scaled(encoder, targets))
 
-    def _muted(self, problem: Problem, rows: Checked) -> Problem:
-        relevance = learn_relevance(problem)
-        if relevance is None:
-            return problem
-        self._model["scaler"] = vars(FeatureScaler(**self._model["scaler"]).muted(relevance))
-        return dataclasses.replace(problem, data=self._scaled(rows))
-
-    def _review(self, likelihood: Likelihood, rows: Checked) -> None:
-        """Warn if the weights or the likelihood plainly do not suit the training rows."""
+        solution = self._method().fit(problem, self._solution() if old else None)
+        calibration = self._calibration(problem, solution)
+        stream = old.stream if old else self._first_stream(rows, targets, likelihood)
+        self._fitted = Fitted(
+            encoder,
+            solution.posterior,
+            likelihood,
+            calibration,
+            targets,
+            self._structure(),
+            seed,
+            stream,
+        )
+        self.__dict__.update(solution.report)
+        if solution.complaint:
+            warn(
+                f"{type(self).__name__} has not converged: {solution.complaint}.",
+                ConvergenceWarning,
+            )
         if len(rows.y) >= 20 and rows.weight.sum() < 2:
-            message = (
+            warn(
                 f"The sample weights sum to {rows.weight.sum():.2g}. Weights count observations, "
                 "so the prior will outweigh the data. Scale them to a mean of 1."
             )
-            warnings.warn(message, UserWarning, stacklevel=5)
-        X, y, weight = (part[spaced(len(rows.y), 1000)] for part in rows)
-        complaint = likelihood.complaint(
-            lambda: join(list(self._distributions(X, False)))._mean(), y, weight
-        )
-        if complaint:
-            warnings.warn(complaint, UserWarning, stacklevel=5)
 
     @property
     def feature_relevance_(self) -> np.ndarray:
         """The factor on each scaled column."""
-        self._require_fitted()
-        scaler = FeatureScaler(**self._model["scaler"])
-        columns = np.arange(len(scaler.relevance))
-        return scaler.relevance * (1 if scaler.kept is None else np.isin(columns, scaler.kept))
+        return self._require_fitted().encoder.column_relevance(self.n_features_in_)
 
     # Protocols.
 
@@ -306,7 +292,7 @@ class Estimator(Predictor):
         return tags
 
     def __getstate__(self) -> persistence.State:
-        return {**vars(self), persistence.KEY: persistence.FORMAT_VERSION}
+        return persistence.dumped(self.__dict__)
 
     def __setstate__(self, state: persistence.State) -> None:
-        self.__dict__.update(persistence.upgraded(state))
+        self.__dict__.update(persistence.loaded(state))

@@ -1,5 +1,6 @@
 """What every classifier offers."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,10 +8,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from .._data.scaling import TargetScaler
+from .._data.targets import TargetScaler
 from .._likelihoods import Likelihood, Logistic, Softmax
 from .base import Estimator
 from .parameters import NON_NEGATIVE, Parameter, instance, with_parameters
+from .rows import Checked
 from .validation import check_finite
 
 
@@ -99,12 +101,13 @@ class Classifier(ClassifierMixin, Estimator):
     def _class_likelihood(self, n_classes: int) -> Likelihood:
         return Logistic(np.zeros(1)) if n_classes == 2 else Softmax(np.zeros(n_classes))
 
-    def _fit_targets(self, y: np.ndarray, weight: np.ndarray) -> tuple[TargetScaler, Likelihood]:
+    def _fit_targets(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
         return TargetScaler.identity(1), self._class_likelihood(len(self.classes_))
 
-    def _in_user_units(self, predictive: Any) -> Any:
-        predictive.classes = self.classes_
-        return predictive
+    def _distributions(self, X: Any, spread: bool) -> Iterator[Any]:
+        for part in super()._distributions(X, spread):
+            part.classes = self.classes_
+            yield part
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the most probable class.

@@ -69,13 +69,6 @@ def widths(value: Any) -> tuple[int, ...]:
     return tuple(int(size) for size in np.atleast_1d(value))
 
 
-def resolve(value: Any, automatic: Any) -> Any:
-    """Return a parameter's value, or ``automatic`` in place of "auto"."""
-    if isinstance(value, str) and value == "auto":
-        return automatic
-    return value.item() if isinstance(value, np.generic) else value
-
-
 class Parameter:
     """A parameter's meaning, and the kinds and literal values that it allows."""
 

@@ -1,38 +1,24 @@
-"""The version of the pickled format, and migrations between versions."""
+"""An estimator's pickled state, and the version of its format."""
 
 from collections.abc import Callable
-from typing import Any
 
-import numpy as np
+from .._storage import from_plain, to_plain
+from .migrations import State, from_1, from_2
 
-State = dict[str, Any]
-
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 KEY = "_format_version"
-
-
-def _from_1(state: State) -> State:
-    """Format 1 had no dropped columns, no stiff fences and no smallest sparse values."""
-    if "_model" not in state:
-        return state
-    scaler = state["_model"]["scaler"] | {"kept": None}
-    if (warp := scaler["warp"]) is not None:
-        scaler["warp"] = warp | {"stiffness": np.ones_like(warp["fence"])}
-    model = state["_model"] | {"scaler": scaler}
-    if "stream" in model:
-        model["stream"] = stream = dict(model["stream"])
-        for name in stream.keys() & {"features", "targets"}:
-            moments = stream[name]["moments"] | {"smallest": float("inf")}
-            stream[name] = stream[name] | {"moments": moments}
-    return state | {"_model": model}
-
-
 # MIGRATIONS[n] turns a state of format n into one of format n + 1.
-MIGRATIONS: dict[int, Callable[[State], State]] = {1: _from_1}
+MIGRATIONS: dict[int, Callable[[State], State]] = {1: from_1, 2: from_2}
 
 
-def upgraded(state: State) -> State:
-    """Return a pickled state in the current format."""
+def dumped(attributes: State) -> State:
+    """Return an estimator's attributes as builtins and arrays."""
+    fitted = {"_fitted": to_plain(attributes["_fitted"])} if "_fitted" in attributes else {}
+    return attributes | fitted | {KEY: FORMAT_VERSION}
+
+
+def loaded(state: State) -> State:
+    """Return the attributes that a pickled state of any format stands for."""
     state = dict(state)
     version = state.pop(KEY)
     if version > FORMAT_VERSION:
@@ -42,4 +28,4 @@ def upgraded(state: State) -> State:
         )
     for number in range(version, FORMAT_VERSION):
         state = MIGRATIONS[number](state)
-    return state
+    return state | ({"_fitted": from_plain(state["_fitted"])} if "_fitted" in state else {})

@@ -1,62 +1,39 @@
-"""The recipe of a prediction: validate, scale, ask the posterior, and calibrate."""
+"""The recipe of a prediction: validate, and ask the fitted model a chunk at a time."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import torch
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from .._data.batches import to_inputs
-from .._data.scaling import FeatureScaler
-from .._engines.devices import CPU, choose_device
-from .._likelihoods import restore
-from .._predictive.calibration import distribution
+from .._fitted import Fitted
 from .._predictive.pieces import join
-from .._predictive.posterior import Posterior, row_slices
 from .validation import check_features
 
 
 class Predictor(BaseEstimator):
-    """Predicts from ``_model``. The task class and the family class each supply one step."""
+    """Predicts from ``_fitted``."""
 
     device: Any
-    _model: dict[str, Any]
-
-    def _in_user_units(self, predictive: Any) -> Any:
-        """Return a distribution over scaled targets as one over the user's."""
-        raise NotImplementedError
-
-    def _posterior(self, device: torch.device) -> Posterior:
-        """Return the fitted posterior on a device."""
-        raise NotImplementedError
+    _fitted: Fitted
 
     def _check_features(self, X: Any, reset: bool, name: str = "X") -> Any:
         return check_features(self, X, reset=reset, name=name)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
+        return hasattr(self, "_fitted")
 
-    def _require_fitted(self) -> None:
+    def _require_fitted(self) -> Fitted:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
+        return self._fitted
 
     def _distributions(self, X: Any, spread: bool) -> Iterator[Any]:
         """Yield the predictive distribution of validated rows, a chunk at a time."""
-        scaler = FeatureScaler(**self._model["scaler"])
-        likelihood, posterior = restore(self._model["likelihood"]), self._posterior(CPU)
-        # A model that was fitted on a GPU predicts wherever it is loaded.
-        device = choose_device(self.device, posterior.work * X.shape[0] / 100, fall_back=True)
-        if device != CPU:
-            posterior = self._posterior(device)
-        dense = not (sparse.issparse(X) and scaler.keeps_sparsity)
-        for part in row_slices(posterior, X, dense):
-            outputs = posterior.outputs(to_inputs(scaler.transform(X[part]), device), spread)
-            yield self._in_user_units(distribution(likelihood, outputs, self._model["calibration"]))
+        return self._fitted.distributions(X, self.device, spread)
 
     def _summarise(
         self, X: Any, *summaries: Callable[[Any], np.ndarray], spread: bool = True

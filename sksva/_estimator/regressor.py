@@ -1,25 +1,22 @@
 """What every regressor offers."""
 
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from .._data.moments import Moments
-from .._data.scaling import TargetScaler
+from .._data.targets import TargetScaler
+from .._engines.devices import CPU
 from .._likelihoods import REGRESSION, Likelihood, regression_likelihood
 from .._predictive.base import make_rng
-from .._predictive.mixtures import ContinuousMixture
+from .._predictive.calibration import Calibration
+from .._problem import Problem, Solution
+from .._warnings import warn
 from .base import Estimator
 from .parameters import Parameter, with_parameters
+from .rows import Checked
+from .targets import check_support, fit_targets
 from .validation import check_real_targets
-
-
-def _recording_step(column: np.ndarray) -> float:
-    """Return the smallest gap between a target's values, if they repeat a lot."""
-    values = np.unique(column)
-    return np.diff(values).min() if 1 < len(values) <= len(column) / 2 else 0.0
 
 
 @with_parameters
@@ -56,31 +53,22 @@ class Regressor(RegressorMixin, Estimator):
         """Tell whether the automatic likelihood has input-dependent noise."""
         return False
 
-    def _target_units(
-        self, kind: type[Likelihood], scaler: TargetScaler, moments: Moments, step: Any
-    ) -> tuple[TargetScaler, Likelihood]:
-        if self.scaling == "none" or not kind.scales_targets:
-            scaler = TargetScaler.identity(self.n_outputs_)
-        mean, std = scaler.transform(moments.mean), moments.std / scaler.scale
-        return scaler, kind.for_targets(mean, std, step / scaler.scale)
+    def _kind(self) -> type[Likelihood]:
+        return regression_likelihood(self.likelihood, self._noise_varies())
 
-    def _fit_targets(self, y: np.ndarray, weight: np.ndarray) -> tuple[TargetScaler, Likelihood]:
-        kind = regression_likelihood(self.likelihood, self._noise_varies())
-        moments = Moments.of(y, weight)
-        kind.check_targets(y)
-        # One or two equal targets do not show that the target is constant.
-        scaler = TargetScaler.from_moments(moments, doubt=1e-7 if len(y) > 2 else 1)
-        if kind.expects_outliers and self.scaling == "auto":
-            scaler = scaler.robust(y, weight)
-            moments = replace(moments, std=scaler.scale)
-        steps = np.array([_recording_step(column) for column in y.T])
-        return self._target_units(kind, scaler, moments, steps)
+    def _check_targets(self, rows: Checked, reset: bool, name: str) -> None:
+        check_support(self._kind(), rows, name)
 
-    def _in_user_units(self, predictive: Any) -> Any:
-        if isinstance(predictive, ContinuousMixture):
-            targets = self._model["targets"]
-            predictive._center, predictive._scale = targets["center"], targets["scale"]
-        return predictive
+    def _fit_targets(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
+        return fit_targets(self._kind(), rows, self.scaling)
+
+    def _calibration(self, problem: Problem, solution: Solution) -> Calibration:
+        calibration, rows = super()._calibration(problem, solution), problem.data.at_most(1000)
+        outputs = solution.posterior.of_rows(rows, CPU, spread=False)
+        mean = calibration.distribution(problem.likelihood, outputs)._mean()
+        if complaint := problem.likelihood.complaint(mean, rows.y, rows.weight):
+            warn(complaint)
+        return calibration
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict the mean.
@@ -161,7 +149,6 @@ class Regressor(RegressorMixin, Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
-        tags.target_tags.positive_only = not getattr(
-            REGRESSION.get(str(self.likelihood)), "scales_targets", True
-        )
+        kind = REGRESSION.get(str(self.likelihood))
+        tags.target_tags.positive_only = kind is not None and kind.support.low == 0
         return tags

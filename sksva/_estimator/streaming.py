@@ -6,94 +6,96 @@ change the function that the weights describe, so later they are adopted only on
 ones are far off. The family is told, so that it can learn the affected weights anew.
 """
 
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from .._columns.warping import WILD
-from .._data import tracking
-from .._data.moments import Moments
-from .._data.scaling import FeatureScaler, TargetScaler
+from .._columns.encoder import Encoder
+from .._data.moments import WILD, Moments
+from .._data.targets import TargetScaler
+from .._data.tracking import Tracker
 from .._engines.devices import choose_device
-from .._likelihoods import regression_likelihood, restore
+from .._fitted import Fitted, Stream
+from .._likelihoods import Likelihood, regression_likelihood
 from .._predictive.base import make_rng
-from .._problem import Problem
-from .base import Checked, Estimator, all_or_nothing
+from .._predictive.calibration import Calibration
+from .._problem import Change, Problem, StreamingMethod
+from .base import Estimator, all_or_nothing
 from .classifier import Classifier, check_labels
 from .regressor import Regressor
+from .rows import Checked
+from .targets import fit_targets, in_units
 
 SETTLING_ROWS = 200
-
-
-class Change(NamedTuple):
-    """Which units a batch has moved far."""
-
-    columns: np.ndarray
-    targets: bool
+Followed = tuple[Stream, TargetScaler, Likelihood, bool]  # and whether the units have moved far
 
 
 class Streaming(Estimator):
     """An estimator that can go on learning from further batches."""
 
-    def _update(self, problem: Problem, change: Change | None) -> None:
-        """Learn from a batch. ``change`` is None for the first."""
+    def _method(self) -> StreamingMethod:
         raise NotImplementedError
 
-    def _follow_targets(self, rows: Checked, first: bool, settling: bool) -> bool:
-        """Update the targets' units, and tell whether they have moved far."""
-        return False
+    def _first_stream(self, rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> Stream:
+        return Stream(len(rows.y), float(rows.weight.sum()), settled=True)
 
-    def _start_model(self, rows: Checked, moments: Moments, scaler: FeatureScaler) -> None:
-        super()._start_model(rows, moments, scaler)
-        # Only a model that partial_fit starts is unsettled.
-        self._model["stream"] = {
-            "rows": len(rows.y),
-            "settled": True,
-            "features": tracking.start(moments),
-        }
-
-    def _follow(self, rows: Checked) -> Change:
-        self._model = model = dict(self._model)
-        model["stream"] = stream = dict(model["stream"])
-        stream["settled"] |= stream["rows"] >= SETTLING_ROWS
-        stream["rows"] += len(rows.y)
-        settling, dense = not stream["settled"], not sparse.issparse(rows.X)
-        stream["features"] = tracking.track(
-            stream["features"], rows.X, rows.weight, dense and not settling
-        )
-        moments = Moments(**stream["features"]["moments"])
-        fresh = FeatureScaler.from_moments(moments, self.scaling, model["centred"])
-        scaler, moved = FeatureScaler(**model["scaler"]).following(fresh, settling)
-        model["scaler"] = vars(scaler)
-        return Change(moved, self._follow_targets(rows, False, settling))
+    def _follow_targets(self, rows: Checked, stream: Stream, old: Fitted | None) -> Followed:
+        """Return the targets' units and likelihood after a batch."""
+        return stream, *((old.targets, old.likelihood) if old else self._fit_targets(rows)), False
 
     @all_or_nothing
     def _partial_fit(self, X: Any, y: Any, weight: Any, classes: Any = None) -> Any:
         choose_device(self.device, 0)
-        first = not self.__sklearn_is_fitted__()
-        if not first:
+        old = self._fitted if self.__sklearn_is_fitted__() else None
+        if old:
             self._check_structure()
-        rows = self._check_batch(X, y, weight, classes, first)
+        rows = self._check_batch(X, y, weight, classes, first=not old)
         rows = rows._replace(weight=self._reweigh(rows.y, rows.weight, False))
-        if not first and not rows.weight.any():
-            return
-        rows, change = rows.weighted(), None
-        if first:
-            moments, dense = (Moments.of(rows.X, rows.weight), not sparse.issparse(rows.X))
-            scaler = FeatureScaler.from_moments(moments, self.scaling, dense)
-            self._start_model(rows, moments, scaler)
-            self._model["stream"]["settled"] = False
-            self._follow_targets(rows, True, True)
-            rng = make_rng(self.random_state)
+        if not old or rows.weight.any():
+            self._learn(rows.weighted(), old)
+
+    def _learn(self, rows: Checked, old: Fitted | None) -> None:
+        style, stream = (
+            self._style(rows.X),
+            old.stream if old and old.stream else Stream(0, 0.0, False),
+        )
+        stream = replace(
+            stream,
+            rows=stream.rows + len(rows.y),
+            weight=stream.weight + float(rows.weight.sum()),
+            settled=stream.settled or stream.rows >= SETTLING_ROWS,
+        )
+        if old:
+            encoder, moved = old.encoder.following(rows.X, rows.weight, not stream.settled)
+            seed, rng = old.split_seed, np.random.default_rng([old.split_seed, stream.rows])
         else:
-            change = self._follow(rows)
-            seed = [self._model["split_seed"], self._model["stream"]["rows"]]
-            rng = np.random.default_rng(seed)
-        problem = self._problem(rows, rng)
-        if self._reshapes_columns(rows.X) and not sparse.issparse(problem.data.X):
-            problem.data.X.clip(-2 * WILD, 2 * WILD, out=problem.data.X)
-        self._update(problem, change)
+            encoder = Encoder.fit(rows.X, rows.weight, style._replace(reshapes=False))
+            moved, rng = np.zeros(0, bool), make_rng(self.random_state)
+            seed = int(rng.integers(2**63))
+        stream, targets, likelihood, targets_moved = self._follow_targets(rows, stream, old)
+        data = rows.scaled(encoder, targets)
+        if style.reshapes and not sparse.issparse(data.X):
+            data.X.clip(-2 * WILD, 2 * WILD, out=data.X)
+        solution = self._method().update(
+            Problem(data, likelihood, rng, seed, targets.scale),
+            self._solution() if old else None,
+            Change(moved, targets_moved, stream.weight),
+        )
+        calibration = old.calibration if old and not targets_moved else Calibration()
+        calibration = replace(calibration, corrections=solution.corrections)
+        self._fitted = Fitted(
+            encoder,
+            solution.posterior,
+            likelihood,
+            calibration,
+            targets,
+            self._structure(),
+            seed,
+            stream,
+        )
+        self.__dict__.update(solution.report)
 
     def _check_batch(self, X: Any, y: Any, weight: Any, classes: Any, first: bool) -> Checked:
         return self._check_rows(X, y, weight, first)
@@ -121,33 +123,41 @@ class StreamingRegressor(Streaming, Regressor):
         """
         return self._partial_fit(X, y, sample_weight)
 
-    def _start_model(self, rows: Checked, moments: Moments, scaler: FeatureScaler) -> None:
-        super()._start_model(rows, moments, scaler)
-        y, units = rows.y, TargetScaler(**self._model["targets"])
-        if restore(self._model["likelihood"]).expects_outliers and self.scaling == "auto":
-            y = y.clip(units.center - WILD * units.scale, units.center + WILD * units.scale)
-        targets = Moments.of(y, rows.weight)
+    def _first_stream(self, rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> Stream:
+        y = rows.y
+        if likelihood.expects_outliers and self.scaling == "auto":
+            y = y.clip(targets.center - WILD * targets.scale, targets.center + WILD * targets.scale)
+        moments = Moments.of(y, rows.weight)
         # A constant's tiny scale must give way as soon as the target varies.
-        units = TargetScaler.from_moments(targets, doubt=1e-7)
-        self._model["stream"].update(targets=tracking.start(targets), units=vars(units))
+        units = TargetScaler.from_moments(moments, doubt=1e-7)
+        stream = super()._first_stream(rows, targets, likelihood)
+        return replace(stream, targets=Tracker.start(moments), units=units)
 
-    def _follow_targets(self, rows: Checked, first: bool, settling: bool) -> bool:
-        model, stream = self._model, self._model["stream"]
-        if first:
+    def _follow_targets(self, rows: Checked, stream: Stream, old: Fitted | None) -> Followed:
+        if old:
+            assert stream.targets is not None
+            assert stream.units is not None
+            kind, tracker = (
+                type(old.likelihood),
+                stream.targets.plus(rows.y, rows.weight, stream.settled),
+            )
+        else:
             # In one pass, a noise that may vary would explain away what is not yet learned.
             kind = regression_likelihood(self.likelihood, noise_varies=False)
-        else:
-            kind = type(restore(model["likelihood"]))
-            kind.check_targets(rows.y)
-            stream["targets"] = tracking.track(stream["targets"], rows.y, rows.weight, not settling)
-        moments = Moments(**stream["targets"]["moments"])
-        fresh = TargetScaler.from_moments(moments, doubt=1)
-        moved = self.scaling != "none" and TargetScaler(**stream["units"]).far_from(fresh)
-        if moved or settling:
-            scaler, likelihood = self._target_units(kind, fresh, moments, 0)
-            model.update(targets=vars(scaler), likelihood=likelihood.state)
-            stream["units"] = vars(fresh)
-        return moved
+            first = self._first_stream(rows, *fit_targets(kind, rows, self.scaling))
+            assert first.targets is not None
+            tracker = first.targets
+        fresh = TargetScaler.from_moments(tracker.moments, doubt=1)
+        moved = self.scaling != "none" and stream.units is not None and stream.units.far_from(fresh)
+        if old and stream.settled and not moved:
+            return (
+                replace(stream, targets=tracker),
+                old.targets,
+                old.likelihood.including(old.targets.transform(rows.y)),
+                False,
+            )
+        units = in_units(kind, rows, tracker.moments, fresh, self.scaling, complete=False)
+        return replace(stream, targets=tracker, units=fresh), *units, moved
 
 
 class StreamingClassifier(Streaming, Classifier):

@@ -1,7 +1,6 @@
 """Checks of the user's data, with errors that name the cause and the remedy."""
 
 import numbers
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from .._data.moments import Moments
 from .._data.rows import chunks
 from .._data.splits import Fold
 
@@ -75,19 +73,6 @@ def check_features(model: Any, X: Any, *, reset: bool, name: str = "X") -> Any:
         X.sum_duplicates()
     check_finite(X, name, "Fill in such cells first, for example with SimpleImputer.")
     return X
-
-
-def check_offsets(moments: Moments) -> None:
-    """Warn of sparse columns that vary little beside their mean, since none is centred."""
-    offset = (np.abs(moments.mean) > 5 * moments.std) & ((moments.low > 0) | (moments.high < 0))
-    columns = np.flatnonzero(offset & ~moments.constant)
-    if len(columns):
-        warnings.warn(
-            f"Sparse X is never centred, and columns {columns[:10].tolist()} vary so little beside "
-            "their mean that their effect may be missed. Centre them first, or pass X.toarray().",
-            UserWarning,
-            stacklevel=6,
-        )
 
 
 def check_real_targets(y: Any, name: str) -> np.ndarray:

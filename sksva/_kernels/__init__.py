@@ -1,5 +1,5 @@
-"""All Numba code: the CPU loops in which PyTorch's cost per call would dominate.
+"""The compiled CPU loops, in which PyTorch's cost per call would dominate.
 
-Kernels take plain arrays and integer codes, because other arguments defeat Numba's
+Kernels take plain arrays and integers, because a function as an argument defeats Numba's
 disk cache. Each has a PyTorch twin that the tests compare it with.
 """

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from .callbacks import call_tilt
 from .compile import inline, kernel
 from .lanes import WIDTH, load, store, total, where_between, zeros
 from .memory import fetch_ahead
 from .special import HALF, ONE, TWO, ZERO, clip, f32, normal_tail32
-from .tilts import tilt
 
 u64 = np.uint64
 TINY = f32(1e-20)
@@ -104,7 +104,8 @@ def filter_rows(
     """Update the weights and the noise in place, and return the weighted sum of ln Z.
 
     ``inputs`` is (values, columns, row starts) as in a CSR matrix. A dense matrix
-    leaves the last two empty. ``scratch`` comes from ``workspace``.
+    leaves the last two empty. ``likelihood`` is the address of its tilt, and ``scratch``
+    comes from ``workspace``.
     """
     values, columns, starts = inputs
     dense = starts.size == 0
@@ -161,8 +162,8 @@ def filter_rows(
             ends[1, output] = unit_variance[at + output] + TINY
         weight = np.float64(row_weight[row])
         share, normals = weight * noise_share, draws[position % draws.shape[0]]
-        evidence += weight * tilt(
-            likelihood, constants, y, row, share, noise, ends, normals, nodes, samples
+        evidence += weight * call_tilt(
+            likelihood, (constants, y[row], share, noise, ends, normals, nodes, samples)
         )
         for output in range(n_outputs):
             g, c = ends[2, output], ends[3, output]

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from . import codes
+from .callbacks import call_loss
 from .compile import helper, kernel, with_views
-from .losses import batch_loss
 from .memory import LINE, fetch_ahead
 from .products import combine, compiled_panel_width, correlate, panel_width
 from .special import ONE, TWO, ZERO, exp32, f32, uniform32
@@ -31,11 +31,13 @@ def _activate(code: int, values: np.ndarray, slopes: np.ndarray) -> None:
             value = values[index] * gate
             slopes[index] = gate + value * (ONE - gate)
             values[index] = value
-    else:
+    elif code == codes.TANH:
         for index in range(values.size):
             value = TWO / (ONE + exp32(-TWO * values[index])) - ONE
             slopes[index] = ONE - value * value
             values[index] = value
+    else:
+        raise ValueError("The kernels have no activation with this code.")
 
 
 @helper
@@ -47,9 +49,9 @@ def _drop(rate: float, key: Any, values: np.ndarray, slopes: np.ndarray) -> None
         slopes[index] *= factor
 
 
-def workspace(sizes: tuple[int, ...], n_rows: int) -> np.ndarray:
+def workspace(sizes: tuple[int, ...], n_target_columns: int, n_rows: int) -> np.ndarray:
     """Allocate activations, slopes, derivatives and targets for a batch."""
-    length = (sum(sizes) + len(sizes)) * panel_width(n_rows)
+    length = max(sum(sizes) + len(sizes), n_target_columns + 1) * panel_width(n_rows)
     spare = np.empty(4 * length + LINE, np.float32)
     skip = -(spare.ctypes.data // 4) % LINE  # so that no vector straddles two cache lines
     return spare[skip : skip + 4 * length].reshape(4, length)
@@ -98,16 +100,10 @@ def batch_gradient(
         at, offset = after, offset + height * width
 
     width = sizes[n_layers]
-    loss = batch_loss(
-        likelihood,
-        constants,
-        values[at : at + width * n].reshape(width, n),
-        targets,
-        weight,
-        weights[offset:],
-        deltas[at : at + width * n].reshape(width, n),
-        gradient[offset:],
-    )
+    outputs = values[at : at + width * n].reshape(width, n)
+    by_outputs = deltas[at : at + width * n].reshape(width, n)
+    noise, by_noise = weights[offset:], gradient[offset:]
+    loss = call_loss(likelihood, (constants, outputs, targets, weight, noise, by_outputs, by_noise))
 
     for layer in range(n_layers - 1, -1, -1):
         height, width = sizes[layer] + 1, sizes[layer + 1]

@@ -1,28 +1,28 @@
-"""Likelihoods: how a network's outputs explain a target."""
+"""Likelihoods: how a network's outputs explain a target. Each is a file, and a line here."""
 
-from typing import Any
-
+from . import gaussian, heteroscedastic, negative_binomial, poisson, student_t
 from .base import Likelihood
-from .classes import Logistic, Probit, Softmax, SoftmaxLogBound
-from .continuous import Gaussian, Heteroscedastic, StudentT
-from .counts import NegativeBinomial, Poisson
+from .logistic import Logistic
+from .probit import Probit
+from .softmax import Softmax, SoftmaxLogBound
 
 REGRESSION: dict[str, type[Likelihood]] = {
-    kind.name: kind for kind in (Gaussian, Heteroscedastic, StudentT, Poisson, NegativeBinomial)
+    kind.name: kind
+    for kind in (
+        gaussian.Gaussian,
+        heteroscedastic.Heteroscedastic,
+        student_t.StudentT,
+        poisson.Poisson,
+        negative_binomial.NegativeBinomial,
+    )
 }
-_ALL = REGRESSION | {k.name: k for k in (Logistic, Probit, Softmax, SoftmaxLogBound)}
 
 
 def regression_likelihood(name: str, noise_varies: bool) -> type[Likelihood]:
     """Return the likelihood that a parameter names."""
     if name == "auto":
-        return Heteroscedastic if noise_varies else Gaussian
+        return heteroscedastic.Heteroscedastic if noise_varies else gaussian.Gaussian
     return REGRESSION[name]
-
-
-def restore(state: dict[str, Any]) -> Likelihood:
-    """Rebuild a likelihood from ``Likelihood.state``."""
-    return _ALL[state["name"]](state["constants"])
 
 
 __all__ = [
@@ -33,5 +33,4 @@ __all__ = [
     "Softmax",
     "SoftmaxLogBound",
     "regression_likelihood",
-    "restore",
 ]

@@ -1,7 +1,7 @@
 """What a likelihood gives to each family."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,8 @@ from torch import Tensor
 
 from .._engines.devices import tensor
 from .._kernels.constants import HERMITE_NODES, HERMITE_WEIGHTS
+from .._storage import Stored
+from .support import REALS, Summary, Support
 
 
 class Loss(NamedTuple):
@@ -23,51 +25,57 @@ class Loss(NamedTuple):
 class Tilt(NamedTuple):
     """What each row tells a filter whose outputs are N(m, v)."""
 
-    log_z: Tensor  # (rows,)
+    log_z: Tensor  # (rows,), or (rows, targets) until they are summed
     g: Tensor  # (rows, outputs): d ln Z / dm
     c: Tensor  # (rows, outputs): g**2 - 2 d ln Z / dv
     noise_evidence: Tensor | None = None  # for ``absorb``
 
 
-class Likelihood(ABC):
-    """A likelihood, with one fixed number per target or class in ``constants``.
+@dataclass(eq=False)
+class Likelihood(Stored):
+    """A likelihood, with a fixed number or row of numbers per target or class in ``constants``.
 
-    Gradient-based families learn ``n_noise`` free parameters beside the weights. A
-    filter keeps a pair of numbers per target, by default a parameter's value and its
-    Fisher information.
+    Outputs come in blocks with one output per target. The first block predicts. Gradient-based
+    families learn ``n_noise`` free parameters beside the weights. A filter keeps a pair of
+    numbers per target, by default a parameter's value and its Fisher information.
     """
 
+    constants: np.ndarray
+    tensors: dict[str, Tensor] = field(default_factory=dict, init=False, repr=False)
+
     name: ClassVar[str]
-    code: ClassVar[int | None] = None  # in the kernels; without one it runs on PyTorch
+    support: ClassVar[Support] = REALS
     classifies: ClassVar[bool] = False
     has_noise: ClassVar[bool] = False
     scales_targets: ClassVar[bool] = False
     expects_outliers: ClassVar[bool] = False
+    takes_exposure: ClassVar[bool] = False
+    takes_censoring: ClassVar[bool] = False
+    suits_filters: ClassVar[bool] = True
     tilt_is_stochastic: ClassVar[bool] = False
     outputs_per_target: ClassVar[int] = 1
+    noise_blocks: ClassVar[tuple[int, ...]] = ()  # the blocks that are log noise levels
     tables: ClassVar[dict[str, np.ndarray]] = {"nodes": HERMITE_NODES, "weights": HERMITE_WEIGHTS}
 
-    def __init__(self, constants: np.ndarray) -> None:
-        self.constants = np.array(constants, dtype=np.float64)
-        self.tensors: dict[str, Tensor] = {}
+    def __init_subclass__(cls, tag: str | None = None) -> None:
+        super().__init_subclass__(tag or vars(cls).get("name"))
+
+    def __post_init__(self) -> None:
+        self.constants = np.array(self.constants, np.float64, order="C")
 
     @classmethod
-    def for_targets(cls, mean: np.ndarray, std: np.ndarray, step: np.ndarray) -> Self:
-        """Return the likelihood for scaled targets recorded in steps of ``step``."""
-        return cls(np.zeros_like(mean))
-
-    @classmethod  # noqa: B027
-    def check_targets(cls, y: np.ndarray) -> None:
-        """Raise ValueError if the likelihood cannot explain these targets."""
+    def for_targets(cls, targets: Summary) -> "Likelihood":
+        """Return the likelihood for some scaled targets."""
+        return cls(np.zeros_like(targets.mean))
 
     @property
-    def state(self) -> dict[str, Any]:
-        """The likelihood as builtins and arrays."""
-        return {"name": self.name, "constants": self.constants}
+    def table(self) -> np.ndarray:
+        """The constants, with a row per target."""
+        return self.constants.reshape(self.n_targets, -1)
 
     @property
     def n_targets(self) -> int:
-        """The number of leading outputs that predict; any others set the noise."""
+        """The number of leading outputs that predict."""
         return len(self.constants)
 
     @property
@@ -80,24 +88,53 @@ class Likelihood(ABC):
         """The number of free noise parameters."""
         return self.n_targets * self.has_noise
 
+    @property
+    def noise_outputs(self) -> np.ndarray:
+        """The positions of the outputs that are log noise levels."""
+        return (
+            np.arange(self.n_outputs).reshape(-1, self.n_targets)[list(self.noise_blocks)].ravel()
+        )
+
+    @property
+    def target_spread(self) -> float:
+        """The scaled targets' spread that a noise parameter of zero stands for."""
+        return 1.0
+
+    def including(self, y: np.ndarray) -> Self:
+        """Return the likelihood once it has also seen these scaled targets."""
+        return self
+
     def on(self, device: torch.device, dtype: torch.dtype) -> Self:
         """Return a copy whose ``loss``, ``curvature`` and ``tilt`` run on a device."""
         placed = type(self)(self.constants)
-        arrays = {"constants": self.constants, **self.tables}
+        arrays = {"constants": np.array(self.table.T, order="C"), **self.tables}
         placed.tensors = {k: tensor(v, device).to(dtype) for k, v in arrays.items()}
         return placed
+
+    # Training.
 
     def warm_up(self) -> "Likelihood":
         """Return the likelihood to begin training with, which may be a simpler one."""
         return self
+
+    def first_biases(self, noise: Tensor) -> Tensor:
+        """Return the biases of the outputs that ``warm_up`` lacks, given its noise."""
+        return noise
 
     def simplest(self) -> "Likelihood":
         """Return a likelihood for the same targets that a short optimiser run can use."""
         return self.warm_up()
 
     def loss(self, outputs: Tensor, y: Tensor, noise: Tensor) -> Loss:
-        """Return the loss of outputs (..., rows, outputs), given noise (..., 1, n)."""
+        """Return the loss of outputs (..., rows, outputs), given noise (..., 1, n).
+
+        ``y`` is laid out as ``Rows.targets``.
+        """
         raise NotImplementedError(f"The {self.name} likelihood is for filters only.")
+
+    def with_offset(self, outputs: Tensor, y: Tensor) -> Tensor:
+        """Return the outputs with the offset, if any, that ``y`` carries."""
+        return outputs
 
     def curvature(self, outputs: Tensor, noise: Tensor) -> Tensor:
         """Return the Fisher information of each predicting output, (rows, targets)."""
@@ -107,20 +144,15 @@ class Likelihood(ABC):
         """Tilt outputs (rows, outputs). ``draws`` is (rows, outputs, samples)."""
         raise NotImplementedError(f"The {self.name} likelihood is not for filters.")
 
-    @abstractmethod
-    def predictive(self, mean: np.ndarray, variance: np.ndarray | None, noise: np.ndarray) -> Any:
-        """Return the distribution for outputs (components, rows, outputs).
+    @classmethod
+    def loss_loop(cls) -> Callable[..., float]:
+        """Return the twin of ``loss`` to compile. See ``_kernels.callbacks``."""
+        raise NotImplementedError(f"The {cls.name} likelihood has no compiled loss.")
 
-        ``noise`` is (components, 1, n_noise). Without a variance, outputs are exact.
-        """
-
-    def link(self, outputs: Tensor) -> Tensor:
-        """Return the point prediction of exact outputs: a mean, or probabilities."""
-        return outputs[..., : self.n_targets]
-
-    def error(self, outputs: Tensor, y: Tensor) -> Tensor:
-        """Return each row's squared error, or whether it is misclassified."""
-        return ((self.link(outputs) - y) ** 2).mean(dim=-1)
+    @classmethod
+    def tilt_loop(cls) -> Callable[..., float]:
+        """Return the twin of ``tilt`` and ``absorb`` to compile."""
+        raise NotImplementedError(f"The {cls.name} likelihood has no compiled tilt.")
 
     def known_noise(self, std: np.ndarray) -> np.ndarray:
         """Return the noise parameters for a known standard deviation per target."""
@@ -128,18 +160,35 @@ class Likelihood(ABC):
             f"noise_std needs likelihood='gaussian', not {self.name!r}. Change one of them."
         )
 
+    # Predicting.
+
+    def predictive(self, mean: np.ndarray, variance: np.ndarray | None, noise: np.ndarray) -> Any:
+        """Return the distribution for outputs (components, rows, outputs).
+
+        ``noise`` is (components, 1, n_noise). Without a variance, outputs are exact.
+        """
+        raise NotImplementedError
+
+    def link(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        """Return the point prediction of exact outputs: a mean, or probabilities."""
+        return outputs[..., : self.n_targets]
+
+    def error(self, outputs: Tensor, y: Tensor, noise: Tensor) -> Tensor:
+        """Return each row's squared error, or whether it is misclassified."""
+        raise NotImplementedError
+
     def keep_mean(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Shift outputs so that adding this variance leaves the prediction's mean."""
         return mean
 
-    def complaint(
-        self, predict: Callable[[], np.ndarray], y: np.ndarray, weight: np.ndarray
-    ) -> str:
-        """Return what is plainly wrong with a fit to these rows, if anything."""
+    def complaint(self, predicted: np.ndarray, y: np.ndarray, weight: np.ndarray) -> str:
+        """Return what is plainly wrong with these means for these targets, if anything."""
         return ""
 
+    # A filter's belief about the noise.
+
     def initial_belief(self, published: bool) -> np.ndarray:
-        """Return a filter's first belief about the noise, shaped (targets, 2)."""
+        """Return the first belief, shaped (targets, 2)."""
         return np.tile([0.0, 4.0], (self.n_targets, 1))
 
     def absorb(self, belief: Tensor, evidence: Tensor, share: Tensor) -> None:

@@ -1,93 +1,92 @@
-"""Likelihoods for counts. The log rate is the output plus an offset, ``constants``."""
+"""What the likelihoods for counts share. The log rate is the output plus a constant."""
 
-from abc import abstractmethod
-from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import torch
+from scipy import special
 from torch import Tensor
 
-from .._kernels import codes
-from .._kernels.constants import MAX_LOG, NEWTON_STEPS
-from .._predictive.mixtures import CountMixture
-from .base import Likelihood, Loss, Tilt
-
-# Of the log rate, in a prediction. With more, the matching negative binomial would put
-# nearly all its mass at zero, and the most doubtful rows would get the narrowest intervals.
-MAX_LOG_VARIANCE = 2.0
-OVERDISPERSED = 2.0
-
-
-def _size(log_dispersion: Tensor) -> Tensor:
-    return (-log_dispersion.clamp(-MAX_LOG / 2, MAX_LOG / 2)).exp()
+from .._kernels.compile import formula
+from .._kernels.constants import MAX_LOG
+from .._kernels.operations import clip
+from .._predictive.mixtures import Mixture
+from .amounts import MAX_LOG_VARIANCE
+from .base import Likelihood
+from .pointwise import Pointwise
+from .support import Summary, Support
 
 
-class _Counts(Likelihood):
+@formula
+def log_rate(output: Any, constants: Any) -> Any:
+    """Return the logarithm of the expected count."""
+    return clip(output + constants[0], -MAX_LOG, MAX_LOG)
+
+
+@dataclass(eq=False, repr=False)
+class CountMixture(Mixture):
+    """Negative binomial components with the given variances; Poisson is the limit."""
+
+    def _is_atom(self, y: np.ndarray) -> np.ndarray:
+        return np.ones(y.shape, bool)
+
+    def _sizes(self) -> np.ndarray:
+        excess = self._epistemic + (self._aleatoric - self._means)
+        limit = 1e8 * np.maximum(self._means, 1)
+        return self._means**2 / np.maximum(excess, self._means**2 / limit)
+
+    def _recalibrated(self, corrections: np.ndarray) -> Self:
+        # Only the variance beyond a Poisson's is free.
+        aleatoric = self._means + (self._aleatoric - self._means) * corrections[1]
+        return replace(self, _epistemic=self._epistemic * corrections[0], _aleatoric=aleatoric)
+
+    def _log_densities(self, y: np.ndarray) -> np.ndarray:
+        size, count = self._sizes(), np.maximum(y, 0)
+        choose = -special.betaln(size, count + 1) - np.log(size + count)
+        odds = self._means / size
+        value = choose + count * np.log(odds) - (size + count) * np.log1p(odds)
+        return np.where(y < 0, -np.inf, value)
+
+    def _cdfs(self, y: np.ndarray) -> np.ndarray:
+        size, count = self._sizes(), np.floor(y.clip(0, 1e300)) + 1
+        return np.where(y < 0, 0.0, special.betainc(size, count, size / (size + self._means)))
+
+    def _quantile(self, level: Any) -> np.ndarray:
+        """Bisect over the integers."""
+        low, high = self._cantelli(level)
+        low, high = np.maximum(np.floor(low), 0) - 1, np.ceil(high)
+        while True:
+            middle = np.floor((low + high) / 2)
+            undecided = (low < middle) & (middle < high)
+            if not undecided.any():
+                return high
+            reached = self._cdf(middle) >= level
+            high = np.where(undecided & reached, middle, high)
+            low = np.where(undecided & ~reached, middle, low)
+
+    def _draw(self, rng: np.random.Generator) -> np.ndarray:
+        size = self._sizes()
+        rates = np.minimum(rng.gamma(size, self._means / size), 1e18)
+        return rng.poisson(rates).astype(np.float64)
+
+
+class Counts(Pointwise):
+    """Counts with variance mean + d * mean**2, where ln d is the noise parameter, if any."""
+
+    takes_exposure = True
+    support = Support(
+        0.0,
+        np.exp(MAX_LOG),
+        text=f"counts, with no negative values and none above {np.exp(MAX_LOG):.0e}",
+        remedy="Correct them, or use likelihood='gaussian'.",
+    )
+
     @classmethod
-    def for_targets(cls, mean: np.ndarray, std: np.ndarray, step: np.ndarray) -> Self:
-        return cls(np.log(np.maximum(mean, 0.01)))
+    def for_targets(cls, targets: Summary) -> Likelihood:
+        return cls(np.log(np.maximum(targets.mean, 0.01)))
 
-    @classmethod
-    def check_targets(cls, y: np.ndarray) -> None:
-        if (y < 0).any():
-            raise ValueError(
-                f"likelihood={cls.name!r} needs counts, but y has negative values, down "
-                f"to {y.min():g}. Correct them, or use likelihood='gaussian'."
-            )
-
-    @abstractmethod
-    def _terms(self, y: Tensor, log_rate: Tensor, size: Tensor) -> tuple[Tensor, ...]:
-        """Return ln p(y), its slope in the log rate, and its negated second slope."""
-
-    def _dispersion_slope(self, y: Tensor, log_rate: Tensor, size: Tensor) -> Any:
-        return None
-
-    def _log_rate(self, outputs: Tensor) -> Tensor:
-        return (outputs + self.tensors["constants"]).clamp(-MAX_LOG, MAX_LOG)
-
-    def link(self, outputs: Tensor) -> Tensor:
-        return self._log_rate(outputs).exp()
-
-    def loss(self, outputs: Tensor, y: Tensor, noise: Tensor) -> Loss:
-        # The terms of a large count cancel in float32.
-        y, log_rate, size = (y.double(), self._log_rate(outputs).double(), _size(noise.double()))
-        value, slope, _ = self._terms(y, log_rate, size)
-        by_noise = self._dispersion_slope(y, log_rate, size)
-        by_noise = None if by_noise is None else -by_noise.to(outputs.dtype)
-        return Loss(-value.sum(dim=-1), -slope.to(outputs.dtype), by_noise)
-
-    def curvature(self, outputs: Tensor, noise: Tensor) -> Tensor:
-        log_rate = self._log_rate(outputs)
-        return self._terms(log_rate.exp(), log_rate, _size(noise))[2]
-
-    def tilt(self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor) -> Tilt:
-        """Integrate around the tilted mode: a large count is far narrower than N(m, v)."""
-        mean, size = mean + self.tensors["constants"], _size(noise[:, 0])
-        peak = (y + 0.5).log()
-        pull = variance * self._terms(y + 0.5, peak, size)[2]
-        mode = (mean + pull * peak) / (1 + pull)
-        for _ in range(NEWTON_STEPS):
-            _, slope, curvature = self._terms(y, mode.clamp(-MAX_LOG, MAX_LOG), size)
-            precision = curvature + 1 / variance
-            mode = mode + ((slope - (mode - mean) / variance) / precision).clamp(-2, 2)
-        nodes, width = self.tensors["nodes"][:, None, None], precision.rsqrt()
-        points = mode + width * nodes
-        logs = self._terms(y, points.clamp(-MAX_LOG, MAX_LOG), size)[0]
-        logs = logs + 0.5 * (nodes**2 - (points - mean) ** 2 / variance)
-        logs = logs + self.tensors["weights"].log()[:, None, None]
-        shares = logs.softmax(dim=0)
-        shift = (shares * nodes).sum(dim=0)
-        left = ((shares * nodes**2).sum(dim=0) - shift**2) / precision
-        # The expected score under the tilted distribution, by a two-point rule.
-        ends = torch.stack([mode - left.sqrt(), mode + left.sqrt()])
-        scores = self._dispersion_slope(y, ends.clamp(-MAX_LOG, MAX_LOG), size)
-        return Tilt(
-            (logs.logsumexp(dim=0) + (width * variance.rsqrt()).log()).sum(dim=-1),
-            (mode + width * shift - mean) / variance,
-            (1 - left / variance) / variance,
-            None if scores is None else scores.mean(dim=0),
-        )
+    def link(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        return log_rate(outputs, self.tensors["constants"]).exp()
 
     def keep_mean(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         return mean - np.minimum(variance, MAX_LOG_VARIANCE) / 2
@@ -100,47 +99,3 @@ class _Counts(Likelihood):
         epistemic = rate**2 * np.expm1(spread)
         dispersion = np.exp(noise.clip(-MAX_LOG / 2, MAX_LOG / 2)) if self.has_noise else 0
         return CountMixture(rate, epistemic, rate + dispersion * (rate**2 + epistemic))
-
-
-class Poisson(_Counts):
-    """Counts whose variance is their mean."""
-
-    name = "poisson"
-    code = codes.POISSON
-
-    def _terms(self, y: Tensor, log_rate: Tensor, size: Tensor) -> tuple[Tensor, ...]:
-        rate = log_rate.exp()
-        return y * log_rate - rate - (y + 1).lgamma(), y - rate, rate
-
-    def complaint(
-        self, predict: Callable[[], np.ndarray], y: np.ndarray, weight: np.ndarray
-    ) -> str:
-        rate = predict()
-        ratio = np.max((weight @ (y - rate) ** 2) / (weight @ rate))
-        if ratio <= OVERDISPERSED * (1 + np.sqrt(8 / len(y))):
-            return ""
-        return (
-            f"The counts are overdispersed: they vary {ratio:.1f} times as much as a "
-            "Poisson allows, so its intervals cannot be trusted. Use "
-            f"likelihood={NegativeBinomial.name!r}."
-        )
-
-
-class NegativeBinomial(_Counts):
-    """Counts with variance mean + d * mean**2. The noise parameter is ln d."""
-
-    name = "negative_binomial"
-    code = codes.NEGATIVE_BINOMIAL
-    has_noise = True
-
-    def _terms(self, y: Tensor, log_rate: Tensor, size: Tensor) -> tuple[Tensor, ...]:
-        rate = log_rate.exp()
-        share = rate / (rate + size)
-        choose = (y + size).lgamma() - size.lgamma() - (y + 1).lgamma()
-        value = choose + y * (log_rate - size.log()) - (y + size) * (rate / size).log1p()
-        return value, y - (y + size) * share, (y + size) * share * (1 - share)
-
-    def _dispersion_slope(self, y: Tensor, log_rate: Tensor, size: Tensor) -> Tensor:
-        rate = log_rate.exp()
-        gammas = (y + size).digamma() - size.digamma()
-        return -size * (gammas - (rate / size).log1p() + (rate - y) / (rate + size))

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from .._data.rows import Rows, Shuffler
+from .._engines.choice import Engine
 from .._engines.devices import generator, tensor
 from .._likelihoods import Likelihood
 from .._network.activations import ACTIVATIONS
@@ -53,8 +54,13 @@ class ChainSettings:
     prior: Prior
     fixed_noise: np.ndarray | None
     initial_weights: np.ndarray | None
-    device: torch.device
+    engine: Engine
     verbose: int
+
+    @property
+    def device(self) -> torch.device:
+        """Where the chains are."""
+        return self.engine.device
 
     @property
     def corrected(self) -> bool:
@@ -82,7 +88,7 @@ class _Runner:
         self, settings: ChainSettings, data: Rows, n_chains: int, rng: np.random.Generator
     ) -> None:
         self.settings, self.rng, network = settings, rng, settings.network
-        self.objective = Objective(network, settings.likelihood, data, settings.device)
+        self.objective = Objective(network, settings.likelihood, data, settings.engine)
         friction = 1.0 if settings.dynamics == "overdamped" else FRICTION
         self.motion = Motion(
             Potential(self.objective, settings.temperature),
@@ -112,9 +118,7 @@ class _Runner:
         self.curvature: torch.Tensor | None = None
         self.caution = torch.ones_like(self.chains.step)
         self.recoveries = np.zeros(n_chains, np.int64)
-        self.sample = Objective(
-            network, settings.likelihood, data.at_most(CHECKED_ROWS), settings.device
-        )
+        self.sample = self.objective.on_rows(data.at_most(CHECKED_ROWS))
         self.loss = self._sample_loss()
         if not np.isfinite(self.loss).all():
             raise ValueError(

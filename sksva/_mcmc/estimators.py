@@ -12,49 +12,21 @@ from .._estimator.parameters import (
     SIZES,
     Parameter,
     integer,
-    resolve,
     widths,
     with_parameters,
 )
 from .._estimator.regressor import Regressor
-from .._likelihoods import Likelihood
-from .._network.architecture import Architecture
-from .._predictive.calibration import for_draws
-from .._problem import Problem
-from .family import Sampling
+from .._problem import resolve
+from .moves import Hamiltonian, Langevin, Moves
+from .parameters import SamplerParameters
 from .prior import ENOUGH_ROWS
 
-STEPS = 16_000  # per chain on 1,000 rows; they grow as the root of the rows
-MAX_WORK = 1.5e8  # steps times weights
-# A network's batch is a fifth of the rows, within these bounds. Batch noise heats a chain,
-# which blurs the fit to many rows, but guards a few against overconfidence.
-BATCH_SHARE, SMALL_BATCH, LARGE_BATCH = 0.2, 64, 128
 # About as many weights. Depth fits better, but on few rows it only widens the intervals.
 SHALLOW, DEEP = (32, 32), (24, 24, 24)
 
 
-def _full_batch(
-    model: Sampling, problem: Problem, network: Architecture, n_leapfrog: int
-) -> dict[str, Any]:
-    """Return the moves of a sampler with a Metropolis step."""
-    n_rows = len(problem.data)
-    if resolve(model.batch_size, n_rows) < n_rows:
-        raise ValueError(
-            f"A Metropolis step needs all {n_rows} rows, but batch_size={model.batch_size}. "
-            "Use batch_size='auto', or uncorrected Langevin."
-        )
-    n_gradients = np.clip(2e9 / (n_rows * network.work), 1000, 4000)
-    return {
-        "dynamics": "hamiltonian",
-        "n_leapfrog": n_leapfrog,
-        "noise_through_activation": False,
-        "batch_size": n_rows,
-        "n_transitions": max(int(n_gradients / n_leapfrog), 50),
-    }
-
-
 @with_parameters
-class _Langevin(Sampling):
+class _Langevin(SamplerParameters):
     dynamics: str = "underdamped"
     metropolis: bool = False
     noise_through_activation: bool = False
@@ -77,37 +49,12 @@ class _Langevin(Sampling):
         ),
     }
 
-    def _moves(self, problem: Problem, network: Architecture) -> dict[str, Any]:
-        variants = [
-            name for name in ("metropolis", "noise_through_activation") if getattr(self, name)
-        ]
-        if variants and self.dynamics != "overdamped":
-            raise ValueError(
-                f"{variants[0]}=True needs dynamics='overdamped'; got {self.dynamics!r}."
-            )
-        if len(variants) == 2:
-            raise ValueError("metropolis and noise_through_activation cannot both be True.")
-        if self.metropolis:
-            return _full_batch(self, problem, network, n_leapfrog=1)
-        n_rows = len(problem.data)
-        largest = LARGE_BATCH if network.hidden else SMALL_BATCH
-        automatic = int(np.clip(np.ceil(BATCH_SHARE * n_rows), SMALL_BATCH, largest))
-        batch_size = min(resolve(self.batch_size, automatic), n_rows)
-        steps = STEPS * np.clip(n_rows / 1000, 0.01, 16) ** 0.5
-        if not network.hidden:
-            # Steps are cheap, and so short that a fresh draw takes several passes.
-            steps = np.clip(400 * n_rows / batch_size, 4000, 200_000)
-        return {
-            "dynamics": self.dynamics,
-            "n_leapfrog": 1,
-            "noise_through_activation": bool(self.noise_through_activation),
-            "batch_size": batch_size,
-            "n_transitions": int(min(steps, max(MAX_WORK / network.work, 1000))),
-        }
+    def _moves(self) -> Moves:
+        return self._build(Langevin)
 
 
 @with_parameters
-class _Hamiltonian(Sampling):
+class _Hamiltonian(SamplerParameters):
     hidden_layer_sizes: Any = (16, 16)
     n_leapfrog: int = 32
 
@@ -118,12 +65,12 @@ class _Hamiltonian(Sampling):
         ),
     }
 
-    def _moves(self, problem: Problem, network: Architecture) -> dict[str, Any]:
-        return _full_batch(self, problem, network, int(self.n_leapfrog))
+    def _moves(self) -> Moves:
+        return self._build(Hamiltonian)
 
 
 @with_parameters
-class _SamplingRegressor(Sampling, Regressor):
+class _SamplingRegressor(SamplerParameters, Regressor):
     noise_std: float | str = "auto"
 
     _parameters: ClassVar = {
@@ -137,10 +84,10 @@ class _SamplingRegressor(Sampling, Regressor):
     def _noise_varies(self) -> bool:
         return bool(self._hidden()) and self.noise_std == "auto"
 
-    def _corrections(self, likelihood: Likelihood) -> np.ndarray | None:
+    def _sampling(self) -> dict[str, Any]:
         # A likelihood that the user names is reported as it is.
-        automatic = self.likelihood == "auto" and self._noise_varies()
-        return for_draws(likelihood) if automatic else None
+        heavy_tails = self.likelihood == "auto" and self._noise_varies()
+        return super()._sampling() | {"noise_std": self.noise_std, "heavy_tails": heavy_tails}
 
 
 @with_parameters
@@ -158,8 +105,10 @@ class LangevinMLPRegression(_Langevin, _SamplingRegressor):
         )
     }
 
-    def _hidden(self, n_rows: float = np.inf) -> tuple[int, ...]:
-        automatic: Any = DEEP if n_rows >= ENOUGH_ROWS else SHALLOW
+    def _sampling(self) -> dict[str, Any]:
+        return super()._sampling() | {"hidden_for_few": self._hidden(SHALLOW)}
+
+    def _hidden(self, automatic: Any = DEEP) -> tuple[int, ...]:
         if self.initial_weights is not None:  # their shapes are checked later
             automatic = [max(np.atleast_1d(w).shape[-1], 1) for w in self.initial_weights[:-1]]
         return widths(resolve(self.hidden_layer_sizes, automatic))

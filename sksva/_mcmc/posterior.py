@@ -1,24 +1,41 @@
 """The draws' view of the outputs: one exact component each."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
-import torch
 
 from .._data.batches import Inputs
-from .._engines.devices import tensor
 from .._network.architecture import Architecture
 from .._network.passes import forward
-from .._predictive.posterior import Outputs
+from .._predictive.posterior import Outputs, Posterior
 
 
-class SampledPosterior:
+@dataclass(frozen=True)
+class SampledPosterior(Posterior, tag="draws"):
     """The posterior of draws shaped (chains, draws, size)."""
 
-    def __init__(self, network: Architecture, draws: np.ndarray, device: torch.device) -> None:
-        draws = draws.reshape(-1, network.size)
-        self._network, self._draws = network, tensor(draws, device)
-        self._noise = network.noise(draws).astype(np.float64)
-        self.work = len(draws) * network.work
-        self.footprint = len(draws) * (network.footprint + 2 * network.sizes[-1])
+    network: Architecture
+    draws: np.ndarray
+
+    @property
+    def _count(self) -> int:
+        return self.draws.shape[0] * self.draws.shape[1]
+
+    @property
+    def work(self) -> int:
+        return self._count * self.network.work
+
+    @property
+    def footprint(self) -> int:
+        return self._count * (self.network.footprint + 2 * self.network.sizes[-1])
 
     def outputs(self, x: Inputs, spread: bool) -> Outputs:
-        return Outputs(forward(self._network, self._draws, x)[0].cpu().numpy(), None, self._noise)
+        outputs, _ = forward(self.network, self._on(x.device, "draws").flatten(0, 1), x)
+        noise = self.network.noise(self.draws.reshape(self._count, -1)).astype(np.float64)
+        return Outputs(outputs.cpu().numpy(), None, noise)
+
+    def draw(self, rng: np.random.Generator) -> Callable[[Inputs], Outputs]:
+        chosen = self.draws.reshape(self._count, -1)[rng.integers(self._count, size=(1, 1))]
+        return partial(SampledPosterior(self.network, chosen).outputs, spread=False)

@@ -45,7 +45,9 @@ class Prior:
             # An exact fit draws the log noise down with a force of n_rows. This pull
             # balances it at the error of a simple model, if that is small.
             error = leave_one_out_error(data.at_most(ENOUGH_ROWS), likelihood.expects_outliers)
-            pull = min(pull, n_rows / -np.log(np.clip(error, 1e-6, 0.99)))
+            pull = min(
+                pull, n_rows / -np.log(np.clip(error / likelihood.target_spread, 1e-6, 0.99))
+            )
         gain = SCARCE_GAIN + (GAIN - SCARCE_GAIN) / (1 + 2 * scarcity)
         group = np.zeros(network.size, np.int64)
         # The fixed groups: the last biases, the hidden biases, and the noise's level.
@@ -64,9 +66,9 @@ class Prior:
             layer[:-1], layer[-1] = len(typical) + members, 0 if is_last else 1
             typical += [float(np.clip(fan_in / gain, 1, 200))] * members.size
         stiffness = NOISE_STIFFNESS * (1 + SCARCE_STIFFNESS * scarcity)
-        for output in range(likelihood.n_targets, likelihood.n_outputs):
+        for output in likelihood.noise_outputs:
             typical[output - likelihood.n_outputs] *= stiffness
-        network.noise(group)[:] = layers[-1][-1, likelihood.n_targets :] = 2
+        network.noise(group)[:] = layers[-1][-1, likelihood.noise_outputs] = 2
         self.inferred, self.device = alpha is None, device
         self._typical, self._counts = (
             np.array(typical),

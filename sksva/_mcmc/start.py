@@ -10,6 +10,7 @@ from .._data.rows import Shuffler
 from .._engines.devices import tensor
 from .._network.objective import Objective
 from .._network.optimiser import Descent, decaying, descend
+from .._network.warm_up import WarmUp
 
 STEPS_PER_CALL = 2000
 WARM_SHARE = 0.75  # of the steps, for a likelihood that begins as a simpler one
@@ -34,16 +35,12 @@ def optimised_start(
     objective: Objective, n_chains: int, n_steps: int, batch_size: int, rng: np.random.Generator
 ) -> Tensor:
     """Return a fitted network for each chain, shaped (chains, size)."""
-    network, simple = objective.architecture, objective.likelihood.warm_up()
-    first = replace(network, sizes=(*network.sizes[:-1], simple.n_outputs), n_noise=simple.n_noise)
+    network, warm_up = objective.architecture, WarmUp(objective.likelihood, WARM_SHARE)
+    first = replace(network, sizes=warm_up.sizes(network.sizes), n_noise=warm_up.simple.n_noise)
     weights = tensor(np.stack([first.initial(rng) for _ in range(n_chains)]), objective.device)
-    if first != network:
-        warm = Objective(first, simple, objective.data, objective.device)
-        fitted = _optimise(warm, weights, int(WARM_SHARE * n_steps), batch_size, rng)
-        n_steps -= int(WARM_SHARE * n_steps)
-        # The noise parameters become the biases of the outputs that replace them.
+    if n_warm := warm_up.length(n_steps):
+        warm = Objective(first, warm_up.simple, objective.data, objective.engine)
+        fitted = _optimise(warm, weights, n_warm, batch_size, rng)
         weights = fitted.new_zeros(n_chains, network.size)
-        for layer, kept in zip(network.layers(weights), first.layers(fitted), strict=True):
-            layer[..., : kept.shape[-1]].copy_(kept)
-        network.layers(weights)[-1][:, -1:, simple.n_outputs :].copy_(first.noise(fitted))
-    return _optimise(objective, weights, n_steps, batch_size, rng)
+        warm_up.widen(first.layers(fitted), network.layers(weights), first.noise(fitted))
+    return _optimise(objective, weights, n_steps - n_warm, batch_size, rng)

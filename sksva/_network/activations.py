@@ -15,7 +15,7 @@ class Activation(NamedTuple):
     function: Callable[[Tensor], Tensor]
     slope: Callable[[Tensor, Tensor], Tensor]
     module: type[nn.Module]
-    code: int | None = None
+    code: int
 
 
 def _silu_slope(x: Tensor, y: Tensor) -> Tensor:

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from .._storage import Stored
+
 KERNEL = 3
 
 
 @dataclass(frozen=True)
-class Architecture:
+class Architecture(Stored, tag="architecture"):
     """A network's widths, from inputs to outputs.
 
     Each layer is a matrix with a column per unit and its biases as the last row. The
@@ -24,11 +26,6 @@ class Architecture:
     activation: str
     n_noise: int = 0
     image: tuple[int, int] | None = None
-
-    @property
-    def state(self) -> dict[str, Any]:
-        """The architecture as builtins."""
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @property
     def hidden(self) -> tuple[int, ...]:

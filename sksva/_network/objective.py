@@ -13,23 +13,13 @@ from torch import Tensor
 
 from .._data.batches import Batch, DeviceRows
 from .._data.rows import Rows, Schedule
+from .._engines.choice import Engine, stays_sparse
 from .._kernels import network as kernels
 from .._likelihoods import Likelihood
+from .._likelihoods.compiled import loss_address
 from .activations import ACTIVATIONS
 from .architecture import Architecture
 from .passes import Dropout, backward, forward
-
-# Beyond this many weights, arithmetic outweighs PyTorch's cost per call.
-MAX_COMPILED_WEIGHTS = 100_000
-# Sparse input is made dense for the kernels only if that is cheap.
-MAX_DENSIFIED = 2e7
-MAX_DENSIFIED_COLUMNS = 1000
-
-
-def _stays_sparse(X: Any) -> bool:
-    n_rows, n_columns = X.shape
-    large = n_rows * n_columns > MAX_DENSIFIED or n_columns > MAX_DENSIFIED_COLUMNS
-    return large and sparse.issparse(X)
 
 
 class Objective:
@@ -39,15 +29,20 @@ class Objective:
     """
 
     def __init__(
-        self, architecture: Architecture, likelihood: Likelihood, data: Rows, device: torch.device
+        self, architecture: Architecture, likelihood: Likelihood, data: Rows, engine: Engine
     ) -> None:
-        if sparse.issparse(data.X) and not _stays_sparse(data.X):
+        if sparse.issparse(data.X) and not stays_sparse(data.X):
             data = replace(data, X=data.X.toarray())
-        self.architecture, self.data, self.device = architecture, data, device
-        self.likelihood = likelihood.on(device, torch.float32)
-        self.rows = DeviceRows(data, device)
+        self.architecture, self.data, self.engine = architecture, data, engine
+        self.device, self.compiled = engine
+        self.likelihood = likelihood.on(self.device, torch.float32)
+        self.rows = DeviceRows(data, self.device)
         self.total_weight = data.total_weight
         self._blocks: list[Batch] = []
+
+    def on_rows(self, data: Rows) -> "Objective":
+        """Return the same objective on other rows."""
+        return Objective(self.architecture, self.likelihood, data, self.engine)
 
     def resized(self, architecture: Architecture) -> "Objective":
         """Return the objective of another network, sharing this one's data."""
@@ -55,41 +50,23 @@ class Objective:
         other.architecture, other._blocks = architecture, []
         return other
 
-    @staticmethod
-    def compiles(
-        architecture: Architecture, likelihood: Likelihood, X: Any, device: torch.device
-    ) -> bool:
-        """Tell whether the kernels would serve an objective."""
-        return (
-            device.type == "cpu"
-            and architecture.image is None
-            and architecture.n_weights <= MAX_COMPILED_WEIGHTS
-            and likelihood.code is not None
-            and ACTIVATIONS[architecture.activation].code is not None
-            and not _stays_sparse(X)
-        )
-
-    @property
-    def compiled(self) -> bool:
-        """Whether the kernels serve this objective."""
-        return self.compiles(self.architecture, self.likelihood, self.data.X, self.device)
-
     @property
     def kernel_arguments(self) -> tuple[Any, ...]:
         """The objective as the kernels take it."""
         return (
             self.data.X,
-            self.data.y,
+            self.data.targets,
             self.data.weight,
             np.array(self.architecture.sizes),
             ACTIVATIONS[self.architecture.activation].code,
-            self.likelihood.code,
-            self.likelihood.constants,
+            loss_address(self.likelihood),
+            self.likelihood.table,
         )
 
-    def workspace(self, schedule: Schedule) -> np.ndarray:
-        """Allocate the kernels' scratch space for a schedule."""
-        return kernels.workspace(self.architecture.sizes, np.diff(schedule.bounds).max())
+    def workspace(self, schedule: Schedule | None = None) -> np.ndarray:
+        """Allocate the kernels' scratch space for a schedule, or for a block of rows."""
+        n_rows = kernels.BLOCK if schedule is None else np.diff(schedule.bounds).max()
+        return kernels.workspace(self.architecture.sizes, self.data.targets.shape[1], n_rows)
 
     @property
     def blocks(self) -> list[Batch]:
@@ -143,7 +120,7 @@ class Objective:
     def _compiled_gradient(self, weights: Tensor, rows: np.ndarray, out: Tensor) -> Tensor:
         size, factor = self.architecture.size, len(self.data) / len(rows)
         problem, part = self.kernel_arguments, np.empty(size, np.float32)
-        work = kernels.workspace(self.architecture.sizes, kernels.BLOCK)
+        work = self.workspace()
         pairs = (array.numpy().reshape(-1, size) for array in (weights, out))
         losses = [
             kernels.summed_gradient(problem, chain, rows, factor, work, part, gradient)
@@ -158,7 +135,7 @@ class Objective:
         for x, y, weight in self.blocks:
             outputs, _ = forward(self.architecture, weights, x)
             loss = self.likelihood.loss(outputs, y, noise).value
-            scores = torch.stack([loss.double(), self.likelihood.error(outputs, y).double()])
+            scores = torch.stack([loss.double(), self.likelihood.error(outputs, y, noise).double()])
             sums += scores @ weight.double()
         mean_loss, mean_error = (sums / self.total_weight).tolist()
         return mean_loss, mean_error

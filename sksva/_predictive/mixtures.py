@@ -1,13 +1,16 @@
 """Equal mixtures of closed-form components, one per draw or member."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
+from . import copula
 from .regression import RegressionDistribution
+
+TINY = 1e-300
 
 
 def log_mean_exp(values: np.ndarray) -> np.ndarray:
@@ -15,32 +18,63 @@ def log_mean_exp(values: np.ndarray) -> np.ndarray:
     return np.logaddexp.reduce(values, axis=0) - np.log(len(values))
 
 
+class Evidence(NamedTuple):
+    """One target's held-out values. The weights add up to the number of distinct rows."""
+
+    y: np.ndarray
+    upper: np.ndarray | None
+    weight: np.ndarray
+
+    def loss(self, mixture: "Mixture") -> float:
+        """Return the summed negative log-likelihood."""
+        return -self.weight @ mixture._log_prob(self.y, self.upper)
+
+
 @dataclass(eq=False, repr=False)
 class Mixture(RegressionDistribution):
-    """Components' means and variances, each shaped (components, rows, targets)."""
+    """Components' means and variances, each shaped (components, rows, targets).
+
+    A subclass gives the components' law. Within a component, targets are independent unless
+    ``_correlation`` joins them by a Gaussian copula.
+    """
 
     _means: np.ndarray
     _epistemic: np.ndarray
     _aleatoric: np.ndarray
+    _correlation: np.ndarray | None = field(default=None, kw_only=True)
+
+    # The corrections for too few rows to hold any out, and for a sampler's automatic likelihood.
+    _for_draws: ClassVar[tuple[float, ...] | None] = None
+    _without_evidence: ClassVar[tuple[float, ...] | None] = None
 
     @abstractmethod
-    def _log_densities(self, y: np.ndarray) -> np.ndarray: ...
+    def _log_densities(self, y: np.ndarray) -> np.ndarray:
+        """Return each component's log density, or at an atom its log probability."""
+
+    @abstractmethod
+    def _cdfs(self, y: np.ndarray) -> np.ndarray: ...
+
+    def _survivals(self, y: np.ndarray) -> np.ndarray:
+        return 1 - self._cdfs(y)
 
     @abstractmethod
     def _draw(self, rng: np.random.Generator) -> np.ndarray:
         """Draw once from every component."""
 
-    @abstractmethod
-    def _recalibrated(self, calibration: np.ndarray) -> Self:
-        """Apply rows of (epistemic factor, noise factor, added noise, dof)."""
-
     @property
     def _shape(self) -> tuple[int, int]:
         return self._means.shape[1], self._means.shape[2]
 
-    def _select(self, *index: object) -> Self:
-        arrays = (a[index] for a in (self._means, self._epistemic, self._aleatoric))  # type: ignore[index]
-        return replace(self, _means=next(arrays), _epistemic=next(arrays), _aleatoric=next(arrays))
+    def _select(self, *index: Any) -> Self:
+        """Index the axes of components, rows and targets."""
+        chosen: dict[str, Any] = {}
+        for name in self.__dataclass_fields__:
+            value = getattr(self, name)
+            if isinstance(value, Mixture):
+                chosen[name] = value._select(*index)
+            elif isinstance(value, np.ndarray) and value.ndim >= 3:
+                chosen[name] = value[index]
+        return replace(self, **chosen)
 
     def _take(self, index: np.ndarray) -> Self:
         return self._select(slice(None), index)
@@ -57,151 +91,124 @@ class Mixture(RegressionDistribution):
     def _std(self, kind: str) -> np.ndarray:
         return np.sqrt(self._variance(kind))
 
-    def _log_prob(self, y: np.ndarray) -> np.ndarray:
-        return log_mean_exp(self._log_densities(y).sum(axis=-1))
+    def _cdf(self, y: np.ndarray) -> np.ndarray:
+        return self._cdfs(y).mean(axis=0)
+
+    def _log_prob(self, y: np.ndarray, upper: np.ndarray | None = None) -> np.ndarray:
+        if upper is None and self._correlation is None:
+            return log_mean_exp(self._log_densities(y).sum(axis=-1))
+        upper = y if upper is None else upper
+        censored = upper > y
+        logs = self._log_densities(np.where(np.isfinite(y), y, 0))
+        before = np.where(self._is_atom(y), np.nextafter(y, -np.inf), y)
+        below, above = self._cdfs(before), self._survivals(upper)
+        if censored.any():
+            # Each difference keeps its digits in one tail.
+            mass = np.where(below < 0.5, self._cdfs(upper) - below, self._survivals(before) - above)
+            logs = np.where(censored, np.log(np.maximum(mass, TINY)), logs)
+        logs = logs.sum(axis=-1)
+        if self._correlation is not None:
+            logs += copula.log_ratio(self._correlation, below, above)
+        return log_mean_exp(logs)
 
     def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         components = rng.integers(len(self._means), size=(n_samples, len(self)))
-        draws = self._select(components, np.arange(len(self)))._draw(rng)
+        if self._correlation is None:
+            draws = self._select(components, np.arange(len(self)))._draw(rng)
+        else:
+            alone = self._select(
+                components.reshape(1, -1), np.tile(np.arange(len(self)), n_samples)
+            )
+            levels = copula.levels(self._correlation, len(alone), rng)
+            draws = alone._quantile(levels).reshape(n_samples, *self._shape)
         return np.moveaxis(draws, 0, -1)
 
+    # Quantiles are sought along a line, which a subclass may map to its support.
 
-@dataclass(eq=False, repr=False)
-class ContinuousMixture(Mixture):
-    """Student-t components with the given variances; infinite ``dof`` is Gaussian.
+    def _from_line(self, x: np.ndarray) -> tuple[np.ndarray, Any]:
+        """Return the values that points stand for, and the map's slope."""
+        return x, 1.0
 
-    The arrays describe (y - center) / scale, so that no variance overflows.
-    """
+    def _cantelli(self, level: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the bounds that Cantelli's inequality puts on a quantile."""
+        mean, std, odds = self._mean(), self._std("total"), np.sqrt(level / (1 - level))
+        return mean - std / odds, mean + std * odds
 
-    _dof: np.ndarray
-    _center: np.ndarray | float = 0.0
-    _scale: np.ndarray | float = 1.0
+    def _bracket(self, level: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return points below a quantile, near it and above it."""
+        low, high = self._cantelli(level)
+        return low, self._mean() + self._std("total") * special.ndtri(level), high
 
-    @property
-    def _discrete(self) -> bool:
-        return False
-
-    @property
-    def _gaussian(self) -> bool:
-        return bool(np.isinf(self._dof).all())
-
-    @property
-    def _finite_dof(self) -> np.ndarray:
-        return np.minimum(self._dof, 1e12)
-
-    def _widths(self) -> np.ndarray:
-        return np.sqrt((self._epistemic + self._aleatoric) * (1 - 2 / self._dof))
-
-    def _log_standard(self, z: np.ndarray) -> np.ndarray:
-        if self._gaussian:
-            return -0.5 * (z * z + np.log(2 * np.pi))
-        dof = self._finite_dof
-        constant = special.betaln(dof / 2, 0.5) + 0.5 * np.log(dof)
-        return -0.5 * (dof + 1) * np.log1p(z * z / dof) - constant
-
-    def _standard_cdf(self, z: np.ndarray) -> np.ndarray:
-        return special.ndtr(z) if self._gaussian else special.stdtr(self._finite_dof, z)
-
-    def _recalibrated(self, calibration: np.ndarray) -> Self:
-        epistemic, noise, added, dof = calibration
-        return replace(
-            self,
-            _epistemic=self._epistemic * epistemic,
-            _aleatoric=self._aleatoric * noise + added,
-            _dof=dof,
-        )
-
-    def _mean(self) -> np.ndarray:
-        return self._center + self._scale * super()._mean()
-
-    def _std(self, kind: str) -> np.ndarray:
-        return self._scale * super()._std(kind)
-
-    def _log_densities(self, y: np.ndarray) -> np.ndarray:
-        widths = self._widths()
-        z = ((y - self._center) / self._scale - self._means) / widths
-        return self._log_standard(z) - np.log(widths) - np.log(self._scale)
-
-    def _cdf(self, y: np.ndarray) -> np.ndarray:
-        z = ((y - self._center) / self._scale - self._means) / self._widths()
-        return self._standard_cdf(z).mean(axis=0)
-
-    def _quantile(self, level: float) -> np.ndarray:
-        """Solve by Newton's method, bracketed by the components' own quantiles."""
-        # Components are symmetric, so an upper quantile is a mirrored lower one.
-        side, level = (-1, 1 - level) if level > 0.5 else (1, level)
-        means, widths = side * self._means, self._widths()
-        own = means + widths * special.stdtrit(self._finite_dof, level)
-        low, high, guess = own.min(axis=0), own.max(axis=0), own.mean(axis=0)
-        rows = np.flatnonzero((high > low).any(axis=1))
+    def _quantile(self, level: Any) -> np.ndarray:
+        """Solve by Newton's method, within a bracket. ``level`` may differ between cells."""
+        low, guess, high = self._bracket(level)
+        guess, level = guess.clip(low, high), np.broadcast_to(level, self._shape)
+        unsolved = high > low
         for _ in range(200):
+            rows = np.flatnonzero(unsolved.any(axis=1))
             if not len(rows):
                 break
-            x, width = guess[rows], widths[:, rows]
-            z = (x - means[:, rows]) / width
-            excess = self._standard_cdf(z).mean(axis=0) - level
-            density = (np.exp(self._log_standard(z)) / width).mean(axis=0)
-            low[rows] = lower = np.where(excess < 0, x, low[rows])
-            high[rows] = upper = np.where(excess < 0, high[rows], x)
+            part = self if len(rows) == len(self) else self._take(rows)
+            x, wanted = guess[rows], level[rows]
             with np.errstate(all="ignore"):
-                newton = x - excess / density
-            inside = ((lower < newton) & (newton < upper)) | (newton == x)
-            guess[rows] = np.where(inside, newton, (lower + upper) / 2)
-            solved = (np.abs(excess) < 1e-9 * level) & inside
-            rows = rows[~(solved | (guess[rows] == x)).all(axis=1)]
-        return self._center + self._scale * side * guess
+                y, slope = self._from_line(x)
+                excess = part._cdf(y) - wanted
+                newton = x - excess / (np.exp(part._log_densities(y)).mean(axis=0) * slope)
+                low[rows] = lower = np.where(excess < 0, x, low[rows])
+                high[rows] = upper = np.where(excess < 0, high[rows], x)
+                inside = ((lower < newton) & (newton < upper)) | (excess == 0)
+                step = np.where(excess == 0, x, np.where(inside, newton, (lower + upper) / 2))
+            close = np.abs(excess) < 1e-9 * np.minimum(wanted, 1 - wanted) + 1e-16
+            guess[rows] = np.where(unsolved[rows] & (inside | ~close), step, x)
+            unsolved[rows] &= ~close & (step != x)
+        return self._from_line(guess)[0]
 
-    def _draw(self, rng: np.random.Generator) -> np.ndarray:
-        z = rng.standard_t(self._finite_dof, self._means.shape)
-        return self._center + self._scale * (self._means + self._widths() * z)
+    # Calibration. None of it moves the mean.
+
+    def _recalibrated(self, corrections: np.ndarray) -> Self:
+        """Apply rows of factors on the epistemic variance and the noise."""
+        epistemic, noise = corrections
+        return replace(
+            self, _epistemic=self._epistemic * epistemic, _aleatoric=self._aleatoric * noise
+        )
+
+    def _calibrate(self, held: Evidence) -> tuple[np.ndarray, float]:
+        """Return one target's corrections, and the penalised loss that they reach."""
+        count = held.weight.sum()
+
+        def corrections(point: np.ndarray) -> np.ndarray:
+            return np.exp([point[0] + point[1], point[0]])
+
+        def loss(point: np.ndarray) -> float:
+            fitted = self._recalibrated(corrections(point)[:, None])
+            return (point[0] ** 2 / 8 + point[1] ** 2 + held.loss(fitted)) / count
+
+        best = optimize.minimize(loss, [0, 0], bounds=[(-10, 10), (-8, 8)], options={"eps": 1e-4})
+        return corrections(best.x), best.fun * count
+
+    def _scatter(self) -> np.ndarray:
+        """Return each target's variance between components, over that within them."""
+        within = (self._epistemic + self._aleatoric).mean(axis=0)
+        return (self._means.var(axis=0, ddof=1) / within).clip(max=30).mean(axis=0)
+
+    def _narrowed(self, corrections: np.ndarray, share: float) -> np.ndarray:
+        """Return corrections that take this share of the components' scatter from each."""
+        return corrections
 
 
 @dataclass(eq=False, repr=False)
-class CountMixture(Mixture):
-    """Negative binomial components with the given variances; Poisson is the limit."""
+class AmountMixture(Mixture):
+    """A mixture over positive values, whose quantiles are sought by their logarithm."""
 
-    @property
-    def _discrete(self) -> bool:
-        return True
+    _without_evidence = (3.0, 3.0)
 
-    def _sizes(self) -> np.ndarray:
-        excess = self._epistemic + (self._aleatoric - self._means)
-        limit = 1e8 * np.maximum(self._means, 1)
-        return self._means**2 / np.maximum(excess, self._means**2 / limit)
+    def _from_line(self, x: np.ndarray) -> tuple[np.ndarray, Any]:
+        return np.exp(x), np.exp(x)
 
-    def _recalibrated(self, calibration: np.ndarray) -> Self:
-        # Only the variance beyond a Poisson's is free.
-        aleatoric = self._means + (self._aleatoric - self._means) * calibration[1]
-        return replace(self, _epistemic=self._epistemic * calibration[0], _aleatoric=aleatoric)
+    def _bracket(self, level: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        low, high = (np.log(np.maximum(end, TINY)) for end in self._cantelli(level))
+        square = np.log1p(self._variance("total") / self._mean() ** 2)
+        return low, np.log(self._mean()) + np.sqrt(square) * special.ndtri(level) - square / 2, high
 
-    def _log_densities(self, y: np.ndarray) -> np.ndarray:
-        size, count = self._sizes(), np.maximum(y, 0)
-        choose = -special.betaln(size, count + 1) - np.log(size + count)
-        odds = self._means / size
-        value = choose + count * np.log(odds) - (size + count) * np.log1p(odds)
-        return np.where(y < 0, -np.inf, value)
-
-    def _cdf(self, y: np.ndarray) -> np.ndarray:
-        size = self._sizes()
-        count = np.floor(y.clip(0, 1e300)) + 1
-        below = special.betainc(size, count, size / (size + self._means)).mean(axis=0)
-        return np.where(y < 0, 0.0, below)
-
-    def _quantile(self, level: float) -> np.ndarray:
-        """Bisect over the integers, between the bounds of Cantelli's inequality."""
-        mean, std = self._mean(), self._std("total")
-        low = np.maximum(np.floor(mean - std * np.sqrt(1 / level - 1)), 0) - 1
-        high = np.ceil(mean + std * np.sqrt(level / (1 - level)))
-        while True:
-            middle = np.floor((low + high) / 2)
-            undecided = (low < middle) & (middle < high)
-            if not undecided.any():
-                return high
-            reached = self._cdf(middle) >= level
-            high = np.where(undecided & reached, middle, high)
-            low = np.where(undecided & ~reached, middle, low)
-
-    def _draw(self, rng: np.random.Generator) -> np.ndarray:
-        size = self._sizes()
-        rates = np.minimum(rng.gamma(size, self._means / size), 1e18)
-        return rng.poisson(rates).astype(np.float64)
+    def _narrowed(self, corrections: np.ndarray, share: float) -> np.ndarray:
+        return corrections / (1 + share * self._scatter())

@@ -20,9 +20,8 @@ class Pieces(RegressionDistribution):
     def _shape(self) -> tuple[int, int]:
         return len(self._order), self._parts[0]._shape[1]
 
-    @property
-    def _discrete(self) -> bool:
-        return all(part._discrete for part in self._parts)
+    def _is_atom(self, y: np.ndarray) -> np.ndarray:
+        return self._gather_at("_is_atom", y)
 
     def _take(self, index: np.ndarray) -> "Pieces":
         wanted = self._order[index]
@@ -37,9 +36,10 @@ class Pieces(RegressionDistribution):
     def _gather(self, method: Callable[[Any], np.ndarray]) -> np.ndarray:
         return np.concatenate([method(part) for part in self._parts])[self._order]
 
-    def _gather_at(self, name: str, y: np.ndarray) -> np.ndarray:
-        pieces = iter(np.split(y[np.argsort(self._order)], self._edges[1:-1]))
-        return self._gather(lambda part: getattr(part, name)(next(pieces)))
+    def _gather_at(self, name: str, *values: np.ndarray) -> np.ndarray:
+        cut = (np.split(array[np.argsort(self._order)], self._edges[1:-1]) for array in values)
+        pieces = zip(*cut, strict=True)
+        return self._gather(lambda part: getattr(part, name)(*next(pieces)))
 
     def _mean(self) -> np.ndarray:
         return self._gather(lambda part: part._mean())
@@ -53,8 +53,8 @@ class Pieces(RegressionDistribution):
     def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         return self._gather(lambda part: part._sample(n_samples, rng))
 
-    def _log_prob(self, y: np.ndarray) -> np.ndarray:
-        return self._gather_at("_log_prob", y)
+    def _log_prob(self, y: np.ndarray, upper: np.ndarray | None = None) -> np.ndarray:
+        return self._gather_at("_log_prob", y, *([] if upper is None else [upper]))
 
     def _cdf(self, y: np.ndarray) -> np.ndarray:
         return self._gather_at("_cdf", y)

@@ -1,13 +1,17 @@
 """The one thing that a fitted family reports: a Gaussian mixture over outputs."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from .._data.batches import Inputs, to_inputs
-from .._data.rows import chunks
+from .._data.rows import Rows, chunks
+from .._engines.devices import tensor
+from .._storage import Stored
 
 
 class Outputs(NamedTuple):
@@ -31,30 +35,58 @@ class Outputs(NamedTuple):
             np.concatenate(noises, axis=1),
         )
 
+    def plus(self, offset: np.ndarray | None) -> "Outputs":
+        """Add to the predicting outputs. ``offset`` has a last axis over the targets."""
+        if offset is None:
+            return self
+        mean = self.mean.copy()
+        mean[..., : offset.shape[-1]] += offset
+        return self._replace(mean=mean)
 
-class Posterior(Protocol):
-    """A fitted network's view of its outputs."""
+
+class Posterior(Stored, ABC):
+    """A family's fitted networks, which never change. They run on the device of their inputs."""
 
     @property
+    @abstractmethod
     def work(self) -> int:
         """Multiply-adds per row."""
 
     @property
+    @abstractmethod
     def footprint(self) -> int:
         """Numbers held at once per row."""
 
+    @property
+    def has_spread(self) -> bool:
+        """Whether it gives more than a point prediction."""
+        return True
+
+    @abstractmethod
     def outputs(self, x: Inputs, spread: bool) -> Outputs:
         """Return the outputs. Without ``spread``, only the prediction must be right."""
 
+    @abstractmethod
+    def draw(self, rng: np.random.Generator) -> Callable[[Inputs], Outputs]:
+        """Return one function from the posterior, which gives one exact component."""
 
-def row_slices(posterior: Posterior, X: Any, dense: bool) -> Iterator[slice]:
-    """Cut rows into chunks that the posterior can take in bounded memory."""
-    per_row = posterior.footprint + (X.shape[1] if dense else 0)
-    return chunks(X, per_row, 1 if dense else posterior.footprint)
+    @cached_property
+    def _tensors(self) -> dict[tuple[str, torch.device], torch.Tensor]:
+        return {}
 
+    def _on(self, device: torch.device, name: str) -> torch.Tensor:
+        """Return the array of a field on a device, to which it is copied once."""
+        if (name, device) not in self._tensors:
+            self._tensors[name, device] = tensor(getattr(self, name), device)
+        return self._tensors[name, device]
 
-def held_out_outputs(posterior: Posterior, X: Any, device: torch.device) -> Outputs:
-    """Return the outputs for rows that are already scaled."""
-    parts = row_slices(posterior, X, isinstance(X, np.ndarray))
-    inputs = (to_inputs(X[part].astype(np.float64), device) for part in parts)
-    return Outputs.stack([posterior.outputs(x, True) for x in inputs])
+    def slices(self, X: Any, dense_width: int) -> Iterator[slice]:
+        """Cut rows into chunks that take bounded memory. The width is 0 if they stay sparse."""
+        return chunks(X, self.footprint + dense_width, 1 if dense_width else self.footprint)
+
+    def of_rows(self, rows: Rows, device: torch.device, spread: bool = True) -> Outputs:
+        """Return the outputs for rows that are already scaled."""
+        X = rows.X
+        parts = self.slices(X, X.shape[1] if isinstance(X, np.ndarray) else 0)
+        inputs = (to_inputs(X[part].astype(np.float64), device) for part in parts)
+        return Outputs.stack([self.outputs(x, spread) for x in inputs]).plus(rows.offset)

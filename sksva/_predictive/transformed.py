@@ -79,9 +79,8 @@ class Transformed(RegressionDistribution):
     def _shape(self) -> tuple[int, int]:
         return self._inner._shape
 
-    @property
-    def _discrete(self) -> bool:
-        return self._inner._discrete
+    def _is_atom(self, y: np.ndarray) -> np.ndarray:
+        return self._inner._is_atom(self._forward(y)[0])
 
     def _take(self, index: np.ndarray) -> "Transformed":
         return Transformed(self._inner._take(index), self._transformer)
@@ -117,21 +116,31 @@ class Transformed(RegressionDistribution):
         z = self._apply("transform", y)
         outside = ~np.isfinite(z)
         z = np.where(outside, 0, z)
-        return (np.round(z, 8) if self._discrete else z), outside
+        rounded = np.round(z, 8)  # so that the map's own rounding cannot miss an atom
+        return np.where(self._inner._is_atom(rounded), rounded, z), outside
 
-    def _log_prob(self, y: np.ndarray) -> np.ndarray:
+    def _log_prob(self, y: np.ndarray, upper: np.ndarray | None = None) -> np.ndarray:
         z, outside = self._forward(y)
-        value = self._inner._log_prob(z)
-        if not self._discrete:
-            step = np.maximum(1e-4 * self._inner._std("total"), 1e-8 * np.abs(z))
-            slope = np.abs(self._back(z + step) - self._back(z - step)) / (2 * step)
-            with np.errstate(divide="ignore"):
-                value = value - np.log(slope).sum(axis=1)
+        is_density = ~self._inner._is_atom(z)
+        ends: tuple[np.ndarray, np.ndarray | None] = z, None
+        if upper is not None:
+            # An end beyond the map's domain leaves that side open.
+            censored, (top, open_top) = upper > y, self._forward(upper)
+            rise = np.where(self._falls, -np.inf, np.inf)
+            pair = np.where(censored & outside, -rise, z), np.where(censored & open_top, rise, top)
+            ends = np.minimum(*pair), np.maximum(*pair)
+            is_density, outside = is_density & ~censored, outside & ~censored
+        step = np.maximum(1e-4 * self._inner._std("total"), 1e-8 * np.abs(z))
+        slope = np.abs(self._back(z + step) - self._back(z - step)) / (2 * step)
+        with np.errstate(divide="ignore"):
+            value = self._inner._log_prob(*ends) - np.log(np.where(is_density, slope, 1)).sum(
+                axis=1
+            )
         return np.where(outside.any(axis=1), -np.inf, value)
 
     def _cdf(self, y: np.ndarray) -> np.ndarray:
         z, outside = self._forward(y)
-        below = self._inner._cdf(np.where(self._falls & self._discrete, np.ceil(z) - 1, z))
+        below = self._inner._cdf(np.where(self._falls & self._inner._is_atom(z), z - 1e-9, z))
         below = np.where(self._falls, 1 - below, below)
         return np.where(outside, y > self._quantile(0.5), below) if outside.any() else below
 

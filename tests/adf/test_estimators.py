@@ -104,9 +104,9 @@ def test_a_stream_whose_first_rows_hide_its_scale(kind):
     y[:300] *= 1e-3
     X, y = X * [1e4, 1, 1e-4] + 5, 1e3 * y + 1e5
     model = stream(kind(random_state=0), X[:3000], y[:3000], 25)
-    size = len(pickle.dumps(model._model))
+    size = len(pickle.dumps(model.__getstate__()["_fitted"]))
     stream(model, X[3000:6000], y[3000:6000], 25)
-    assert len(pickle.dumps(model._model)) == pytest.approx(size, rel=0.01)
+    assert len(pickle.dumps(model.__getstate__()["_fitted"])) == pytest.approx(size, rel=0.01)
     assert rmse(model, X[6000:], y[6000:]) < 130
     assert 0.85 < coverage(model, X[6000:], y[6000:]) < 0.99
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, sparse, stats
-from support import CPU, TILTS, likelihood_and_rows
+from support import COMPILED, PYTORCH, TILTS, likelihood_and_rows
 
 from sksva._adf.belief import Belief
 from sksva._adf.filtering import Filter
@@ -35,7 +35,7 @@ def set_up(name, hidden=(9, 4), n=16, **kinds):
 def filtered(layout, likelihood, rows, belief, compiled):
     """Filter row by row. Before 32 rows are seen, the batched form takes one at a time."""
     engine, belief = (
-        Filter(layout, likelihood, rows, 1 if compiled else 2, CPU),
+        Filter(layout, likelihood, rows, 1 if compiled else 2, COMPILED if compiled else PYTORCH),
         copy.deepcopy(belief),
     )
     assert engine.compiled == compiled
@@ -67,10 +67,16 @@ def test_kernel_matches_pytorch_with_sign_neurons():
 @pytest.mark.parametrize("weights", ["gaussian", "binary"])
 def test_sparse_rows_match_dense_ones(batch_size, weights):
     layout, likelihood, rows, start = set_up("probit", n=60, weights=weights)
-    results = []
+    results, compiled = [], batch_size == 1 and weights != "binary"
     for X in (rows.X, sparse.csr_array(rows.X)):
         engine, belief = (
-            Filter(layout, likelihood, replace(rows, X=X), batch_size, CPU),
+            Filter(
+                layout,
+                likelihood,
+                replace(rows, X=X),
+                batch_size,
+                COMPILED if compiled else PYTORCH,
+            ),
             copy.deepcopy(start),
         )
         results.append((engine.run(belief, np.arange(60), 1000, np.random.default_rng(0)), belief))
@@ -122,7 +128,7 @@ def test_a_batch_sums_each_row_s_own_change_of_precision():
         [row_gradients(layout, start, *row) for row in zip(rows.X, rows.y, strict=True)], axis=1
     )
     change, belief = (by_mean**2 - 2 * by_variance).sum(axis=0), copy.deepcopy(start)
-    engine = Filter(layout, likelihood, rows, 6, CPU)
+    engine = Filter(layout, likelihood, rows, 6, PYTORCH)
     engine._run_batches(belief, Schedule(np.arange(6), np.array([0, 6])), np.zeros((1, 1, 1)))
     gains = change > 1e-3
     assert_allclose(

@@ -5,10 +5,11 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from scipy import special
-from support import CLASSES, CLASSIFIERS, CPU, coverage, data_for, likelihood_and_rows, quick
+from support import CLASSES, CLASSIFIERS, COMPILED, coverage, data_for, likelihood_and_rows, quick
 
 import sksva
-from sksva._backprop.laplace import Curvature, LaplacePosterior
+from sksva._backprop.laplace import Curvature
+from sksva._backprop.posterior import LaplacePosterior
 from sksva._network.architecture import Architecture
 from sksva._network.objective import Objective
 
@@ -19,9 +20,11 @@ def laplace(name, hidden, full):
     likelihood, rows = likelihood_and_rows(name)
     network = Architecture((5, *hidden, likelihood.n_outputs), "tanh", likelihood.n_noise)
     weights = np.random.default_rng(0).normal(0, 0.5, network.size).astype(np.float32)
-    objective = Objective(network, likelihood, rows, CPU)
-    basis, values = Curvature.of(objective, torch.tensor(weights), full).spectrum()
-    posterior = LaplacePosterior(network, likelihood, weights, basis, 1 / (values + 2), CPU)
+    objective = Objective(network, likelihood, rows, COMPILED)
+    curvature = Curvature.of(objective, torch.tensor(weights), full)
+    posterior = LaplacePosterior(network, likelihood, weights, weights, weights, 0).around(
+        curvature, 2
+    )
     return objective, weights, posterior.outputs(torch.tensor(rows.X).double(), True)
 
 
@@ -90,7 +93,7 @@ def test_to_torch_gives_the_point_prediction_without_this_package(kind, variant)
         settings["likelihood"] = ["gaussian", "poisson", "heteroscedastic"][variant]
         y = np.round(9 + y) if variant < 2 else X[:, :2]
     model = quick(kind, **settings).fit(X, y)
-    assert model._model["scaler"]["warp"] is not None
+    assert model._fitted.encoder.columns[0].warp is not None
     saved = pickle.dumps(model.to_torch())
     assert b"sksva" not in saved
     module, rows = pickle.loads(saved), np.vstack([X, -30 * X]).astype(np.float32)

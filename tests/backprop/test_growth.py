@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits, make_friedman1
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
-from support import CPU, likelihood_and_rows
+from support import COMPILED, likelihood_and_rows
 
 from sksva import BackpropMLPRegressor, GrowingCNNClassifier, GrowingMLPRegressor
 from sksva._backprop.growth import Growth
@@ -71,7 +71,7 @@ def test_a_duplicate_unit_is_merged_into_its_twin():
     x = torch.tensor(rows.X)
     rows.y[:] = outputs(snapshot, x)
     smaller, rise = prune(
-        Objective(snapshot.architecture, likelihood, rows, CPU), snapshot, 0, gamma=0.1
+        Objective(snapshot.architecture, likelihood, rows, COMPILED), snapshot, 0, gamma=0.1
     )
     assert smaller.architecture.hidden == (3,)
     assert abs(rise) < 0.01
@@ -152,7 +152,7 @@ def test_group_lasso_removes_dead_units(hidden):
         hidden_layer_sizes=hidden, group_lasso=0.01, error_bars=False, random_state=0
     ).fit(X, y)
     assert sum(model.hidden_layer_sizes_) < 40
-    assert model.n_parameters_ == model._model["weights"].size - 1
+    assert model.n_parameters_ == model._fitted.posterior.weights.size - 1
     assert model.score(X, y) > 0.9
 
 

@@ -8,17 +8,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from sklearn.model_selection import KFold
 
+from sksva._columns.base import Style
+from sksva._columns.encoder import Encoder
+from sksva._columns.numbers import Numbers
 from sksva._data.moments import Moments, quantiles
 from sksva._data.rows import Rows
-from sksva._data.scaling import FeatureScaler
 from sksva._data.splits import Splitter
 
 SEEDS = st.integers(0, 10_000)
 
 
 def auto_scaler(X):
-    moments = Moments.of(X, np.ones(len(X)))
-    return FeatureScaler.from_moments(moments, "auto", True).warped(X, np.ones(len(X)), moments)
+    return Encoder.fit(X, np.ones(len(X)), Style("auto", reshapes=True))
 
 
 @given(SEEDS, st.integers(1, 19))
@@ -67,7 +68,7 @@ def test_sparse_counts_keep_their_size_in_any_units_and_batches(seed, cut):
     counts[rng.choice(100, 4, replace=False)] = [[1, 1, 1], [1, 2, 1], [1, 5, 2], [1, -1, 80]]
     X, ones = sparse.csr_array(counts * rng.lognormal(0, 5, 3)), np.ones(100)
     moments = Moments.of(X[:cut], ones[:cut]).merged(Moments.of(X[cut:], ones[cut:]))
-    scaled = FeatureScaler.from_moments(moments, "auto", False).transform(X)
+    scaled = Numbers.linear(moments, "auto", False).transform(X)
     assert_allclose(scaled.toarray(), counts / [1, 1, 10])
 
 

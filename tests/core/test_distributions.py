@@ -7,10 +7,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
+from sksva._data.rows import Rows
+from sksva._data.targets import TargetScaler
 from sksva._likelihoods import REGRESSION, Logistic, Probit, Softmax
-from sksva._predictive.calibration import calibrate, distribution
-from sksva._predictive.mixtures import ContinuousMixture, CountMixture
+from sksva._likelihoods.counts import CountMixture
+from sksva._predictive.calibration import Calibration, calibrate
+from sksva._predictive.continuous import ContinuousMixture
 from sksva._predictive.posterior import Outputs
+from sksva._predictive.units import InUnits
 
 SEEDS, LEVELS = st.integers(0, 10_000), st.floats(1e-4, 1 - 1e-4)
 
@@ -29,7 +33,8 @@ def mixture_and_components(kind, seed):
         if kind == np.inf
         else stats.t(kind, 3 * means - 1, std * np.sqrt(1 - 2 / kind))
     )
-    return ContinuousMixture(means, epistemic, aleatoric, np.array([kind]), -1.0, 3.0), parts
+    units = TargetScaler(np.array([-1.0]), np.array([3.0]))
+    return InUnits(ContinuousMixture(means, epistemic, aleatoric, np.array([kind])), units), parts
 
 
 @pytest.mark.parametrize("kind", [np.inf, 3.0, "counts"])
@@ -104,10 +109,10 @@ def test_gaussian_outputs_are_averaged_over(likelihood):
 def test_calibration_recovers_the_true_quantiles(truth):
     likelihood, y = REGRESSION["gaussian"](np.zeros(1)), truth.rvs((4000, 1), random_state=0)
     outputs = Outputs(np.zeros((1, 4000, 1)), np.full((1, 4000, 1), 0.1), np.zeros((1, 1, 1)))
-    values = calibrate(likelihood, outputs, y, np.ones(4000), 4000).values
+    values = calibrate(likelihood, outputs, Rows(None, y, np.ones(4000)), 4000).corrections
     levels = [0.75, 0.95, 0.99]
     assert_allclose(
-        distribution(likelihood, outputs, values)[0].quantile(levels)[0],
+        Calibration(values).distribution(likelihood, outputs)[0].quantile(levels)[0],
         truth.ppf(levels),
         rtol=0.08,
     )
@@ -119,5 +124,5 @@ def test_calibration_recovers_a_temperature():
     y = rng.random((4000, 1)) < special.expit(logits)
     outputs = Outputs(3 * logits[None], None, np.zeros((1, 1, 0)))
     assert calibrate(
-        Logistic(np.zeros(1)), outputs, y * 1.0, np.ones(4000), 4000
-    ).values == pytest.approx(1 / 3, rel=0.1)
+        Logistic(np.zeros(1)), outputs, Rows(None, y * 1.0, np.ones(4000)), 4000
+    ).corrections == pytest.approx(1 / 3, rel=0.1)

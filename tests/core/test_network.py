@@ -10,30 +10,31 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse, special, stats
-from support import CPU, LOSSES, likelihood_and_rows
+from support import COMPILED, LOSSES, PYTORCH, likelihood_and_rows
 from torch.nn import functional
 
 from sksva._data.rows import Shuffler
+from sksva._engines import choice
 from sksva._kernels import products
 from sksva._kernels import special as kernel_special
-from sksva._network import objective as objective_module
 from sksva._network.activations import ACTIVATIONS
 from sksva._network.architecture import Architecture
 from sksva._network.objective import Objective
 from sksva._network.optimiser import Descent, descend
 
 
-def set_up(name, hidden=(6, 4), activation="tanh", n=24, image=None):
+def set_up(name, hidden=(6, 4), activation="tanh", n=24, image=None, engine=COMPILED):
     likelihood, rows = likelihood_and_rows(name, n, 2 * np.prod(image or 2))
     sizes = (2 if image else 4, *hidden, likelihood.n_outputs)
     network = Architecture(sizes, activation, likelihood.n_noise, image)
     weights = np.random.default_rng(1).normal(0, 0.3, network.size).astype(np.float32)
-    return Objective(network, likelihood, rows, CPU), torch.tensor(weights)
+    return Objective(network, likelihood, rows, engine), torch.tensor(weights)
 
 
 def autograd_loss(objective, weights):
     """Return the summed loss from a network written with PyTorch's own layers."""
-    network, (X, y, weight, _) = objective.architecture, vars(objective.data).values()
+    network, data = objective.architecture, objective.data
+    X, y, weight = data.X, data.targets, data.weight
     *hidden, last = network.layers(weights)
     x = torch.tensor(X.toarray() if sparse.issparse(X) else X)
     x = x.reshape(-1, 2, *network.image) if network.image else x
@@ -59,10 +60,8 @@ def assert_matches_autograd(objective, weights):
     assert_allclose(gradient, weights.grad, rtol=1e-3, atol=2e-4 * weights.grad.abs().max())
 
 
-@pytest.fixture(params=["kernels", "pytorch"])
-def engine(request, monkeypatch):
-    if request.param == "pytorch":
-        monkeypatch.setattr(objective_module, "MAX_COMPILED_WEIGHTS", 0)
+@pytest.fixture(params=[COMPILED, PYTORCH], ids=["kernels", "pytorch"])
+def engine(request):
     return request.param
 
 
@@ -70,28 +69,28 @@ def engine(request, monkeypatch):
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize("hidden", [(), (5,), (9, 1, 3)])
 def test_gradient_matches_autograd(engine, name, activation, hidden):
-    objective, weights = set_up(name, hidden, activation, n=150)
-    assert objective.compiled == (engine == "kernels")
+    objective, weights = set_up(name, hidden, activation, n=150, engine=engine)
+    assert objective.compiled == engine.compiled
     assert_matches_autograd(objective, weights)
 
 
 @pytest.mark.parametrize("image", [(4, 4), (7, 5), (1, 6)])
 @pytest.mark.parametrize("hidden", [(), (3,), (3, 4, 2)])
 def test_convolutions_match_autograd(image, hidden):
-    assert_matches_autograd(*set_up("softmax", hidden, "relu", image=image))
+    assert_matches_autograd(*set_up("softmax", hidden, "relu", image=image, engine=PYTORCH))
 
 
 def test_sparse_rows_match_autograd(monkeypatch):
-    monkeypatch.setattr(objective_module, "MAX_DENSIFIED", 0)
+    monkeypatch.setattr(choice, "MAX_DENSIFIED", 0)
     dense, weights = set_up("gaussian")
     rows = replace(dense.data, X=sparse.csr_array(dense.data.X))
-    objective = Objective(dense.architecture, dense.likelihood, rows, CPU)
+    objective = Objective(dense.architecture, dense.likelihood, rows, PYTORCH)
     assert sparse.issparse(objective.data.X)
     assert_matches_autograd(objective, weights)
 
 
 def test_chains_in_one_tensor_are_independent(engine):
-    objective, weights = set_up("negative_binomial")
+    objective, weights = set_up("negative_binomial", engine=engine)
     losses, gradients = objective.gradient(torch.stack([weights, -weights]))
     for chain, sign in enumerate((1, -1)):
         loss, gradient = objective.gradient(sign * weights)
@@ -101,7 +100,7 @@ def test_chains_in_one_tensor_are_independent(engine):
 
 @pytest.mark.parametrize("solver", ["adam", "sgd"])
 def test_optimisers_match_pytorch_s(engine, solver):
-    objective, weights = set_up("gaussian")
+    objective, weights = set_up("gaussian", engine=engine)
     state, total = Descent.start(weights.clone()), objective.total_weight
     rng = np.random.default_rng(0)
     for _ in range(2):  # the step count must carry over between calls
@@ -126,7 +125,7 @@ def test_optimisers_match_pytorch_s(engine, solver):
 
 def test_dropout_has_the_expected_loss(engine):
     """With one hidden layer and squared error, dropout adds a variance known in closed form."""
-    objective, weights = set_up("gaussian", (6,))
+    objective, weights = set_up("gaussian", (6,), engine=engine)
     network, data, rate = objective.architecture, objective.data, 0.3
     first, last = (layer.numpy() for layer in network.layers(weights))
     hidden = np.tanh(data.X @ first[:-1] + first[-1])
@@ -177,7 +176,7 @@ def test_products_match_numpy_and_write_nowhere_else(height, width, tiles):
 def test_rows_that_fill_a_panel_count_for_nothing(n):
     objective, weights = set_up("heteroscedastic", n=130)
     rows = objective.data.take(np.arange(n))
-    objective = Objective(objective.architecture, objective.likelihood, rows, CPU)
+    objective = objective.on_rows(rows)
     assert_matches_autograd(objective, weights)
 
 

@@ -11,15 +11,16 @@ from sklearn.datasets import load_diabetes, load_iris, make_friedman1, make_regr
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
-from support import CPU, coverage, data_for, likelihood_and_rows, quick, rmse
+from support import COMPILED, CPU, PYTORCH, coverage, data_for, likelihood_and_rows, quick, rmse
 
 import sksva
 from sksva._data.rows import Rows, Shuffler
+from sksva._engines import choice
 from sksva._mcmc import chains, diagnostics, dynamics, noise
 from sksva._mcmc.potential import Chains, Potential
 from sksva._mcmc.prior import Prior
-from sksva._network import objective as objective_module
 from sksva._network.architecture import Architecture
+from sksva._network.objective import Objective
 
 LINEAR = {"hidden_layer_sizes": (), "scaling": "none", "alpha": 1.0, "random_state": 0}
 SAMPLERS = {
@@ -92,7 +93,7 @@ def test_minibatches_leave_the_covariance_as_it_is(n, batch_size):
 
 
 def test_chains_in_one_tensor_sample_the_same_posterior(monkeypatch):
-    monkeypatch.setattr(objective_module, "MAX_COMPILED_WEIGHTS", 0)
+    monkeypatch.setattr(choice, "MAX_COMPILED_WEIGHTS", 0)
     X, y = correlated(60)
     model = sampler(
         "underdamped", "Regressor", noise_std=0.5, n_chains=16, max_iter=2000, max_draws=50
@@ -149,12 +150,11 @@ def test_zero_temperature_takes_the_steps_of_gradient_descent():
             assert_allclose(drawn[0, step], layer.detach(), atol=1e-5)
 
 
-def test_the_kernel_takes_the_same_steps_as_pytorch(monkeypatch):
+def test_the_kernel_takes_the_same_steps_as_pytorch():
     likelihood, rows = likelihood_and_rows("heteroscedastic")
     network, ends = Architecture((5, 6, 4), "silu"), []
-    for limit in (1000, 0):
-        monkeypatch.setattr(objective_module, "MAX_COMPILED_WEIGHTS", limit)
-        potential = Potential(objective_module.Objective(network, likelihood, rows, CPU), 0.7)
+    for engine in (COMPILED, PYTORCH):
+        potential = Potential(Objective(network, likelihood, rows, engine), 0.7)
         rng = np.random.default_rng(0)
         vectors = torch.tensor(rng.uniform(0.1, 0.5, (4, 2, network.size)), dtype=torch.float32)
         state = Chains(*vectors, torch.tensor([[0.02], [0.05]]))

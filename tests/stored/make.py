@@ -10,14 +10,30 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
-from support import CLASSES, CLASSIFIERS, HEADLINE, STREAMING, answers, data_for, pinned, quick
+from support import (
+    CLASSES,
+    CLASSIFIERS,
+    HEADLINE,
+    STREAMING,
+    TILTS,
+    answers,
+    data_for,
+    in_support,
+    pinned,
+    quick,
+)
 
 import sksva
 from sksva._estimator.persistence import FORMAT_VERSION
 from sksva._likelihoods import REGRESSION
 
 VARIANTS = [(kind, {}) for kind in CLASSES]
-VARIANTS += [(kind, {"likelihood": name}) for kind in HEADLINE for name in REGRESSION]
+VARIANTS += [
+    (kind, {"likelihood": name})
+    for kind in HEADLINE
+    for name in REGRESSION
+    if kind is not sksva.PBPRegressor or name in TILTS
+]
 VARIANTS += [
     (sksva.GrowingCNNClassifier, {"image_shape": (2, 2)}),
     (sksva.EBPClassifier, {"activation": "sign", "weights": "binary", "softmax": "log_bound"}),
@@ -33,7 +49,7 @@ def fits():
         X, y = data_for(kind, n=60, d=4)
         X[:, 1] = np.exp(2 * X[:, 1])  # a column that gets warped
         if "likelihood" in parameters:
-            y = np.round(2 * (y - y.min()))
+            y = in_support(parameters["likelihood"], y)
         elif y.dtype.kind == "i" and number % 4 == 0:
             y = np.where(y > 0, "yes", "no")
         yield case(quick(kind, **parameters).fit(X, y), X, y)

@@ -1,0 +1,180 @@
+"""The filters' method: an ensemble, trained in passes or along a stream."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._engines.choice import choose_engine
+from .._engines.devices import CPU, choose_device, require_memory
+from .._engines.parallel import side_by_side
+from .._holdout import HoldOut
+from .._predictive.calibration import for_ensemble
+from .._predictive.posterior import Outputs
+from .._problem import Change, Problem, Solution, resolve
+from .belief import Belief
+from .filtering import Filter
+from .layout import Layout
+from .members import Member, MemberSettings, stream_member, train_member
+from .posterior import FilterPosterior
+
+MAX_MEMBERS = 8
+ALL_MEMBERS_WEIGHTS = 2e7  # the members' weights together, at most
+# Weight updates in one pass of all members: beyond the first there are only four, and
+# beyond the second as few as one.
+LIGHT_WORK, HEAVY_WORK = 4e8, 1e10
+MAX_ROW_BY_ROW = 100_000  # weights per row beyond which batches are faster
+PASSES = 100  # over 1,000 rows; they fall as the root of the rows
+FEW_ROWS = 5000  # below this, many passes can overfit, so held-out rows choose how many
+
+
+def _entries_per_row(X: Any) -> float:
+    return (X.count_nonzero() if sparse.issparse(X) else np.count_nonzero(X)) / X.shape[0]
+
+
+def _report(problem: Problem, members: list[Member]) -> dict[str, Any]:
+    evidence = np.mean([member.evidence for member in members], axis=0)
+    evidence -= np.log(np.abs(problem.target_scale)).sum()
+    history = {"log_evidence": evidence}
+    if problem.validation is not None:
+        history["validation_error"] = np.mean([member.errors for member in members], axis=0)
+    return {
+        "n_iter_": len(evidence),
+        "n_members_": len(members),
+        "log_marginal_likelihood_value_": float(evidence[0] * problem.data.total_weight),
+        "history_": history,
+    }
+
+
+@dataclass(frozen=True)
+class Filtering:
+    """An ensemble of filters, each of which leaves one fold of the rows out."""
+
+    hidden: tuple[int, ...]
+    activation: str
+    weights: str
+    forgetting: float
+    half_life: float | None
+    n_members: int | str
+    max_iter: int | str
+    batch_size: int | str
+    scaling: str
+    device: Any
+    n_jobs: int | None
+    verbose: int
+
+    def _layout(self, problem: Problem) -> Layout:
+        X, likelihood = problem.data.X, problem.likelihood
+        if not likelihood.suits_filters:
+            raise ValueError(
+                f"The filters cannot use likelihood={likelihood.name!r}. The Langevin, "
+                "Hamiltonian, Growing and Backprop regressors have it."
+            )
+        # The papers divide by sqrt(columns + 1), which is the norm of a standardised row.
+        # Other rows, such as sparse ones, can be far shorter.
+        square = X.shape[1]
+        if self.scaling != "standard" and len(problem.data) >= 30:
+            values = X.data if sparse.issparse(X) else X.reshape(-1)
+            square = min(
+                square, round(np.einsum("i,i", values, values, dtype=float) / X.shape[0], 2)
+            )
+        sizes = (X.shape[1], *self.hidden, likelihood.n_outputs)
+        return Layout(sizes, float(square + 1) ** -0.5, self.activation, self.weights)
+
+    def _settings(self, problem: Problem, layout: Layout) -> tuple[MemberSettings, int]:
+        """Settle every "auto", and return the number of members too."""
+        n_rows, work = len(problem.data), layout.work(_entries_per_row(problem.data.X))
+        has_kernel = layout.weights != "binary"
+        singly = work <= MAX_ROW_BY_ROW or sparse.issparse(problem.data.X)
+        singly = singly and has_kernel and choose_device(self.device, 0) == CPU
+        batch_size = resolve(self.batch_size, 1 if singly else int(np.clip(n_rows // 128, 8, 256)))
+        engine = choose_engine(self.device, 10 * work * batch_size, has_kernel and batch_size == 1)
+        by_work = min(max(LIGHT_WORK / (work * n_rows), 4), HEAVY_WORK / (work * n_rows))
+        affordable = min(ALL_MEMBERS_WEIGHTS / layout.compact.size, by_work)
+        n_members = resolve(self.n_members, int(np.clip(affordable, 1, MAX_MEMBERS)))
+        require_memory(
+            layout.size * (4 * n_members + 8),
+            engine.device,
+            f"{n_members} networks of {layout.compact.size:,} weights",
+            "Reduce hidden_layer_sizes or n_members.",
+        )
+        # Labels say less than real values do, and further passes only overfit them.
+        most = 18 if problem.likelihood.classifies else 200
+        n_passes = resolve(self.max_iter, int(np.clip(PASSES * (1000 / n_rows) ** 0.5, 10, most)))
+        settings = MemberSettings(
+            layout, problem.likelihood, n_passes, batch_size, self.forgetting, engine, self.verbose
+        )
+        return settings, n_members
+
+    def _ensemble(
+        self, plan: HoldOut, settings: MemberSettings, n_members: int
+    ) -> tuple[Solution, float]:
+        """Train every filter of a plan, and return the held-out loss too."""
+        problem, engine = plan.problem, settings.engine
+        train = partial(train_member, settings, problem.data, problem.validation)
+        threads = engine.compiled or engine.device != CPU
+        trained = side_by_side(train, plan.training, problem.rng, "member", self.n_jobs, threads)
+
+        def together(numbers: Any) -> FilterPosterior:
+            beliefs = [trained[number].belief for number in numbers]
+            rows_seen = len(problem.data) * settings.n_passes
+            return FilterPosterior.of(settings.layout, problem.likelihood, beliefs, rows_seen)
+
+        judged, corrections, loss = plan.judge(together, engine.device), None, 0.0
+        if judged:
+            corrections, loss = plan.calibrate(judged)
+            outputs = Outputs.stack([part.outputs for part in judged])
+            corrections = for_ensemble(problem.likelihood, outputs, corrections, n_members)
+        report = _report(problem, trained[-n_members:])
+        return Solution(together(range(-n_members, 0)), corrections, report, judged), loss
+
+    def fit(self, problem: Problem, start: Solution | None) -> Solution:
+        settings, n_members = self._settings(problem, self._layout(problem))
+        holds_out = n_members > 1 or not settings.published or self.n_members == "auto"
+        plan, budgets = HoldOut.members(problem, n_members, holds_out), [settings.n_passes]
+        if plan.held and self.max_iter == "auto" and len(problem.data) < FEW_ROWS:
+            budgets = [settings.n_passes // k for k in (9, 3, 1) if settings.n_passes >= 4 * k]
+        trials = (self._ensemble(plan, replace(settings, n_passes=n), n_members) for n in budgets)
+        best, least = next(trials)
+        for solution, loss in trials:
+            if loss > least:
+                break
+            best, least = solution, loss
+        return replace(best, corrections=plan.fallback()) if holds_out and not plan.held else best
+
+    def update(self, problem: Problem, start: Solution | None, change: Change) -> Solution:
+        likelihood, data = problem.likelihood, problem.data
+        if start is None:
+            layout, rows_seen, corrections = self._layout(problem), 0, None
+            settings, n_members = self._settings(problem, layout)
+            rngs = problem.rng.spawn(n_members)
+            beliefs = [Belief.initial(layout, likelihood, settings.published, rng) for rng in rngs]
+            report: dict[str, Any] = {
+                "n_iter_": 1,
+                "n_members_": n_members,
+                "log_marginal_likelihood_value_": 0.0,
+                "history_": {"log_evidence": np.empty(0)},
+            }
+        else:
+            old = start.posterior
+            assert isinstance(old, FilterPosterior)
+            layout, rows_seen, beliefs = old.layout, old.rows_seen, old.beliefs()
+            settings, _ = self._settings(problem, layout)
+            report, corrections = dict(start.report), None if change.targets else start.corrections
+        current, evidence = (
+            Filter(layout, likelihood, data, settings.batch_size, settings.engine),
+            [],
+        )
+        for belief in beliefs:
+            if change.targets:
+                belief.reopen(layout, None)
+                belief.noise[:] = likelihood.initial_belief(settings.published)
+            elif change.inputs.any():
+                belief.reopen(layout, change.inputs)
+            evidence.append(stream_member(current, belief, rows_seen, self.half_life, problem.rng))
+        jacobian = data.total_weight * np.log(np.abs(problem.target_scale)).sum()
+        report["log_marginal_likelihood_value_"] += float(np.mean(evidence) - jacobian)
+        posterior = FilterPosterior.of(layout, likelihood, beliefs, rows_seen + len(data))
+        return Solution(posterior, corrections, report)

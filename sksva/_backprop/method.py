@@ -1,0 +1,214 @@
+"""The method of growing and fixed networks: an optimiser, then error bars."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data.rows import Rows
+from .._engines.choice import Engine, choose_engine, kernels_suit
+from .._engines.devices import require_memory, tensor
+from .._engines.parallel import side_by_side
+from .._holdout import HoldOut
+from .._network.architecture import Architecture
+from .._network.objective import Objective
+from .._network.optimiser import Descent
+from .._predictive.calibration import MAX_ROWS
+from .._problem import Problem, Solution, resolve
+from .._progress import progress
+from .._warnings import warn
+from .error_bars import with_error_bars
+from .growth import Decision, Growth, Rule, as_arrays
+from .posterior import LaplacePosterior
+from .pruning import without_dead_units
+from .training import OptimiserSettings, Snapshot, Trainer
+
+STEPS = 12_000
+RATE = 0.005
+# With fewer rows than this, none can be spared, so the error bars are cross-validated, unless
+# the network has so many weights that refits cost too much.
+FEW_ROWS, MAX_REFITTED_WEIGHTS = 5000, 100_000
+
+
+class Run(NamedTuple):
+    """A network to train: its start, its rows, and any rows to watch."""
+
+    start: Snapshot
+    rows: Rows
+    watched: Rows | None = None
+
+
+def _continued(old: dict[str, np.ndarray], new: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Join two histories. A pass without validation rows has no validation scores."""
+    return {
+        key: np.concatenate(
+            [part.get(key, np.full(len(part["loss"]), np.nan)) for part in (old, new)]
+        )
+        for key in old | new
+    }
+
+
+@dataclass(frozen=True)
+class Backprop:
+    """A network fitted by an optimiser, which grows if it has a ``rule``."""
+
+    hidden: tuple[int, ...]
+    image_shape: tuple[int, ...] | None
+    rule: Rule | None
+    group_lasso: float
+    activation: str
+    alpha: float | str
+    dropout: float
+    solver: str
+    learning_rate: str
+    learning_rate_init: float | str
+    early_stopping: bool | str
+    validation_fraction: float
+    n_iter_no_change: int | str
+    tol: float
+    error_bars: bool
+    max_iter: int | str
+    batch_size: int | str
+    device: Any
+    verbose: int
+
+    def _architecture(self, problem: Problem) -> Architecture:
+        likelihood = problem.likelihood
+        n_inputs, *sides = self.image_shape or (problem.data.X.shape[1],)
+        sizes, image = (n_inputs, *self.hidden, likelihood.n_outputs), tuple(sides) or None
+        return Architecture(sizes, self.activation, likelihood.n_noise, image)  # type: ignore[arg-type]
+
+    def _grown(self, network: Architecture, width: int) -> Architecture:
+        """Return the network once each layer has had the chance to reach a width."""
+        if self.rule is None or self.rule.name == "none":
+            return network
+        hidden = (max(size, min(int(self.rule.max_units), width)) for size in network.hidden)
+        return replace(network, sizes=(network.sizes[0], *hidden, network.sizes[-1]))
+
+    def _settings(self, problem: Problem, first: Architecture) -> tuple[OptimiserSettings, Engine]:
+        """Settle every "auto", to suit the network that a fit is likely to end with."""
+        data, effort = problem.data, 1.0 if self.rule is None else 2.0
+        n_rows, network = len(data), self._grown(first, 32 if first.image else 64)
+        batch_size = resolve(
+            self.batch_size, int(np.clip(2 ** round(math.log2(n_rows) / 2), 32, 128))
+        )
+        steps = STEPS * effort * min(n_rows / 1000, 1) ** 0.5
+        automatic = np.clip(steps / math.ceil(n_rows / batch_size), 40 * effort, 2000)
+        # A wide network fits in fewer passes, and each costs more.
+        automatic = min(automatic, max(2e11 / (network.work * n_rows), 20))
+        n_passes = resolve(self.max_iter, int(automatic))
+        fan_in = max(min(rows, 1000) for rows, _ in network.shapes)
+        stops = resolve(self.early_stopping, problem.validation is not None)
+        # With more inputs, each weight needs to do less. A classifier's weights must
+        # also make its logits large, where a regressor's need only reach the target.
+        alpha = min(0.6 * data.X.shape[1], 10.0) / (4 if problem.likelihood.classifies else 1)
+        settings = OptimiserSettings(
+            n_passes,
+            batch_size,
+            self.solver,
+            resolve(self.learning_rate_init, RATE * min(200 / fan_in, 1)),
+            self.learning_rate == "cosine",
+            resolve(self.alpha, alpha),
+            self.dropout,
+            self.group_lasso,
+            resolve(self.n_iter_no_change, max(n_passes // 4, 10)) if stops else None,
+            self.tol,
+        )
+        # Units must pay their charge, so a layer rarely outgrows the root of the rows.
+        has_kernel = kernels_suit(self._grown(first, math.isqrt(n_rows)), data.X)
+        engine = choose_engine(self.device, 3 * network.work * batch_size, has_kernel)
+        what = f"A network of {first.n_weights:,} weights"
+        require_memory(8 * first.size, engine.device, what, "Use narrower layers.")
+        return settings, engine
+
+    def _plan(self, problem: Problem, network: Architecture, stops: bool) -> HoldOut:
+        if stops:
+            plan = HoldOut.one_split(problem, self.validation_fraction)
+            if not plan.held:
+                warn("early_stopping was ignored: too few distinct rows or groups to hold any out.")
+            return plan
+        if not self.error_bars:
+            return HoldOut.nothing(problem, 1)
+        cheap = not network.image and network.n_weights <= MAX_REFITTED_WEIGHTS
+        if problem.cv is not None or (cheap and len(problem.data) < FEW_ROWS):
+            return HoldOut.refits(problem)
+        return HoldOut.one_split(
+            problem, min(self.validation_fraction, MAX_ROWS / 2 / len(problem.data))
+        )
+
+    def _train(
+        self,
+        problem: Problem,
+        settings: OptimiserSettings,
+        engine: Engine,
+        run: Run,
+        rng: np.random.Generator,
+        label: str,
+    ) -> tuple[Trainer, list[Decision]]:
+        objective = Objective(run.start.architecture, problem.likelihood, run.rows, engine)
+        watched = None if run.watched is None else objective.on_rows(run.watched)
+        with progress(self.verbose, settings.n_passes, label, "pass") as bar:
+            trainer = Trainer(objective, watched, run.start.state, settings, rng, bar)
+            decisions = [] if self.rule is None else Growth(trainer, self.rule).run()
+            trainer.finish()
+            if self.group_lasso:
+                trainer.adopt(without_dead_units(trainer.snapshot()))
+        trainer.check_result()
+        return trainer, decisions
+
+    def _report(
+        self, trainer: Trainer, decisions: list[Decision], start: Solution | None
+    ) -> dict[str, Any]:
+        network, before = trainer.architecture, {} if start is None else start.report
+        history = {key: np.array(values) for key, values in trainer.history.items()}
+        history = _continued(before["history_"], history) if before else history
+        report = {
+            "hidden_layer_sizes_": network.hidden,
+            "n_parameters_": network.n_weights,
+            "history_": history,
+            "n_iter_": len(history["loss"]),
+        }
+        if self.rule is None:
+            return report
+        growth = as_arrays(decisions, len(network.hidden))
+        if before:
+            growth["iteration"] += before["n_iter_"]
+            growth = {
+                k: np.concatenate([before["growth_history_"][k], v]) for k, v in growth.items()
+            }
+        return report | {"growth_history_": growth}
+
+    def _start(self, problem: Problem, engine: Engine, start: Solution | None) -> Snapshot:
+        if start is not None:
+            assert isinstance(start.posterior, LaplacePosterior)
+            return start.posterior.snapshot(engine.device)
+        network = self._architecture(problem)
+        return Snapshot(network, Descent.start(tensor(network.initial(problem.rng), engine.device)))
+
+    def fit(self, problem: Problem, start: Solution | None) -> Solution:
+        first, data = self._architecture(problem), problem.data
+        settings, engine = self._settings(problem, first)
+        if start is not None:
+            seed = [problem.split_seed, start.report["n_iter_"]]
+            problem = replace(problem, rng=np.random.default_rng(seed))
+        plan = self._plan(problem, first, settings.patience is not None)
+        watches = plan.held and (settings.patience is not None or problem.validation is not None)
+        *folds, own = plan.training
+        run = Run(
+            self._start(problem, engine, start), data.take(own), plan.held[0] if watches else None
+        )
+        (rng,) = problem.rng.spawn(1)
+        trainer, decisions = self._train(problem, settings, engine, run, rng, "training")
+        report = self._report(trainer, decisions, start)
+        if not self.error_bars:
+            return Solution(
+                LaplacePosterior.exact(trainer.snapshot(), problem.likelihood), None, report
+            )
+        settings = replace(settings, n_passes=report["n_iter_"], patience=None)
+        runs = [Run(self._start(problem, engine, None), data.take(rows)) for rows in folds]
+        train = partial(self._train, problem, settings, engine)
+        twins = [twin for twin, _ in side_by_side(train, runs, problem.rng, "error bars", 1, True)]
+        posterior, corrections, judged = with_error_bars(plan, [*twins, trainer])
+        return Solution(posterior, corrections, report, judged)

@@ -1,0 +1,61 @@
+"""What a kind of column gives to the encoder."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from torch import nn
+
+from .._storage import Stored
+
+
+class Style(NamedTuple):
+    """How an estimator wants its inputs."""
+
+    scaling: str
+    reshapes: bool  # whether a column may be bent, or must stay linear
+    pixels: int = 1  # so many neighbouring columns share their units
+
+
+class Column(Stored, ABC):
+    """Turns all of the user's columns of one kind into inputs.
+
+    One object serves them all, because a sparse matrix can have millions.
+    """
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, X: Any, weight: np.ndarray, style: Style) -> Self | None:
+        """Return the map of the columns of X that are of this kind, or None if none is."""
+
+    @property
+    @abstractmethod
+    def groups(self) -> np.ndarray:
+        """For each input, the position in X of the column that it comes from."""
+
+    @property
+    def width(self) -> int:
+        """The number of inputs."""
+        return len(self.groups)
+
+    @property
+    def active(self) -> np.ndarray:
+        """For each input, 1 if it has ever varied and 0 if not."""
+        return np.ones(self.width)
+
+    @property
+    def keeps_sparsity(self) -> bool:
+        """Whether a CSR matrix gives a CSR matrix."""
+        return False
+
+    @abstractmethod
+    def transform(self, X: Any) -> Any:
+        """Return the float64 inputs of rows that have all of the user's columns."""
+
+    def following(self, X: Any, weight: np.ndarray, settling: bool) -> tuple[Self, np.ndarray]:
+        """Return the map after a stream's batch, and which inputs have changed their meaning."""
+        return self, np.zeros(self.width, bool)
+
+    @abstractmethod
+    def module(self) -> nn.Module:
+        """Return ``transform`` as a module that ``torch.fx`` can trace."""

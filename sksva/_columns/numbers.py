@@ -1,0 +1,141 @@
+"""Numeric columns: one input each."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from .._data.moments import WILD, Moments, as_float64
+from .._data.tracking import Tracker, far_from
+from .._engines.modules import WithArrays
+from .._warnings import warn
+from .base import Column, Style
+from .warping import Warp, fit_warp
+
+# Scaled values are clipped here, far beyond any data, so that no square overflows.
+LIMIT = 1e30
+
+
+def _pooled(moments: Moments, pixels: int) -> Moments:
+    """Give each pixel the moments of its channel, since they share a filter."""
+    mean, std, low, high = (
+        getattr(moments, name).reshape(-1, pixels) for name in ("mean", "std", "low", "high")
+    )
+    spread = np.hypot(np.sqrt((std**2).mean(axis=1)), mean.std(axis=1))
+    channels = (mean.mean(axis=1), spread, low.min(axis=1), high.max(axis=1))
+    return Moments(moments.count, *(np.repeat(values, pixels) for values in channels))
+
+
+def _check_offsets(moments: Moments) -> None:
+    """Warn of sparse columns that vary little beside their mean, since none is centred."""
+    offset = (np.abs(moments.mean) > 5 * moments.std) & ((moments.low > 0) | (moments.high < 0))
+    columns = np.flatnonzero(offset & ~moments.constant)
+    if len(columns):
+        warn(
+            f"Sparse X is never centred, and columns {columns[:10].tolist()} vary so little beside "
+            "their mean that their effect may be missed. Centre them first, or pass X.toarray()."
+        )
+
+
+@dataclass(frozen=True)
+class Numbers(Column, tag="numbers"):
+    """Maps x to (x - center) / scale, with some columns warped instead."""
+
+    center: np.ndarray
+    scale: np.ndarray
+    varies: np.ndarray  # 0 silences a column that has been constant
+    scaling: str
+    centred: bool
+    warp: Warp | None = None
+    tracker: Tracker | None = None
+
+    @classmethod
+    def linear(cls, moments: Moments, scaling: str, centred: bool) -> Self:
+        """Return the map without warps."""
+        zeros, ones = np.zeros_like(moments.mean), np.ones_like(moments.mean)
+        if scaling == "none":
+            return cls(zeros, ones, ones, scaling, centred)
+        scale = moments.std
+        if scaling == "auto" and centred:
+            # A rare indicator's deviation is tiny, and would make its rows outliers.
+            reach = np.maximum(moments.high - moments.mean, moments.mean - moments.low)
+            scale = np.maximum(scale, reach / WILD)
+        elif scaling == "auto":
+            # An indicator, or a rare word's count, stays as it is.
+            unit = np.clip(moments.smallest, moments.size / WILD, moments.size)
+            scale = np.maximum(unit, np.hypot(moments.mean, moments.std))
+        ignored = moments.constant | (scale == 0)
+        center = moments.mean if centred else zeros
+        return cls(center, np.where(ignored, 1, scale), 1.0 - ignored, scaling, centred)
+
+    @classmethod
+    def fit(cls, X: Any, weight: np.ndarray, style: Style) -> Self:
+        moments, dense = Moments.of(X, weight), not sparse.issparse(X)
+        if not dense and style.scaling != "none" and len(weight) >= 20:
+            _check_offsets(moments)
+        shared = moments if style.pixels == 1 else _pooled(moments, style.pixels)
+        return replace(
+            cls.linear(shared, style.scaling, dense),
+            warp=fit_warp(X, weight, moments) if style.reshapes else None,
+            tracker=Tracker.start(moments),
+        )
+
+    @property
+    def groups(self) -> np.ndarray:
+        return np.arange(len(self.scale))
+
+    @property
+    def active(self) -> np.ndarray:
+        return self.varies
+
+    @property
+    def keeps_sparsity(self) -> bool:
+        return self.warp is None and not self.center.any()
+
+    def transform(self, X: Any) -> Any:
+        if sparse.issparse(X):
+            values = X.data / self.scale[X.indices] * self.varies[X.indices]
+            return sparse.csr_array(
+                (values.clip(-LIMIT, LIMIT), X.indices, X.indptr), shape=X.shape
+            )
+        X = as_float64(X)
+        with np.errstate(over="ignore"):
+            scaled = (X - self.center) / self.scale
+            if self.warp is not None:
+                scaled[:, self.warp.columns] = self.warp(X[:, self.warp.columns])
+        return scaled.clip(-LIMIT, LIMIT) * self.varies
+
+    def following(self, X: Any, weight: np.ndarray, settling: bool) -> tuple[Self, np.ndarray]:
+        """Adopt the stream's units while it settles, and later where they have moved far."""
+        assert self.tracker is not None
+        tracker = self.tracker.plus(X, weight, not (settling or sparse.issparse(X)))
+        fresh = self.linear(tracker.moments, self.scaling, self.centred)
+        woken = (self.varies == 0) & (fresh.varies > 0)
+        moved = woken | (far_from(self, fresh) & (fresh.varies > 0))
+        if self.warp is not None:
+            moved[self.warp.columns] = False
+        center = np.where(moved | settling, fresh.center, self.center)
+        scale = np.where(moved | settling, fresh.scale, self.scale)
+        varies = np.where(woken, 1, self.varies)
+        return replace(self, center=center, scale=scale, varies=varies, tracker=tracker), moved
+
+    def module(self) -> nn.Module:
+        return _Module(self)
+
+
+class _Module(WithArrays):
+    def __init__(self, numbers: Numbers) -> None:
+        self.warp_fields = list(vars(numbers.warp)) if numbers.warp else []
+        warp = {f"warp_{name}": getattr(numbers.warp, name) for name in self.warp_fields}
+        super().__init__(center=numbers.center, scale=numbers.scale, varies=numbers.varies, **warp)
+
+    def forward(self, x: Tensor) -> Tensor:
+        scaled = (x - self.center) / self.scale
+        if self.warp_fields:
+            warp = Warp(*(getattr(self, f"warp_{name}") for name in self.warp_fields))
+            warped = warp(x.index_select(1, self.warp_columns), torch)
+            scaled = scaled.index_copy(1, self.warp_columns, warped)
+        return scaled * self.varies

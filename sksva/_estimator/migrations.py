@@ -1,0 +1,120 @@
+"""Turns the pickled state of each format into that of the next.
+
+A migration reads and writes plain data only, so that it holds however the code changes.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .._storage import KIND
+
+State = dict[str, Any]
+
+
+def from_1(state: State) -> State:
+    """Format 1 had no dropped columns, no stiff fences and no smallest sparse values."""
+    if "_model" not in state:
+        return state
+    old = state["_model"]
+    scaler = old["scaler"] | {"kept": None}
+    if (warp := scaler["warp"]) is not None:
+        scaler["warp"] = warp | {"stiffness": np.ones_like(warp["fence"])}
+    new = old | {"scaler": scaler}
+    if "stream" in new:
+        new["stream"] = stream = dict(new["stream"])
+        for name in stream.keys() & {"features", "targets"}:
+            moments = stream[name]["moments"] | {"smallest": float("inf")}
+            stream[name] = stream[name] | {"moments": moments}
+    return state | {"_model": new}
+
+
+def _tagged(kind: str, fields: State | None) -> State | None:
+    return None if fields is None else {KIND: kind} | fields
+
+
+def _tracker(old: State | None) -> State | None:
+    return old and _tagged("tracker", old | {"moments": _tagged("moments", old["moments"])})
+
+
+def _encoder(old: State) -> State | None:
+    scaler = old["scaler"]
+    numbers = {
+        "center": scaler["center"],
+        "scale": scaler["scale"],
+        "varies": 1.0 * (scaler["relevance"] > 0),
+        "scaling": old["structure"]["scaling"][0],
+        "centred": old["centred"],
+        "warp": _tagged("warp", scaler["warp"]),
+        "tracker": _tracker(old.get("stream", {}).get("features")),
+    }
+    muting = np.where(scaler["relevance"] > 0, scaler["relevance"], 1.0)
+    muted = scaler["kept"] is not None or (muting != 1).any()
+    columns = (_tagged("numbers", numbers),)
+    return _tagged(
+        "encoder", {"columns": columns, "muting": muting if muted else None, "kept": scaler["kept"]}
+    )
+
+
+def _unpadded(flat: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
+    """Format 2 padded a filter's hidden layers to eight lanes, and transposed all but the first."""
+    layers, start = [], 0
+    for number, (fan_in, width) in enumerate(pairwise(sizes)):
+        lines, length = (width, fan_in) if number else (fan_in + 1, width)
+        stop = start + lines * (length // 8 + 1) * 8
+        block = flat[:, start:stop].reshape(len(flat), lines, -1)
+        block = block.swapaxes(1, 2) if number else block
+        layers.append(block[:, : fan_in + 1, :width].reshape(len(flat), -1))
+        start = stop
+    return np.hstack(layers)
+
+
+def _posterior(old: State, likelihood: State | None) -> State | None:
+    if "members" in old:
+        layout, members = old["layout"], old["members"]
+        fields = {
+            name: _unpadded(members[name], layout["sizes"]) for name in ("means", "variances")
+        }
+        fields |= {"noise": members["noise"], "rows_seen": old["rows_seen"]}
+        return _tagged(
+            "filters",
+            {"layout": _tagged("filter layout", layout), "likelihood": likelihood} | fields,
+        )
+    network = _tagged("architecture", old["architecture"])
+    if "draws" in old:
+        return _tagged("draws", {"network": network, "draws": old["draws"]})
+    laplace = dict(old["laplace"] or {})
+    laplace["curvature"] = _tagged("curvature", laplace.get("curvature"))
+    own = {"network": network, "likelihood": likelihood, "weights": old["weights"]}
+    return _tagged("laplace", own | old["optimiser"] | laplace)
+
+
+def _stream(old: State | None) -> State | None:
+    return old and {
+        KIND: "stream",
+        "rows": old["rows"],
+        "weight": old["features"]["moments"]["count"],
+        "settled": old["settled"],
+        "targets": _tracker(old.get("targets")),
+        "units": _tagged("target scaler", old.get("units")),
+    }
+
+
+def from_2(state: State) -> State:
+    """Format 2 kept all fitted state in one dict."""
+    state = dict(state)
+    if (old := state.pop("_model", None)) is None:
+        return state
+    likelihood = _tagged(old["likelihood"]["name"], {"constants": old["likelihood"]["constants"]})
+    fitted = {
+        "encoder": _encoder(old),
+        "posterior": _posterior(old, likelihood),
+        "likelihood": likelihood,
+        "calibration": _tagged("calibration", {"corrections": old["calibration"]}),
+        "targets": _tagged("target scaler", old["targets"]),
+        "structure": old["structure"],
+        "split_seed": old["split_seed"],
+        "stream": _stream(old.get("stream")),
+    }
+    return state | {"_fitted": _tagged("fitted", fitted)}

@@ -1,0 +1,67 @@
+"""Two classes, for the filters."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor
+
+from .._kernels.compile import formula
+from .._kernels.constants import HALF_LOG_TWO_PI
+from .._kernels.operations import exp, log_ndtr, sqrt
+from .._predictive.classes import ClassDistribution
+from .base import Likelihood, Tilt
+from .classes import Classes
+from .logistic import Logistic
+
+
+@formula
+def _tilted(y: Any, mean: Any, variance: Any) -> tuple[Any, Any, Any]:
+    """Return ln Z, g and c, where the variance includes the noise's."""
+    sign, std = 2.0 * y - 1.0, sqrt(variance)
+    margin = sign * mean / std
+    log_z = log_ndtr(margin)
+    hazard = exp(-0.5 * margin * margin - HALF_LOG_TWO_PI - log_z)
+    return log_z, sign * hazard / std, hazard * (hazard + margin) / variance
+
+
+class Probit(Classes):
+    """Two classes: the sign of the output plus noise of variance ``constants``."""
+
+    name = "probit"
+
+    def simplest(self) -> Likelihood:
+        return Logistic(self.constants)
+
+    def tilt(self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor) -> Tilt:
+        log_z, g, c = _tilted(y, mean, variance + self.tensors["constants"][0])
+        return Tilt(log_z.sum(dim=-1), g, c)
+
+    @classmethod
+    def tilt_loop(cls) -> Callable[..., float]:
+        def loop(
+            constants: Any, y: Any, share: float, noise: Any, ends: Any, _: Any, __: Any, ___: Any
+        ) -> float:
+            log_z, ends[2, 0], ends[3, 0] = _tilted(y[0], ends[0, 0], ends[1, 0] + constants[0, 0])
+            return log_z
+
+        return loop
+
+    def link(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        return torch.special.ndtr(torch.cat([-outputs, outputs], dim=-1))
+
+    def predictive(
+        self, mean: np.ndarray, variance: np.ndarray | None, noise: np.ndarray
+    ) -> ClassDistribution:
+        """Take the probabilities in closed form, and only their spread from draws."""
+        assert variance is not None
+        std = np.sqrt(np.maximum(self.constants, 1e-12))
+        drawn = super().predictive(mean / std, variance / std**2, noise)
+        exact = super().predictive(mean / np.sqrt(std**2 + variance), None, noise)
+        drawn._log_mean = exact._log_mean
+        return drawn
+
+    def _log_probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        return special.log_ndtr(np.concatenate([-outputs, outputs], axis=-1))

@@ -1,0 +1,156 @@
+"""The samplers' method: running chains, and checking them."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._engines.choice import choose_engine, kernels_suit
+from .._engines.devices import CPU, require_memory
+from .._engines.parallel import side_by_side
+from .._network.architecture import Architecture
+from .._predictive.calibration import for_draws
+from .._problem import Problem, Solution, resolve
+from . import diagnostics
+from .chains import ChainSettings, Trace, run_chains
+from .moves import Moves
+from .posterior import SampledPosterior
+from .prior import ENOUGH_ROWS, Prior
+from .rotation import principal_axes, rotated_rows, rotated_weights
+
+MAX_STORED = 5e7  # numbers in all draws together, at "auto"
+START_SHARE, WARMUP_SHARE = 0.3, 0.7  # of the steps after warm-up
+# An optimiser leaves a network fitted to its rows' noise, and a chain is slow to undo that.
+# So warm-up starts hot. This fades in as the prior's own guard for few rows ends.
+MELTING_HEAT, MELTED_ROWS = 1.75, (ENOUGH_ROWS, 2 * ENOUGH_ROWS)
+DIAGNOSED_ROWS = 50
+
+
+def _report(problem: Problem, posterior: SampledPosterior, trace: Trace) -> dict[str, Any]:
+    outputs = posterior.of_rows(problem.data.at_most(DIAGNOSED_ROWS), CPU).mean
+    outputs = outputs[..., : problem.likelihood.n_targets].reshape(*trace.loss.shape, -1)
+    return {
+        "history_": {"loss": trace.loss, "prediction": outputs[..., 0].copy()},
+        "diagnostics_": {
+            "r_hat": diagnostics.r_hat(outputs),
+            "ess": diagnostics.effective_sample_size(outputs),
+            "acceptance": trace.acceptance,
+            "divergences": trace.divergences,
+            "step_size": trace.step_size,
+        },
+    }
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Chains of Markov transitions, whose draws are the posterior."""
+
+    hidden: tuple[int, ...]
+    hidden_for_few: tuple[int, ...]  # below ``ENOUGH_ROWS``
+    moves: Moves
+    heavy_tails: bool
+    noise_std: float | str
+    activation: str
+    alpha: float | str
+    temperature: float
+    step_size: float | str
+    precondition: bool
+    n_chains: int
+    n_warmup: int | str
+    max_iter: int | str
+    max_draws: int | str
+    initial_weights: Any
+    device: Any
+    n_jobs: int | None
+    verbose: int
+
+    def _initial_weights(self, network: Architecture) -> np.ndarray | None:
+        if self.initial_weights is None:
+            return None
+        layers = [np.asarray(layer, np.float32) for layer in self.initial_weights]
+        shapes = [layer.shape for layer in layers]
+        if shapes != network.shapes or not all(np.isfinite(layer).all() for layer in layers):
+            raise ValueError(
+                f"initial_weights must be finite arrays of shapes {network.shapes}, with the "
+                f"biases as each last row; got shapes {shapes}. One draw of a fitted model is "
+                "[layer[chain, draw] for layer in model.weights_]."
+            )
+        return np.concatenate([*map(np.ravel, layers), np.zeros(network.n_noise, np.float32)])
+
+    def _settings(self, problem: Problem) -> ChainSettings:
+        """Settle every "auto"."""
+        likelihood, data = problem.likelihood, problem.data
+        hidden = self.hidden if data.total_weight >= ENOUGH_ROWS else self.hidden_for_few
+        sizes = (data.X.shape[1], *hidden, likelihood.n_outputs)
+        network = Architecture(sizes, self.activation, likelihood.n_noise)
+        moves = self.moves.transitions(len(data), network)
+        if self.temperature == 0 and moves.dynamics in ("hamiltonian", "microcanonical"):
+            raise ValueError(
+                "temperature=0 needs uncorrected overdamped or underdamped Langevin: a "
+                "Metropolis step or microcanonical motion divides by it. Use temperature > 0."
+            )
+        n_transitions = resolve(self.max_iter, moves.automatic_count)
+        affordable = max(int(MAX_STORED / (self.n_chains * network.size)), diagnostics.MIN_DRAWS)
+        n_draws = min(
+            resolve(self.max_draws, min(32 if hidden else 128, affordable)), n_transitions
+        )
+        work = 3 * network.work * moves.batch_size * self.n_chains
+        engine = choose_engine(self.device, work, kernels_suit(network, data.X))
+        require_memory(
+            self.n_chains * network.size * (3 * n_draws + 80),
+            engine.device,
+            f"Sampling {self.n_chains} chains with {n_draws:,} draws of {network.size:,} weights",
+            "Reduce hidden_layer_sizes, n_chains or max_draws.",
+        )
+        melts = hidden and self.initial_weights is None and moves.dynamics != "hamiltonian"
+        std = resolve(self.noise_std, None)
+        return ChainSettings(
+            network=network,
+            likelihood=likelihood,
+            dynamics=moves.dynamics,
+            n_leapfrog=moves.n_leapfrog,
+            noise_through_activation=moves.noise_through_activation,
+            temperature=float(self.temperature),
+            first_heat=float(
+                np.interp(data.total_weight, MELTED_ROWS, [1, MELTING_HEAT if melts else 1])
+            ),
+            step_size=resolve(self.step_size, None),
+            precondition=bool(self.precondition),
+            batch_size=moves.batch_size,
+            n_start=int(np.clip(START_SHARE * n_transitions * moves.n_leapfrog, 200, 20_000)),
+            n_warmup=resolve(self.n_warmup, int(WARMUP_SHARE * n_transitions)),
+            n_transitions=n_transitions,
+            n_draws=n_draws,
+            prior=Prior(network, resolve(self.alpha, None), data, likelihood, engine.device),
+            fixed_noise=None if std is None else likelihood.known_noise(std / problem.target_scale),
+            initial_weights=self._initial_weights(network),
+            engine=engine,
+            verbose=self.verbose,
+        )
+
+    def fit(self, problem: Problem, start: Solution | None) -> Solution:
+        settings, data = self._settings(problem), problem.data
+        network = settings.network
+        axes = principal_axes(network, data) if settings.precondition else None
+        if axes is not None:
+            data = rotated_rows(data, axes)
+            if settings.initial_weights is not None:
+                first = rotated_weights(network, settings.initial_weights, axes.T)
+                settings = replace(settings, initial_weights=first)
+        # A kernel runs one chain, so each is a task. PyTorch runs all in one tensor.
+        separate = settings.engine.compiled
+        counts, n_jobs = ([1] * self.n_chains, self.n_jobs) if separate else ([self.n_chains], 1)
+        run = partial(run_chains, settings, data)
+        traces = side_by_side(run, counts, problem.rng, "chains", n_jobs, threads=True)
+        trace = Trace(*(np.concatenate(parts) for parts in zip(*traces, strict=True)))
+        draws = trace.draws if axes is None else rotated_weights(network, trace.draws, axes)
+        posterior = SampledPosterior(network, draws)
+        report = _report(problem, posterior, trace)
+        report["n_iter_"] = settings.n_transitions
+        found = []
+        if settings.temperature > 0:  # an optimiser has nothing to mix
+            linear, count = not network.hidden, settings.n_transitions
+            found = diagnostics.complaints(report["diagnostics_"], trace.loss, linear, count)
+        corrections = for_draws(problem.likelihood) if self.heavy_tails else None
+        return Solution(posterior, corrections, report, complaint="; ".join(found))

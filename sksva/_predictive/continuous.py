@@ -1,0 +1,108 @@
+"""Mixtures of Gaussian or Student-t components, and their calibration."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import optimize, special
+
+from .mixtures import Evidence, Mixture
+
+MIN_DOF = 3.0
+FEW_ROWS = 30
+UNSURE_SCALE = 1.0
+
+
+@dataclass(eq=False, repr=False)
+class ContinuousMixture(Mixture):
+    """Student-t components with the given variances; infinite ``_dof`` is Gaussian.
+
+    Its corrections are rows of (epistemic factor, noise factor, added noise, dof).
+    """
+
+    _dof: np.ndarray
+
+    # The target's whole variance is added.
+    _without_evidence = (1.0, 1.0, MIN_DOF, MIN_DOF)
+    # A few Gaussian draws end abruptly, and a row just beyond them would seem all but impossible.
+    _for_draws = (1.0, 1.0, 0.0, 10.0)
+
+    @property
+    def _gaussian(self) -> bool:
+        return bool(np.isinf(self._dof).all())
+
+    @property
+    def _finite_dof(self) -> np.ndarray:
+        return np.minimum(self._dof, 1e12)
+
+    def _widths(self) -> np.ndarray:
+        return np.sqrt((self._epistemic + self._aleatoric) * (1 - 2 / self._dof))
+
+    def _log_densities(self, y: np.ndarray) -> np.ndarray:
+        widths, dof = self._widths(), self._finite_dof
+        z = (y - self._means) / widths
+        if self._gaussian:
+            return -0.5 * (z * z + np.log(2 * np.pi)) - np.log(widths)
+        constant = special.betaln(dof / 2, 0.5) + 0.5 * np.log(dof)
+        return -0.5 * (dof + 1) * np.log1p(z * z / dof) - constant - np.log(widths)
+
+    def _standard_cdf(self, z: np.ndarray) -> np.ndarray:
+        return special.ndtr(z) if self._gaussian else special.stdtr(self._finite_dof, z)
+
+    def _cdfs(self, y: np.ndarray) -> np.ndarray:
+        return self._standard_cdf((y - self._means) / self._widths())
+
+    def _survivals(self, y: np.ndarray) -> np.ndarray:
+        return self._standard_cdf((self._means - y) / self._widths())
+
+    def _bracket(self, level: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        own = self._means + self._widths() * special.stdtrit(self._finite_dof, level)
+        return own.min(axis=0), own.mean(axis=0), own.max(axis=0)
+
+    def _draw(self, rng: np.random.Generator) -> np.ndarray:
+        return self._means + self._widths() * rng.standard_t(self._finite_dof, self._means.shape)
+
+    def _recalibrated(self, corrections: np.ndarray) -> Self:
+        epistemic, noise, added, dof = corrections
+        return replace(
+            self,
+            _epistemic=self._epistemic * epistemic,
+            _aleatoric=self._aleatoric * noise + added,
+            _dof=dof,
+        )
+
+    def _calibrate(self, held: Evidence) -> tuple[np.ndarray, float]:
+        typical, count = np.median(self._aleatoric), held.weight.sum()
+
+        def corrections(point: np.ndarray) -> np.ndarray:
+            factor, ratio, share = np.exp(point[0]), np.exp(point[1]), special.expit(point[2])
+            dof = 1 / point[3]
+            factor = factor * dof / (dof - 2)
+            return np.array([factor * ratio, factor * (1 - share), factor * share * typical, dof])
+
+        def loss(point: np.ndarray) -> float:
+            prior = point[1] ** 2 + (point[2] + 1) ** 2 / 4 + 10 * point[3]
+            return (prior + held.loss(self._recalibrated(corrections(point)[:, None]))) / count
+
+        y = held.y if held.upper is None else self._mean().clip(held.y, held.upper)
+        errors = (y - self._mean()) ** 2
+        if held.upper is not None:  # a censored row's error is unknown, but not zero
+            errors += (held.upper > held.y) * self._variance("total")
+        start = np.log(np.clip(np.median(errors / self._variance("total")) / 0.5, 1e-8, 1e12))
+        bounds = [(-20, 30), (-8, 8), (-8, 8), (1e-3, 1 / MIN_DOF)]
+        best = optimize.minimize(loss, [start, 0, -1, 0.1], bounds=bounds, tol=1e-6)
+        # The scale is itself an estimate from few rows, which widens the tails as it does
+        # for Student's t.
+        best.x[0] += np.log1p(3 * UNSURE_SCALE / count)
+        best.x[3] = min(best.x[3] + UNSURE_SCALE / count, 1 / MIN_DOF)
+        values = corrections(best.x)
+        # On a handful of rows, small errors may well be luck. So part of the variance becomes a
+        # constant that leans from theirs towards the target's own.
+        plain = max(1 - count / FEW_ROWS, 0)
+        usual = np.average(errors.clip(max=20 * np.median(errors))[:, 0], weights=held.weight)
+        values[:3] *= 1 - plain
+        values[2] += plain * (1 + 3 / count) * min((usual + y.var()) / 2, 4 * usual)
+        return values, best.fun * count
+
+    def _narrowed(self, corrections: np.ndarray, share: float) -> np.ndarray:
+        return np.vstack([corrections[:3] / (1 + share * self._scatter()), corrections[3:]])
