@@ -1,6 +1,6 @@
 """Likelihoods: how a network's outputs explain a target. Each is a file, and a line here."""
 
-from . import gaussian, heteroscedastic, negative_binomial, poisson, student_t
+from . import gamma, gaussian, heteroscedastic, negative_binomial, poisson, student_t
 from .base import Likelihood
 from .logistic import Logistic
 from .probit import Probit
@@ -14,6 +14,7 @@ REGRESSION: dict[str, type[Likelihood]] = {
         student_t.StudentT,
         poisson.Poisson,
         negative_binomial.NegativeBinomial,
+        gamma.Gamma,
     )
 }
 
