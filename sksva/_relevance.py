@@ -23,12 +23,12 @@ from ._problem import Problem
 
 MIN_COLUMNS, MAX_COLUMNS, MIN_ROWS, MAX_ROWS = 20, 2000, 50, 10_000
 HIDDEN, N_STEPS, BATCH_SIZE, RATE, PRECISION = (16, 16), 1500, 32, 0.01, 10.0
-N_ROUNDS = 5
+N_ROUNDS = 5  # one network among many noise columns ranks the weak inputs badly
 SATURATION = 0.15  # inputs with this share of the strongest one's effect keep their scale
 FLOOR = 0.02  # of a scale between rounds, from which a weak input can still recover
 PATIENCE = 3  # ever larger sets of inputs that may fail to improve on the best
 BACKGROUNDS = (0.1, 0.3)  # scales that the other inputs may keep, in place of none
-MAX_CONFIRMED, N_SHUFFLES = 64, 4
+MAX_CONFIRMED, N_SHUFFLES = 64, 4  # shuffling weeds out inputs that fit only by chance
 MIN_GAIN = 0.1  # the share of the held-out loss that muting must save
 
 

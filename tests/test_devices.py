@@ -160,8 +160,7 @@ def test_transitions_neither_mix_devices_nor_wait_nor_copy(fake, dynamics, name,
     ones = torch.ones(2, objective.architecture.size, device=CUDA)
     chains = Chains(ones * 1, ones * 1, ones * 1, ones * 1, torch.ones(2, 1, device=CUDA))
     counts = [
-        uploads(fake, lambda n=n: TRANSITIONS[dynamics](motion, chains, np.ones(n)).loss)
-        for n in (1, 2)
+        uploads(fake, lambda n=n: TRANSITIONS[dynamics](motion, chains, n).loss) for n in (1, 2)
     ]
     assert counts[0] == counts[1]
     assert {value.device for value in vars(chains).values()} == {CUDA}

@@ -23,6 +23,8 @@ NOISY = [f"noise columns: {name}: {split}" for split, name in product(range(2), 
 TABLES = [f"table: {name}: 0" for name in AMOUNTS | CLASSES]
 SOME = ("ames", "deliveries", "diamonds", "sacramento", "storms", "churn", "credit")
 MANY = [*UCI, *MESSY, *(f"table: {name}: 0" for name in SOME)]
+MIDDLING = [f"{n} rows: kin8nm: {draw}" for n, draw in product((400, 900), range(3))]
+HEAVY = [f"heavy weights: {name}: 0" for name in ("concrete", "kin8nm")]
 
 
 class Switch(NamedTuple):
@@ -33,16 +35,16 @@ class Switch(NamedTuple):
 
 
 LANGEVIN = {
-    "hot warm-up": Switch({"_mcmc.parameters.MELTING_HEAT": 1.0}, MANY),
-    "cooling before a draw": Switch({"_mcmc.chains.COOL_ROWS": np.inf}, MANY[10:12] + MANY[15:]),
+    "hot warm-up": Switch({"_mcmc.method.MELTING_HEAT": 1.0}, MANY + MIDDLING),
     "limit on batch heat": Switch(
-        {"_mcmc.adaptation.NATS_PER_ROW": 1e9, "_mcmc.adaptation.NATS_PER_WEIGHT": 1e9}, MANY + FEW
+        {"_mcmc.adaptation.NATS_PER_ROW": 1e9, "_mcmc.adaptation.NATS_PER_WEIGHT": 1e9},
+        MANY + FEW + HEAVY,
     ),
     "limit on diffusion": Switch({"_mcmc.adaptation.MAX_DIFFUSION": 1e9}, MANY + FEW),
-    "limit on the prior's width": Switch({"_mcmc.prior.WIDEST": 1e9}, MANY + FEW),
-    "stiff noise outputs": Switch({"_mcmc.prior.NOISE_STIFFNESS": 1.0}, MANY + FEW),
-    "Student-t draws": Switch({"_predictive.calibration.SAMPLED_DOF": 1e9}, MANY + FEW),
-    "smaller batches on few rows": Switch({"_mcmc.estimators.SMALL_BATCH": 128}, UCI[:10] + FEW),
+    "Student-t draws": Switch(
+        {"_predictive.continuous.ContinuousMixture._for_draws": None}, MANY + FEW
+    ),
+    "smaller batches on few rows": Switch({"_mcmc.moves.SMALL_BATCH": 128}, UCI[:10] + FEW),
     "few rows: smaller weights": Switch({"_mcmc.prior.SCARCE_GAIN": 6.0}, FEW),
     "few rows: noise kept up": Switch({"_mcmc.prior.NOISE_PULL": 0.0}, FEW),
     "few rows: leave-one-out error": Switch(
@@ -53,12 +55,12 @@ LANGEVIN = {
     "few rows: two layers": Switch({"_mcmc.estimators.SHALLOW": (24, 24, 24)}, FEW),
 }
 CALIBRATION = {
-    "unsure scale": Switch({"_predictive.calibration.UNSURE_SCALE": 0.0}, FEW + UCI[:10]),
-    "constant share": Switch({"_predictive.calibration.FEW_ROWS": 1e-9}, FEW),
+    "unsure scale": Switch({"_predictive.continuous.UNSURE_SCALE": 0.0}, FEW + UCI[:10]),
+    "constant share": Switch({"_predictive.continuous.FEW_ROWS": 1e-9}, FEW),
 }
 PBP = CALIBRATION | {
     "ensemble's narrowing": Switch(
-        {"_adf.ensemble.for_ensemble": lambda _, __, values, ___: values},
+        {"_adf.method.for_ensemble": lambda _, __, values, ___: values},
         FEW + UCI + MESSY + TABLES[:12],
     ),
     "pilot": Switch({"_relevance.MIN_COLUMNS": np.inf}, NOISY + TABLES),

@@ -17,7 +17,6 @@ from .layout import Layout
 from .posterior import FilterPosterior
 
 NOISE_KEPT = 0.5  # of the evidence about the noise, between passes
-WARM_SHARE = 0.7  # of the passes, for a likelihood that begins as a simpler one
 DECAYS_PER_HALF_LIFE = 16
 
 
@@ -69,7 +68,7 @@ def train_member(
     label: str,
 ) -> Member:
     """Train a member on some of the rows."""
-    warm_up, final = WarmUp(settings.likelihood, WARM_SHARE), settings.layout
+    warm_up, final = WarmUp(settings.likelihood), settings.layout
     n_warm = 0 if settings.published else warm_up.length(settings.n_passes)
     layout = replace(final, sizes=warm_up.sizes(final.sizes)) if n_warm else final
     likelihood = warm_up.simple if n_warm else settings.likelihood

@@ -11,7 +11,8 @@ from .._network.objective import Objective
 
 N_PROBES = 32
 STABLE = 0.5  # step size times the fastest frequency; motion is unstable beyond 2
-# How far batch noise may raise a network's loss, and a linear model's temperature.
+# How far batch noise may raise a network's loss, which binds when rows have large weights, and a
+# linear model's temperature.
 NATS_PER_ROW, NATS_PER_WEIGHT = 0.1, 0.5
 LINEAR_HEATING = 0.1
 # A chain that fits badly sees little curvature, and a longer step would keep it there.
@@ -77,7 +78,7 @@ def uncorrected_step(
 
     Batch noise adds h**2 * ratio * eigenvalue / (2 * friction) to the temperature of each
     direction. A linear model can afford to keep that small in every direction. A network
-    keeps the sum small, as a rise in each row's loss, and cools before each draw.
+    keeps the sum small, as a rise in each row's loss.
     """
     stable = STABLE * (largest + 1).rsqrt()
     heating = max(noise_ratio(objective, batch_size), 1e-9) / (2 * friction)

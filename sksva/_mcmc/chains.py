@@ -28,9 +28,6 @@ MAX_CALL = 2000  # transitions in one call, which bounds the batches held in mem
 FRICTION = 0.02
 CHECKED_ROWS = 500
 SHARED_CURVATURE = 0.1  # of the mean over a layer's units
-# With more rows than this the posterior is narrow beside the heat of batch noise, so
-# the step size falls before each draw.
-COOL_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -173,17 +170,10 @@ class _Runner:
         """Make the next blocks at this temperature."""
         self.motion = replace(self.motion, potential=Potential(self.objective, temperature))
 
-    def _factors(self, length: int) -> np.ndarray:
-        """Return a block's step-size factors, which end low so that its draw is cool."""
-        settings = self.settings
-        noisy = settings.batch_size < len(self.objective.data) and bool(settings.network.hidden)
-        if settings.step_size is not None or not noisy:
-            return np.ones(length)
-        late = np.clip(3 * np.arange(length) / length - 1.5, 0, 1)
-        return np.clip(COOL_ROWS / self.objective.total_weight, 0.03, 1) ** (late / 2)
-
     def _transit(self, length: int, motion: Motion) -> np.ndarray:
-        parts = np.array_split(self._factors(length), -(-length // MAX_CALL))
+        parts = (
+            np.diff(np.linspace(0, length, -(-length // MAX_CALL) + 1).round()).astype(int).tolist()
+        )
         transition = TRANSITIONS[self.settings.dynamics]
         reports = [torch.stack(transition(motion, self.chains, part)) for part in parts]
         total = torch.stack(reports).sum(dim=0).cpu().numpy()

@@ -1,7 +1,7 @@
 """Transitions of the samplers. None of them knows that it samples a network.
 
-Each function makes one transition per entry of ``factors``, which multiply the step
-size, and updates the chains in place. Below, h is the step size times the scale.
+Each function makes ``count`` transitions, and updates the chains in place.
+Below, h is the step size times the scale.
 """
 
 from collections.abc import Callable, Iterator
@@ -61,15 +61,15 @@ class Report(NamedTuple):
         return cls(loss, torch.ones_like(loss), torch.zeros_like(loss))
 
 
-def overdamped(motion: Motion, chains: Chains, factors: np.ndarray) -> Report:
+def overdamped(motion: Motion, chains: Chains, count: int) -> Report:
     """Run uncorrected Langevin: q -= h**2 / 2 grad U + h sqrt(T) noise.
 
     This is section 2.0.2 of the thesis. At T = 0 it is gradient descent.
     """
     losses, root = [], motion.potential.temperature**0.5
-    for batch, factor in zip(motion.batches(len(factors)), factors.tolist(), strict=True):
+    for batch in motion.batches(count):
         loss, force = motion.force(chains, batch)
-        step, noise = factor * chains.step, motion.normal(force)
+        step, noise = chains.step, motion.normal(force)
         if motion.noise_map is not None:
             noise = motion.noise_map(noise)
         chains.position.addcmul_(step * chains.scale, root * noise + step * force / 2)
@@ -77,18 +77,18 @@ def overdamped(motion: Motion, chains: Chains, factors: np.ndarray) -> Report:
     return Report.uncorrected(torch.stack(losses).mean(dim=0))
 
 
-def underdamped(motion: Motion, chains: Chains, factors: np.ndarray) -> Report:
+def underdamped(motion: Motion, chains: Chains, count: int) -> Report:
     """Run Langevin with momentum, split as BAOAB (Leimkuhler and Matthews, 2013).
 
     p -= h grad U;  q += h p / 2;  p = (1 - a) p + sqrt(a (2 - a) T) noise;  q += h p / 2.
     """
     potential, friction = motion.potential, motion.friction
     if potential.objective.compiled:
-        return _compiled_underdamped(motion, chains, factors)
+        return _compiled_underdamped(motion, chains, count)
     heat, losses = (friction * (2 - friction) * potential.temperature) ** 0.5, []
-    for batch, factor in zip(motion.batches(len(factors)), factors.tolist(), strict=True):
+    for batch in motion.batches(count):
         loss, force = motion.force(chains, batch)
-        step = factor * chains.step
+        step = chains.step
         kicked = torch.addcmul(chains.momentum, step, force)
         chains.momentum = motion.normal(kicked).mul_(heat).add_(kicked, alpha=1 - friction)
         chains.position.addcmul_(step * chains.scale, kicked.add_(chains.momentum), value=0.5)
@@ -96,14 +96,14 @@ def underdamped(motion: Motion, chains: Chains, factors: np.ndarray) -> Report:
     return Report.uncorrected(torch.stack(losses).mean(dim=0))
 
 
-def _compiled_underdamped(motion: Motion, chains: Chains, factors: np.ndarray) -> Report:
-    objective, schedule = motion.potential.objective, motion.shuffler.take(len(factors))
+def _compiled_underdamped(motion: Motion, chains: Chains, count: int) -> Report:
+    objective, schedule = motion.potential.objective, motion.shuffler.take(count)
     problem, work = objective.kernel_arguments, objective.workspace(schedule)
     losses = []
     for position, momentum, scale, precision, step in zip(
         *(value.numpy() for value in vars(chains).values()), strict=True
     ):
-        keys = motion.rng.integers(2**32, size=len(factors), dtype=np.uint32)
+        keys = motion.rng.integers(2**32, size=count, dtype=np.uint32)
         loss = kernels.underdamped(
             problem,
             position,
@@ -112,7 +112,7 @@ def _compiled_underdamped(motion: Motion, chains: Chains, factors: np.ndarray) -
             precision,
             schedule.rows,
             schedule.bounds,
-            step * factors,
+            np.full(count, step.item()),
             keys,
             motion.friction,
             motion.potential.temperature,
@@ -124,7 +124,7 @@ def _compiled_underdamped(motion: Motion, chains: Chains, factors: np.ndarray) -
     return Report.uncorrected(torch.from_numpy(np.array(losses)))
 
 
-def microcanonical(motion: Motion, chains: Chains, factors: np.ndarray) -> Report:
+def microcanonical(motion: Motion, chains: Chains, count: int) -> Report:
     """Run microcanonical Langevin (Robnik and others, 2023), whose speed is constant.
 
     The unit velocity u turns towards e = -grad U / |grad U|. With d parameters, a path
@@ -136,9 +136,9 @@ def microcanonical(motion: Motion, chains: Chains, factors: np.ndarray) -> Repor
     speed = (size * potential.temperature) ** 0.5
     jitter = ((1 - motion.friction) ** -2 - 1) ** 0.5 / size**0.5
     velocity = torch.nn.functional.normalize(chains.momentum, dim=-1)
-    for batch, factor in zip(motion.batches(len(factors)), factors.tolist(), strict=True):
+    for batch in motion.batches(count):
         loss, force = motion.force(chains, batch)
-        length = factor * speed * chains.step
+        length = speed * chains.step
         strength = force.norm(dim=-1, keepdim=True).clamp(min=1e-30)
         direction = force / strength
         fade = (-length * strength / (potential.temperature * (size - 1))).exp()
@@ -152,7 +152,7 @@ def microcanonical(motion: Motion, chains: Chains, factors: np.ndarray) -> Repor
     return Report.uncorrected(torch.stack(losses).mean(dim=0))
 
 
-def hamiltonian(motion: Motion, chains: Chains, factors: np.ndarray) -> Report:
+def hamiltonian(motion: Motion, chains: Chains, count: int) -> Report:
     """Run leapfrog trajectories, each with a Metropolis step, on all rows.
 
     This is section 2.0.1 of the thesis. With one leapfrog step it is corrected Langevin.
@@ -161,9 +161,9 @@ def hamiltonian(motion: Motion, chains: Chains, factors: np.ndarray) -> Report:
     temperature = potential.temperature
     loss, gradient = potential(chains.position, precision)
     reports = []
-    for factor in factors.tolist():
+    for _ in range(count):
         # A step size that varies cannot resonate with a period of the motion.
-        stride = factor * motion.rng.uniform(0.7, 1.3) * chains.step * chains.scale
+        stride = motion.rng.uniform(0.7, 1.3) * chains.step * chains.scale
         momentum = motion.normal(gradient).mul_(temperature**0.5)
         start = potential.energy(loss, chains.position, precision) + _kinetic(momentum)
         position, slope = chains.position.clone(), gradient
@@ -182,14 +182,14 @@ def hamiltonian(motion: Motion, chains: Chains, factors: np.ndarray) -> Report:
             chains.step.mul_((0.2 * (chance - motion.target_acceptance)).exp()[:, None].float())
         reports.append(torch.stack([loss, chance, (error > DIVERGENT_ENERGY).double()]))
     losses, chances, divergences = torch.stack(reports).sum(dim=0).unbind()
-    return Report(losses / len(factors), chances / len(factors), divergences)
+    return Report(losses / count, chances / count, divergences)
 
 
 def _kinetic(momentum: Tensor) -> Tensor:
     return momentum.double().square().sum(dim=-1) / 2
 
 
-Transition = Callable[[Motion, Chains, np.ndarray], Report]
+Transition = Callable[[Motion, Chains, int], Report]
 TRANSITIONS: dict[str, Transition] = {
     function.__name__: function
     for function in (underdamped, overdamped, microcanonical, hamiltonian)

@@ -10,8 +10,8 @@ from .._problem import resolve
 
 STEPS = 16_000  # per chain on 1,000 rows; they grow as the root of the rows
 BUDGET = 1.5e8  # steps times weights, which bounds the time of a default fit on any engine
-# A network's batch is a fifth of the rows, within these bounds. Batch noise heats a chain,
-# which blurs the fit to many rows, but guards a few against overconfidence.
+# A network's batch is a fifth of the rows, within these bounds. On few rows a smaller batch is as
+# accurate, and cheaper.
 BATCH_SHARE, SMALL_BATCH, LARGE_BATCH = 0.2, 64, 128
 
 

@@ -12,14 +12,13 @@ from .noise import leave_one_out_error
 
 HIDDEN_BIAS_PRECISION = 1.0
 FREE_PRECISION = 0.1  # of the last biases and the noise parameters
-# A typical weight's variance is GAIN / fan-in, and may rise to WIDEST times that.
-# Without a limit, the heat of batch noise and the Gibbs steps feed each other.
-GAIN, WIDEST = 6.0, 4.0
-FIRM_ROWS = 100
-NOISE_STIFFNESS = 5.0  # outputs that set a log noise level need only vary a little
-# A network fits a few rows exactly, and is wild between them. So as rows get scarce, the
-# weights get smaller, and the noise is held constant and kept from vanishing.
-ENOUGH_ROWS, SCARCE_GAIN, NOISE_PULL, SCARCE_STIFFNESS = 250, 0.7, 9.0, 60.0
+GAIN = 6.0  # a typical weight's variance is this over the fan-in
+# A network fits a few rows exactly, and is wild between them. Each of these fades in below so many.
+ENOUGH_ROWS = 250
+SCARCE_GAIN = 0.7  # smaller weights keep the function tame between the rows
+NOISE_PULL = 9.0  # towards the target's spread, without which the noise collapses
+SCARCE_STIFFNESS = 300.0  # holds input-dependent noise constant, or it hides the signal
+FIRM_ROWS = 100  # so many rows' worth of firmness keeps the precisions from wandering off
 
 
 class Prior:
@@ -65,7 +64,7 @@ class Prior:
                 members = np.zeros((1, 1), np.int64)
             layer[:-1], layer[-1] = len(typical) + members, 0 if is_last else 1
             typical += [float(np.clip(fan_in / gain, 1, 200))] * members.size
-        stiffness = NOISE_STIFFNESS * (1 + SCARCE_STIFFNESS * scarcity)
+        stiffness = 1 + SCARCE_STIFFNESS * scarcity
         for output in likelihood.noise_outputs:
             typical[output - likelihood.n_outputs] *= stiffness
         network.noise(group)[:] = layers[-1][-1, likelihood.noise_outputs] = 2
@@ -75,7 +74,6 @@ class Prior:
             np.bincount(group, minlength=len(typical)),
         )
         self._group, self._shape = group, 1 + FIRM_ROWS / n_rows
-        self._lowest = self._typical / WIDEST if network.hidden else 0.0
         self._initial = self._typical[group].astype(np.float32)
         if alpha is not None:
             self._initial[: network.n_weights] = alpha
@@ -89,6 +87,5 @@ class Prior:
         squares = [np.bincount(self._group, chain**2, len(self._counts)) for chain in position]
         rates = self._shape / self._typical + np.array(squares) / 2
         drawn = rng.gamma(self._shape + self._counts / 2, 1 / rates)
-        drawn = np.maximum(drawn, self._lowest)
         drawn[:, : self._n_fixed] = self._typical[: self._n_fixed]
         return tensor(drawn.astype(np.float32).take(self._group, axis=1), self.device)

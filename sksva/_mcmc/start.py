@@ -13,7 +13,6 @@ from .._network.optimiser import Descent, decaying, descend
 from .._network.warm_up import WarmUp
 
 STEPS_PER_CALL = 2000
-WARM_SHARE = 0.75  # of the steps, for a likelihood that begins as a simpler one
 
 
 def _optimise(
@@ -35,7 +34,7 @@ def optimised_start(
     objective: Objective, n_chains: int, n_steps: int, batch_size: int, rng: np.random.Generator
 ) -> Tensor:
     """Return a fitted network for each chain, shaped (chains, size)."""
-    network, warm_up = objective.architecture, WarmUp(objective.likelihood, WARM_SHARE)
+    network, warm_up = objective.architecture, WarmUp(objective.likelihood)
     first = replace(network, sizes=warm_up.sizes(network.sizes), n_noise=warm_up.simple.n_noise)
     weights = tensor(np.stack([first.initial(rng) for _ in range(n_chains)]), objective.device)
     if n_warm := warm_up.length(n_steps):

@@ -7,13 +7,14 @@ from torch import Tensor
 
 from .._likelihoods import Likelihood
 
+SHARE = 0.7  # of a run
+
 
 @dataclass(frozen=True)
 class WarmUp:
     """The first part of a run for a likelihood."""
 
     likelihood: Likelihood
-    share: float
 
     @property
     def simple(self) -> Likelihood:
@@ -22,7 +23,7 @@ class WarmUp:
 
     def length(self, total: int) -> int:
         """Return how many of a run's steps or passes use the simpler likelihood."""
-        return 0 if self.simple is self.likelihood else int(self.share * total)
+        return 0 if self.simple is self.likelihood else int(SHARE * total)
 
     def sizes(self, sizes: tuple[int, ...]) -> tuple[int, ...]:
         """Return a network's widths during warm-up."""

@@ -9,8 +9,8 @@ from scipy import optimize, special
 from .mixtures import Evidence, Mixture
 
 MIN_DOF = 3.0
-FEW_ROWS = 30
-UNSURE_SCALE = 1.0
+FEW_ROWS = 30  # below so many held-out rows, small errors may well be luck
+UNSURE_SCALE = 1.0  # a scale estimated from few rows is uncertain, which widens it and the tails
 
 
 @dataclass(eq=False, repr=False)
@@ -91,13 +91,10 @@ class ContinuousMixture(Mixture):
         start = np.log(np.clip(np.median(errors / self._variance("total")) / 0.5, 1e-8, 1e12))
         bounds = [(-20, 30), (-8, 8), (-8, 8), (1e-3, 1 / MIN_DOF)]
         best = optimize.minimize(loss, [start, 0, -1, 0.1], bounds=bounds, tol=1e-6)
-        # The scale is itself an estimate from few rows, which widens the tails as it does
-        # for Student's t.
         best.x[0] += np.log1p(3 * UNSURE_SCALE / count)
         best.x[3] = min(best.x[3] + UNSURE_SCALE / count, 1 / MIN_DOF)
         values = corrections(best.x)
-        # On a handful of rows, small errors may well be luck. So part of the variance becomes a
-        # constant that leans from theirs towards the target's own.
+        # On few rows, part of the variance becomes a constant between theirs and the target's own.
         plain = max(1 - count / FEW_ROWS, 0)
         usual = np.average(errors.clip(max=20 * np.median(errors))[:, 0], weights=held.weight)
         values[:3] *= 1 - plain

@@ -162,7 +162,7 @@ def test_the_kernel_takes_the_same_steps_as_pytorch():
         motion = dynamics.Motion(
             potential, Shuffler(24, 8, rng), rng, torch.Generator(), 0.0, 1, max_force=30.0
         )
-        loss = dynamics.underdamped(motion, state, np.linspace(1, 0.5, 9)).loss
+        loss = dynamics.underdamped(motion, state, 9).loss
         ends.append(torch.cat([state.position, state.momentum, loss[:, None]], dim=1))
     assert_allclose(*ends, rtol=1e-3, atol=1e-4)
 
@@ -246,11 +246,11 @@ def test_chains_that_barely_move_warn():
 def test_a_diverged_chain_is_recovered_and_never_kept(monkeypatch):
     calls = []
 
-    def sabotaged(motion, state, factors):
+    def sabotaged(motion, state, count):
         calls.append(state.step.item())
         if len(calls) == 7:
             state.position.fill_(torch.nan)
-        return dynamics.underdamped(motion, state, factors)
+        return dynamics.underdamped(motion, state, count)
 
     monkeypatch.setitem(chains.TRANSITIONS, "underdamped", sabotaged)
     X, y = data_for(None)
