@@ -14,12 +14,12 @@ from .._likelihoods import Likelihood
 from .._network.activations import ACTIVATIONS
 from .._network.architecture import Architecture
 from .._network.objective import Objective
+from .._network.start import optimised_start
 from .._progress import progress
 from .adaptation import Probe, force_limit, uncorrected_step
 from .dynamics import TRANSITIONS, Motion
 from .potential import Chains, Potential
 from .prior import Prior
-from .start import optimised_start
 
 WARMUP_BLOCKS = 24
 COOLING = (0.25, 0.5)  # the shares of warm-up between which its first heat fades

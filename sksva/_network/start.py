@@ -1,4 +1,4 @@
-"""Starting points for chains: the ends of separate optimiser runs."""
+"""Starting points for chains, and pilots: the ends of separate optimiser runs."""
 
 from dataclasses import replace
 
@@ -8,9 +8,9 @@ from torch import Tensor
 
 from .._data.rows import Shuffler
 from .._engines.devices import tensor
-from .._network.objective import Objective
-from .._network.optimiser import Descent, decaying, descend
-from .._network.warm_up import WarmUp
+from .objective import Objective
+from .optimiser import Descent, decaying, descend
+from .warm_up import WarmUp
 
 STEPS_PER_CALL = 2000
 
