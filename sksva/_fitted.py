@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from ._columns.encoder import Encoder
@@ -27,6 +28,7 @@ class Stream(Stored, tag="stream"):
     settled: bool  # only a model that partial_fit starts is unsettled
     targets: Tracker | None = None
     units: TargetScaler | None = None  # the targets' standard units, when last adopted
+    outside: float = 0.0  # the recent share of rows that an automatic likelihood could not explain
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class Fitted(Stored, tag="fitted"):
     split_seed: int  # so that a resumed fit holds out the same rows
     stream: Stream | None = None
 
-    def distributions(self, X: Any, device: Any, spread: bool) -> Iterator[Any]:
+    def distributions(
+        self, X: Any, device: Any, spread: bool, offset: np.ndarray | None = None
+    ) -> Iterator[Any]:
         """Yield the predictive distribution of validated rows, a chunk at a time."""
         encoder, posterior, likelihood = self.encoder, self.posterior, self.likelihood
         if spread and not posterior.has_spread:
@@ -55,5 +59,6 @@ class Fitted(Stored, tag="fitted"):
         stays_sparse = sparse.issparse(X) and encoder.keeps_sparsity
         for part in posterior.slices(X, 0 if stays_sparse else X.shape[1]):
             outputs = posterior.outputs(to_inputs(encoder.transform(X[part]), device), spread)
+            outputs = outputs.plus(None if offset is None else offset[part])
             scaled = self.calibration.distribution(likelihood, outputs)
             yield scaled if likelihood.classifies else InUnits(scaled, self.targets)

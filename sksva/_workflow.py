@@ -35,7 +35,7 @@ def inner_model(model: Any) -> Any:
     return None
 
 
-def predict_dist(model: Any, X: Any) -> Any:
+def predict_dist(model: Any, X: Any, *, exposure: Any = None) -> Any:
     """Return a fitted model's predictive distribution, through any wrappers.
 
     Parameters
@@ -45,6 +45,8 @@ def predict_dist(model: Any, X: Any) -> Any:
         a ``FrozenEstimator`` or a ``TransformedTargetRegressor``, nested in any order.
     X : array-like or sparse matrix
         The features, as the outermost model takes them.
+    exposure : float or array-like of shape (n_samples,), default=None
+        For counts: the time or size that multiplies each row's rate. None is 1.
 
     Returns
     -------
@@ -70,11 +72,11 @@ def predict_dist(model: Any, X: Any) -> Any:
                 "estimator, alone or inside a Pipeline, a search, a FrozenEstimator or a "
                 "TransformedTargetRegressor."
             )
-        return model.predict_dist(X)
+        return model.predict_dist(X, **({} if exposure is None else {"exposure": exposure}))
     if isinstance(model, Pipeline):
         for _, step in model.steps[:-1]:
             X = X if step is None or isinstance(step, str) else step.transform(X)
-    distribution = predict_dist(inner, X)
+    distribution = predict_dist(inner, X, exposure=exposure)
     if isinstance(model, TransformedTargetRegressor):
         return Transformed(distribution, model.transformer_)
     return distribution
@@ -90,6 +92,8 @@ def _n_rows(values: Any) -> int | None:
 def _fold_distribution(
     model: Any, X: Any, y: Any, train: np.ndarray, test: np.ndarray, params: dict[str, Any]
 ) -> Any:
+    exposure = next((v for name, v in params.items() if name.split("__")[-1] == "exposure"), None)
+    exposure = _safe_indexing(exposure, test) if _n_rows(exposure) else exposure
     params = {
         name: _safe_indexing(value, train)
         if _n_rows(value) == _n_rows(X) and not name.endswith("_val")
@@ -97,7 +101,7 @@ def _fold_distribution(
         for name, value in params.items()
     }
     model.fit(_safe_indexing(X, train), _safe_indexing(y, train), **params)
-    return predict_dist(model, _safe_indexing(X, test))
+    return predict_dist(model, _safe_indexing(X, test), exposure=exposure)
 
 
 def cross_val_predict_dist(
@@ -126,7 +130,7 @@ def cross_val_predict_dist(
         Group labels for the splitter.
     params : dict, default=None
         Keywords for ``fit``, such as ``sample_weight``. Those with a value per row are
-        split with the rows. With metadata routing on, ``groups`` may be among them.
+        split with the rows, and ``exposure`` applies to the predictions too. With metadata routing on, ``groups`` may be among them.
     n_jobs : int, default=None
         The number of folds to fit at once.
 

@@ -2,7 +2,8 @@
 
 The three scorers are objects to pass as ``scoring=``. Greater is better. They see
 through the same wrappers as :func:`sksva.predict_dist`, and use sample weights whether
-metadata routing is on or off.
+metadata routing is on or off. They also take ``exposure``, and the log-likelihood takes
+``y_upper``. A search passes those two on only with metadata routing.
 """
 
 from collections.abc import Callable
@@ -41,10 +42,6 @@ def _pinball(distribution: RegressionDistribution, y: np.ndarray, level: float) 
     return np.maximum(level * error, (level - 1) * error)
 
 
-def _log_likelihood(distribution: Any, y: Any) -> np.ndarray:
-    return distribution.log_prob(y)
-
-
 def _neg_crps(distribution: Any, y: Any) -> np.ndarray:
     """Integrate twice the pinball loss over levels sin(angle)**2, dense in the tails."""
     y, angles = (_regression_targets(distribution, y), (np.arange(64) + 0.5) * np.pi / 128)
@@ -60,11 +57,28 @@ def _neg_interval_score(distribution: Any, y: Any) -> np.ndarray:
 
 
 class _Scorer:
-    def __init__(self, name: str, score: Callable[[Any, Any], np.ndarray], doc: str) -> None:
+    """Without a ``score`` of exact targets, it is the log-likelihood."""
+
+    def __init__(self, name: str, score: Callable[[Any, Any], np.ndarray] | None, doc: str) -> None:
         self._name, self._score, self.__doc__ = name, score, doc
 
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        return _average(self._score(predict_dist(estimator, X), y), sample_weight)
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+        y_upper: Any = None,
+    ) -> float:
+        distribution = predict_dist(estimator, X, exposure=exposure)
+        if self._score is None:
+            ends = (y,) if y_upper is None else (y, y_upper)
+            return _average(distribution.log_prob(*ends), sample_weight)
+        if y_upper is not None and not np.array_equal(np.ravel(y_upper), np.ravel(y)):
+            raise ValueError(f"{self._name} needs exact targets. Use log_likelihood_scorer.")
+        return _average(self._score(distribution, y), sample_weight)
 
     def __repr__(self) -> str:
         return f"{__name__}.{self._name}"
@@ -78,13 +92,14 @@ class _Scorer:
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner=self._name)
-        request.score.add_request(param="sample_weight", alias=True)
+        for name in ("sample_weight", "exposure", "y_upper"):
+            request.score.add_request(param=name, alias=True)
         return request
 
 
 log_likelihood_scorer = _Scorer(
     "log_likelihood_scorer",
-    _log_likelihood,
+    None,
     "The mean log density of the targets, or log probability of the labels.",
 )
 neg_crps_scorer = _Scorer(

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._estimator.holdout import HoldingOut
+from .._estimator.holdout import HoldingOut, HoldingOutRegressor
 from .._estimator.parameters import (
     HIDDEN_LAYER_SIZES,
     N_JOBS,
@@ -114,7 +114,7 @@ class _FilteringClassifier(StreamingClassifier):
 
 
 @with_parameters
-class PBPRegression(_PBP, StreamingRegressor):
+class PBPRegression(_PBP, HoldingOutRegressor, StreamingRegressor):
     """The parameters and behaviour of ``sksva.PBPRegressor``."""
 
     # With its bias, a layer of 23 fills three of the kernel's vectors exactly.
@@ -122,6 +122,9 @@ class PBPRegression(_PBP, StreamingRegressor):
 
     def _noise_varies(self) -> bool:
         return bool(self._hidden()) and self.forgetting > 0
+
+    def _looks_at_target(self) -> bool:
+        return self.forgetting > 0 and super()._looks_at_target()
 
 
 @with_parameters
@@ -132,11 +135,14 @@ class PBPClassification(_PBP, _FilteringClassifier):
 
 
 @with_parameters
-class EBPRegression(_Filter, StreamingRegressor):
+class EBPRegression(_Filter, HoldingOutRegressor, StreamingRegressor):
     """The parameters and behaviour of ``sksva.EBPRegressor``."""
 
     def _method(self) -> Filtering:
         return self._filtering("relu", "unit")
+
+    def _looks_at_target(self) -> bool:
+        return False  # as published
 
 
 @with_parameters

@@ -15,8 +15,13 @@ from .posterior import LaplacePosterior
 class _Prediction(WithArrays):
     def __init__(self, fitted: Fitted, noise: np.ndarray) -> None:
         likelihood, targets = fitted.likelihood, fitted.targets
+        unbounded = np.outer([-np.inf, np.inf], np.ones(len(targets.scale)))
         super().__init__(
-            constants=likelihood.table.T, noise=noise, center=targets.center, scale=targets.scale
+            bounds=unbounded if targets.bounds is None else targets.bounds,
+            constants=likelihood.table.T,
+            noise=noise,
+            center=targets.center,
+            scale=targets.scale,
         )
         self.likelihood = type(likelihood)(likelihood.constants)
 
@@ -26,7 +31,8 @@ class _Prediction(WithArrays):
         if likelihood.classifies:
             draws = outputs.unflatten(1, (-1, likelihood.n_outputs))
             return likelihood.link(draws, self.noise).mean(dim=1)
-        return (likelihood.link(outputs, self.noise) * self.scale + self.center).squeeze(1)
+        mean = likelihood.link(outputs, self.noise) * self.scale + self.center
+        return mean.clamp(self.bounds[0], self.bounds[1]).squeeze(1)
 
 
 def _layer(matrix: Tensor, channels: int | None = None) -> nn.Module:
@@ -48,6 +54,8 @@ def to_module(fitted: Fitted) -> nn.Sequential:
     assert isinstance(posterior, LaplacePosterior)
     network, weights = posterior.network, posterior.weights.astype(np.float64)
     *hidden, last = network.layers(torch.from_numpy(weights))
+    if (shift := fitted.calibration.shift) is not None:
+        last[-1, : len(shift)] += torch.tensor(shift)
     modules = [fitted.encoder.module()]
     if network.image:
         modules.append(nn.Unflatten(1, (network.sizes[0], *network.image)))

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from .._estimator.holdout import HoldingOutRegressor
 from .._estimator.parameters import (
     HIDDEN_LAYER_SIZES,
     NON_NEGATIVE,
@@ -36,7 +37,7 @@ class _Fixed(OptimiserParameters, Streaming):
 
 
 @with_parameters
-class BackpropMLPRegression(_Fixed, StreamingRegressor):
+class BackpropMLPRegression(_Fixed, HoldingOutRegressor, StreamingRegressor):
     """The parameters and behaviour of ``sksva.BackpropMLPRegressor``."""
 
 

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from .._columns.base import Style
 from .._estimator.classifier import Classifier
+from .._estimator.holdout import HoldingOutRegressor
 from .._estimator.parameters import (
     BOOL,
     NON_NEGATIVE,
@@ -18,7 +19,6 @@ from .._estimator.parameters import (
     widths,
     with_parameters,
 )
-from .._estimator.regressor import Regressor
 from .._problem import resolve
 from .growth import Rule
 from .method import Backprop
@@ -102,7 +102,7 @@ class _Growing(OptimiserParameters):
 
 
 @with_parameters
-class GrowingMLPRegression(_Growing, Regressor):
+class GrowingMLPRegression(_Growing, HoldingOutRegressor):
     """The parameters and behaviour of ``sksva.GrowingMLPRegressor``."""
 
 

@@ -1,6 +1,6 @@
 """The units in which a network sees the targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,34 @@ from .tracking import far_from
 
 @dataclass(frozen=True)
 class TargetScaler(Stored, tag="target scaler"):
-    """Maps y to (y - center) / scale."""
+    """Maps y to (y - center) / scale. Amounts that run downwards have a negative scale.
+
+    ``seen`` is the range of the training targets. An automatic likelihood is ``lenient``, and calls
+    no target impossible, but it keeps predictions within any ``bounds``. Both ranges are shaped
+    (2, targets).
+    """
 
     center: np.ndarray
     scale: np.ndarray
+    seen: np.ndarray | None = None
+    bounds: np.ndarray | None = None
+    lenient: bool = False
+
+    @property
+    def falls(self) -> bool:
+        """Whether a larger target is a smaller scaled one."""
+        return bool(self.scale[0] < 0)
+
+    def including(self, y: np.ndarray) -> "TargetScaler":
+        """Return the scaler once it has also seen these targets, which may break a bound."""
+        ends, seen, bounds = np.stack([y.min(axis=0), y.max(axis=0)]), self.seen, self.bounds
+        if seen is not None:
+            seen = np.stack([np.minimum(seen[0], ends[0]), np.maximum(seen[1], ends[1])])
+        if bounds is not None:
+            bounds = np.where(
+                [ends[0] < bounds[0], ends[1] > bounds[1]], [[-np.inf], [np.inf]], bounds
+            )
+        return replace(self, seen=seen, bounds=bounds)
 
     @classmethod
     def identity(cls, n_targets: int) -> "TargetScaler":

@@ -1,8 +1,8 @@
 """The base of all estimators: the recipe of a fit."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
+from dataclasses import fields, replace
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -24,7 +24,7 @@ from .._warnings import warn
 from . import persistence
 from .parameters import BOOL, Parameter, check_parameters, instance, integer, with_parameters
 from .prediction import Predictor
-from .rows import Checked
+from .rows import Checked, Given
 from .validation import check_groups, check_length, check_splits, check_weights
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -124,14 +124,27 @@ class Estimator(Predictor):
         """Return the weights that training uses."""
         return weight
 
-    def _check_targets(self, rows: Checked, reset: bool, name: str) -> None:
-        """Raise ValueError if the likelihood cannot explain the targets."""
+    def _check_targets(self, rows: Checked, given: Given, likelihood: Likelihood | None) -> Checked:
+        """Return rows with all that was given about their targets, checked for a likelihood."""
+        return rows
+
+    def _admitted(self, rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> Checked:
+        """Return later rows as a likelihood that was chosen without them can take them."""
+        return rows
 
     def _fit_targets(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
         """Return the targets' scaler and their likelihood."""
         raise NotImplementedError
 
-    def _calibration(self, problem: Problem, solution: Solution) -> Calibration:
+    def _chosen(
+        self, problem: Problem, rows: Checked, targets: TargetScaler, held: Checked | None
+    ) -> tuple[TargetScaler, Likelihood]:
+        """Return the scaler and the likelihood again, now that the inputs are known."""
+        return targets, problem.likelihood
+
+    def _calibration(
+        self, problem: Problem, solution: Solution, rows: Checked, targets: TargetScaler
+    ) -> Calibration:
         """Return all that corrects a solution's distribution."""
         return Calibration(solution.corrections)
 
@@ -153,7 +166,7 @@ class Estimator(Predictor):
 
     def _build(self, kind: type[Built], **given: Any) -> Built:
         """Return a dataclass whose other fields are the parameters of the same names."""
-        names = (field.name for field in dataclasses.fields(kind))  # type: ignore[arg-type]
+        names = (field.name for field in fields(kind))  # type: ignore[arg-type]
         return kind(**{name: getattr(self, name) for name in names if name not in given}, **given)
 
     def _resumes(self) -> bool:
@@ -179,20 +192,22 @@ class Estimator(Predictor):
         self
             The fitted estimator.
         """
-        return self._fit(X, y, sample_weight)
+        return self._fit(Given(X, y, sample_weight))
 
-    def _check_rows(self, X: Any, y: Any, weight: Any, reset: bool, suffix: str = "") -> Checked:
-        X = self._check_features(X, reset, "X" + suffix)
-        if y is None:
+    def _check_rows(self, given: Given, reset: bool, likelihood: Likelihood | None) -> Checked:
+        suffix = given.suffix
+        X = self._check_features(given.X, reset, "X" + suffix)
+        if given.y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y{suffix} to be passed, but the target "
                 f"y{suffix} is None."
             )
-        y = self._encode(y, "y" + suffix, reset)
+        y = self._encode(given.y, "y" + suffix, reset)
         check_length(y, X.shape[0], "y" + suffix)
-        rows = Checked(X, y, check_weights(weight, len(y), "sample_weight" + suffix))
-        self._check_targets(rows, reset, "y" + suffix)
-        return rows
+        weight = check_weights(given.weight, len(y), "sample_weight" + suffix)
+        return self._check_targets(
+            Checked(X, y, self._reweigh(y, weight, reset)), given, likelihood
+        )
 
     def _style(self, X: Any) -> Style:
         # A linear model stays linear in the user's features, with one prior for all.
@@ -220,42 +235,53 @@ class Estimator(Predictor):
         report = {k: v for k, v in vars(self).items() if k.endswith("_") and not k.startswith("_")}
         return Solution(self._fitted.posterior, self._fitted.calibration.corrections, report)
 
+    def _first_problem(
+        self, rows: Checked, held: Checked | None, groups: np.ndarray | None
+    ) -> tuple[Problem, Encoder, TargetScaler]:
+        """Encode and scale the rows, and let the pilots mute inputs and choose the likelihood."""
+        rng = make_rng(self.random_state)
+        encoder = Encoder.fit(rows.X, rows.weight, self._style(rows.X))
+        (targets, likelihood), seed = self._fit_targets(rows), int(rng.integers(2**63))
+        problem = Problem(rows.scaled(encoder, targets), likelihood, rng, seed, groups=groups)
+        if self._mutes_columns(rows.X) and (relevance := learn_relevance(problem)) is not None:
+            encoder = encoder.muted(relevance)
+            problem = replace(problem, data=rows.scaled(encoder, targets))
+        targets, chosen = self._chosen(problem, rows, targets, held)
+        if chosen is not likelihood:
+            data = replace(rows.with_inputs(problem.data.X, targets), hashes=problem.data.hashes)
+            problem = replace(problem, data=data, likelihood=chosen)
+        return problem, encoder, targets
+
     @all_or_nothing
-    def _fit(self, X: Any, y: Any, weight: Any, groups: Any = None, validation: Any = None) -> Any:
+    def _fit(self, given: Given, groups: Any = None, validation: Given | None = None) -> Any:
         choose_device(self.device, 0)
         old = self._fitted if self._resumes() else None
         if old:
             self._check_structure()
-        given = self._check_rows(X, y, weight, reset=not old)
-        given = given._replace(weight=self._reweigh(given.y, given.weight, not old))
-        rows, kept = given.weighted(), given.weight > 0
+        known = old.likelihood if old else None
+        every = self._check_rows(given, not old, known)
+        rows, kept = every.weighted(), every.weight > 0
         groups = check_groups(groups, len(kept))
-        cv = check_splits(getattr(self, "cv", "auto"), given.X, given.y, groups, kept)
-        rng = make_rng(self.random_state)
-        seed = old.split_seed if old else int(rng.integers(2**63))
-
-        encoder = old.encoder if old else Encoder.fit(rows.X, rows.weight, self._style(rows.X))
-        targets, likelihood = (old.targets, old.likelihood) if old else self._fit_targets(rows)
-        problem = Problem(rows.scaled(encoder, targets), likelihood, rng, seed, targets.scale)
-        problem = dataclasses.replace(
-            problem, groups=None if groups is None else groups[kept], cv=cv
+        cv = check_splits(getattr(self, "cv", "auto"), every.X, every.y, groups, kept)
+        groups = None if groups is None else groups[kept]
+        held = validation and self._check_rows(validation, False, known).weighted(
+            "sample_weight_val"
         )
-        if (
-            not old
-            and self._mutes_columns(rows.X)
-            and (found := learn_relevance(problem)) is not None
-        ):
-            encoder = encoder.muted(found)
-            problem = dataclasses.replace(problem, data=rows.scaled(encoder, targets))
-        if validation is not None:
-            X_val, y_val, weight_val = validation
-            held = self._check_rows(X_val, y_val, weight_val, reset=False, suffix="_val")
-            held = held._replace(weight=self._reweigh(held.y, held.weight, False))
-            held = held.weighted("sample_weight_val")
-            problem = dataclasses.replace(problem, validation=held.scaled(encoder, targets))
+
+        if old:
+            encoder, targets, rng = old.encoder, old.targets, make_rng(self.random_state)
+            rows = self._admitted(rows, targets, old.likelihood)
+            problem = Problem(
+                rows.scaled(encoder, targets), old.likelihood, rng, old.split_seed, groups=groups
+            )
+        else:
+            problem, encoder, targets = self._first_problem(rows, held, groups)
+        likelihood, seed = problem.likelihood, problem.split_seed
+        watched = held and self._admitted(held, targets, likelihood).scaled(encoder, targets)
+        problem = replace(problem, target_scale=targets.scale, validation=watched, cv=cv)
 
         solution = self._method().fit(problem, self._solution() if old else None)
-        calibration = self._calibration(problem, solution)
+        calibration = self._calibration(problem, solution, rows, targets)
         stream = old.stream if old else self._first_stream(rows, targets, likelihood)
         self._fitted = Fitted(
             encoder,

@@ -36,14 +36,14 @@ class Predictor(BaseEstimator):
         return self._fitted.distributions(X, self.device, spread)
 
     def _summarise(
-        self, X: Any, *summaries: Callable[[Any], np.ndarray], spread: bool = True
+        self, X: Any, *summaries: Callable[[Any], np.ndarray], spread: bool = True, **per_row: Any
     ) -> list[np.ndarray]:
         """Return summaries of the distribution, without ever holding all of it."""
         self._require_fitted()
         X = self._check_features(X, reset=False)
         results: list[np.ndarray] = []
         start = 0
-        for part in self._distributions(X, spread):
+        for part in self._distributions(X, spread, **per_row):
             values = [summary(part) for summary in summaries]
             if len(part) == X.shape[0]:
                 return values
@@ -52,6 +52,12 @@ class Predictor(BaseEstimator):
                 result[start : start + len(part)] = value
             start += len(part)
         return results
+
+    def _whole(self, X: Any, **per_row: Any) -> Any:
+        self._require_fitted()
+        return join(
+            list(self._distributions(self._check_features(X, reset=False), True, **per_row))
+        )
 
     def predict_dist(self, X: Any) -> Any:
         """Return the predictive distribution of each row.
@@ -64,9 +70,6 @@ class Predictor(BaseEstimator):
         Returns
         -------
         distribution
-            An object with ``mean``, ``std``, ``log_prob``, ``sample`` and row indexing.
-            A regressor's also has ``cdf``, ``quantile`` and ``interval``, and a
-            classifier's has ``entropy``.
+            An object with ``mean``, ``std``, ``log_prob``, ``sample``, ``entropy`` and row indexing.
         """
-        self._require_fitted()
-        return join(list(self._distributions(self._check_features(X, reset=False), True)))
+        return self._whole(X)

@@ -1,46 +1,110 @@
-"""What every regressor offers."""
+"""How every regressor is fitted: its targets, its likelihood, and the checks of its total."""
 
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from .._data.targets import TargetScaler
-from .._engines.devices import CPU
-from .._likelihoods import REGRESSION, Likelihood, regression_likelihood
-from .._predictive.base import make_rng
+from .._likelihoods import REGRESSION, Likelihood, shortlist
+from .._likelihoods.shortlist import Candidate
 from .._predictive.calibration import Calibration
 from .._problem import Problem, Solution
 from .._warnings import warn
+from . import totals
 from .base import Estimator
+from .choosing import choose
 from .parameters import Parameter, with_parameters
-from .rows import Checked
-from .targets import check_support, fit_targets
-from .validation import check_real_targets
+from .regression_methods import RegressionMethods
+from .rows import Checked, Given
+from .target_checks import as_targets, check_extras, check_support, check_whole
+from .targets import fit_targets, moved_inside
 
 
 @with_parameters
-class Regressor(RegressorMixin, Estimator):
-    """Turns targets into a likelihood, and a distribution into predictions."""
+class Regressor(RegressionMethods, Estimator):
+    """Turns targets into a likelihood."""
 
     likelihood: str = "auto"
 
     _parameters: ClassVar = {
         "likelihood": Parameter(
-            "The noise. 'heteroscedastic' is Gaussian with a spread that depends on the "
-            "input, 'student_t' withstands outlying targets, and the last two are for "
-            "counts. 'auto' is 'heteroscedastic' for samplers and PBP, and 'gaussian' for "
-            "the rest, for linear models, for streams and for the published PBP.",
+            "The law of the target. 'heteroscedastic' is Gaussian with a spread that depends on "
+            "the input, and 'student_t' withstands outlying targets. 'poisson' and "
+            "'negative_binomial' are for counts, 'gamma' and 'lognormal' for positive amounts, "
+            "'hurdle' for amounts that are often zero, and 'beta' for shares. 'mixture' has "
+            "several modes, and is not for the filters. With 'auto', the target's range and shape "
+            "give a short list, and held-out rows choose.",
             "auto",
             *REGRESSION,
         )
     }
-    _attributes: ClassVar = {"n_outputs_ : int": "The number of targets."}
-    # A pipeline passes return_std on without being asked to.
-    __metadata_request__predict: ClassVar = {"return_std": True}
+    _attributes: ClassVar = {
+        "n_outputs_ : int": "The number of targets.",
+        "likelihood_ : str": "The likelihood in use, which 'auto' may have chosen.",
+    }
+    # These can only be meant for this estimator, so routers need not be told.
+    __metadata_request__fit: ClassVar = {"exposure": True, "y_upper": True}
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+        y_upper: Any = None,
+    ) -> Self:
+        """Fit the model. If this fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features, in any units.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many observations each row counts as.
+        exposure : float or array-like of shape (n_samples,), default=None
+            For counts: the time or size that multiplies each row's rate. None is 1.
+        y_upper : array-like of the shape of y, default=None
+            Each target lies from ``y`` to this. Equal values are exact, ``inf`` is
+            right-censored, and ``-inf`` in ``y`` is left-censored.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        return self._fit(Given(X, y, sample_weight, exposure, y_upper))
+
+    @property
+    def likelihood_(self) -> str:
+        """The name of the likelihood in use."""
+        return self._require_fitted().likelihood.name
+
+    # What a family may change.
+
+    def _noise_varies(self) -> bool:
+        """Tell whether the usual likelihood has input-dependent noise."""
+        return False
+
+    def _looks_at_target(self) -> bool:
+        """Tell whether the likelihood is to be chosen. A linear model stays linear."""
+        return self.likelihood == "auto" and self.scaling != "none" and bool(self._hidden())
+
+    def _can_use(self, likelihood: Likelihood) -> bool:
+        return True
+
+    def _usual(self, exposure: Any, noise_varies: bool) -> type[Likelihood]:
+        if self.likelihood != "auto":
+            return REGRESSION[self.likelihood]
+        return shortlist.usual(noise_varies, exposure is not None)
+
+    # The steps of a fit.
 
     def _encode(self, y: Any, name: str, reset: bool) -> np.ndarray:
-        y = check_real_targets(y, name)
+        y = as_targets(y, name)
         if reset:
             self.n_outputs_ = y.shape[1]
         elif y.shape[1] != self.n_outputs_:
@@ -49,102 +113,64 @@ class Regressor(RegressorMixin, Estimator):
             )
         return y
 
-    def _noise_varies(self) -> bool:
-        """Tell whether the automatic likelihood has input-dependent noise."""
-        return False
+    def _check_targets(self, rows: Checked, given: Given, likelihood: Likelihood | None) -> Checked:
+        kind = self._usual(given.exposure, False) if likelihood is None else type(likelihood)
+        rows, name = check_extras(rows, given, kind), "y" + given.suffix
+        if self.likelihood != "auto" or rows.exposure is not None:
+            check_support(rows, kind, name)
+        if self.likelihood == "auto" and likelihood is None and rows.exposure is not None:
+            check_whole(rows, name)
+        return rows
 
-    def _kind(self) -> type[Likelihood]:
-        return regression_likelihood(self.likelihood, self._noise_varies())
-
-    def _check_targets(self, rows: Checked, reset: bool, name: str) -> None:
-        check_support(self._kind(), rows, name)
+    def _admitted(self, rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> Checked:
+        return moved_inside(rows, targets, likelihood)
 
     def _fit_targets(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
-        return fit_targets(self._kind(), rows, self.scaling)
+        kind = self._usual(rows.exposure, self._noise_varies())
+        return fit_targets(Candidate(kind), rows, self.scaling)
 
-    def _calibration(self, problem: Problem, solution: Solution) -> Calibration:
-        calibration, rows = super()._calibration(problem, solution), problem.data.at_most(1000)
-        outputs = solution.posterior.of_rows(rows, CPU, spread=False)
-        mean = calibration.distribution(problem.likelihood, outputs)._mean()
-        if complaint := problem.likelihood.complaint(mean, rows.y, rows.weight):
+    def _chosen(
+        self, problem: Problem, rows: Checked, targets: TargetScaler, held: Checked | None
+    ) -> tuple[TargetScaler, Likelihood]:
+        best = targets, problem.likelihood
+        if not self._looks_at_target() or rows.exposure is not None:
+            return best
+        known = [rows] if held is None else [rows, held]
+        y, censored = (
+            np.vstack([part.typical for part in known]),
+            any(p.upper is not None for p in known),
+        )
+        others = (fit_targets(c, rows, self.scaling) for c in shortlist.challengers(y, censored))
+        usable = [units for units in (best, *others) if self._can_use(units[1])] or [best]
+        targets, likelihood = choose(problem, rows, usable) if len(usable) > 1 else usable[0]
+        bounds = shortlist.bounds(y)
+        if censored and bounds is not None:  # censored targets go on beyond what they show
+            bounds[1] = np.inf
+        return replace(targets, bounds=bounds, lenient=True), likelihood
+
+    def _calibration(
+        self, problem: Problem, solution: Solution, rows: Checked, targets: TargetScaler
+    ) -> Calibration:
+        calibration, data = Calibration(solution.corrections), problem.data
+        if data.upper is None and len(data) >= shortlist.MIN_ROWS:
+            if self._looks_at_target():
+                calibration = replace(calibration, shift=totals.Total(problem, solution).shift())
+            elif self.likelihood != "auto":
+                self._review(totals.Total(problem, solution), problem.likelihood, rows, targets)
+        return replace(calibration, correlation=totals.correlation(problem, solution, calibration))
+
+    def _review(
+        self, total: totals.Total, likelihood: Likelihood, rows: Checked, targets: TargetScaler
+    ) -> None:
+        """Warn if the likelihood that the user named plainly does not suit the targets."""
+        if complaint := likelihood.complaint(total.predicted, total.rows.y, total.rows.weight):
             warn(complaint)
-        return calibration
-
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Predict the mean.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The features.
-        return_std : bool, default=False
-            Whether to return the total standard deviation too.
-
-        Returns
-        -------
-        mean : ndarray of shape (n_samples,) or (n_samples, n_targets)
-            The predictive mean.
-        std : ndarray of the same shape
-            The standard deviation of a new observation, if ``return_std`` is true.
-        """
-        if return_std:
-            return tuple(self._summarise(X, lambda d: d.mean(), lambda d: d.std()))
-        return self._summarise(X, lambda d: d.mean(), spread=False)[0]
-
-    def predict_std(self, X: Any, kind: str = "total") -> np.ndarray:
-        """Predict the standard deviation.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The features.
-        kind : {"total", "epistemic", "aleatoric"}, default="total"
-            That of a new observation, of the mean, or of the noise. The square of the
-            first is the sum of the others' squares.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_targets)
-            The standard deviations.
-        """
-        return self._summarise(X, lambda d: d.std(kind))[0]
-
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """Predict a central interval, from the predictive distribution's quantiles.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The features.
-        coverage : float, default=0.9
-            The probability that the interval holds a new observation.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, 2) or (n_samples, n_targets, 2)
-            The lower and upper ends.
-        """
-        return self._summarise(X, lambda d: d.interval(coverage))[0]
-
-    def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
-        """Draw noisy observations, independently between rows.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_rows, n_features)
-            The features.
-        n_samples : int, default=1
-            The number of draws for each row.
-        random_state : int, NumPy generator or None, default=None
-            The seed of the draws.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_samples) or (n_rows, n_targets, n_samples)
-            The draws.
-        """
-        rng = make_rng(random_state)
-        return self._summarise(X, lambda d: d.sample(n_samples, rng))[0]
+        if means := total.far_off(targets):
+            warn(
+                f"With likelihood={likelihood.name!r} the predictions do not add up: they average "
+                f"{means[0]:.4g}, and the targets {means[1]:.4g}. If totals matter, use "
+                f"likelihood={shortlist.better(rows.y, likelihood)!r}, or 'auto'."
+            )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,4 +1,4 @@
-"""Validated rows in the user's units, and their way to scaled ones."""
+"""The user's rows: as given, validated, and on their way to scaled ones."""
 
 from typing import Any, NamedTuple
 
@@ -10,12 +10,38 @@ from .._data.splits import only_columns
 from .._data.targets import TargetScaler
 
 
+class Given(NamedTuple):
+    """The arguments that have a value per row. ``suffix`` ends each one's name."""
+
+    X: Any
+    y: Any
+    weight: Any = None
+    exposure: Any = None
+    upper: Any = None
+    suffix: str = ""
+
+
+def log_exposure(exposure: np.ndarray, n_targets: int) -> np.ndarray:
+    """Return the offset of each row's log rates."""
+    return np.log(np.maximum(exposure, 1e-30))[:, None].repeat(n_targets, axis=1)
+
+
 class Checked(NamedTuple):
-    """Validated rows. Labels are class numbers."""
+    """Validated rows in the user's units. Labels are class numbers."""
 
     X: Any
     y: np.ndarray
     weight: np.ndarray
+    exposure: np.ndarray | None = None
+    upper: np.ndarray | None = None
+
+    @property
+    def typical(self) -> np.ndarray:
+        """The targets, with a censored one's middle or its finite end in its place."""
+        if self.upper is None:
+            return self.y
+        low = np.where(np.isfinite(self.y), self.y, self.upper)
+        return low / 2 + np.where(np.isfinite(self.upper), self.upper, low) / 2
 
     def take(self, index: np.ndarray) -> "Checked":
         """Return some of the rows."""
@@ -29,8 +55,20 @@ class Checked(NamedTuple):
             raise ValueError(f"Every {name} is zero. Give some row a positive weight.")
         return self if kept.all() else self.take(kept)
 
+    def with_inputs(self, inputs: Any, targets: TargetScaler) -> Rows:
+        """Return the scaled rows, given their encoded columns."""
+        y = targets.transform(self.y)
+        upper = None if self.upper is None else targets.transform(self.upper)
+        if upper is not None and targets.falls:
+            y, upper = upper, y
+        offset = None if self.exposure is None else log_exposure(self.exposure, y.shape[1])
+        parts: list[Any] = [
+            None if part is None else part.astype(np.float32, "C")
+            for part in (y, self.weight, None, upper, offset)
+        ]
+        return Rows(inputs, *parts)
+
     def scaled(self, encoder: Encoder, targets: TargetScaler) -> Rows:
         """Return the rows as a network sees them."""
-        y = targets.transform(self.y).astype(np.float32, "C")
-        data = Rows(encoder.for_training(self.X), y, self.weight.astype(np.float32))
+        data = self.with_inputs(encoder.for_training(self.X), targets)
         return data if encoder.kept is None else only_columns(data, encoder.kept)

@@ -7,26 +7,28 @@ ones are far off. The family is told, so that it can learn the affected weights 
 """
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
 from .._columns.encoder import Encoder
-from .._data.moments import WILD, Moments
+from .._data.moments import WILD
 from .._data.targets import TargetScaler
-from .._data.tracking import Tracker
+from .._data.tracking import PERSISTENT, Tracker, recent_share
 from .._engines.devices import choose_device
 from .._fitted import Fitted, Stream
-from .._likelihoods import Likelihood, regression_likelihood
+from .._likelihoods import Likelihood
+from .._likelihoods.shortlist import Candidate
 from .._predictive.base import make_rng
 from .._predictive.calibration import Calibration
 from .._problem import Change, Problem, StreamingMethod
+from .._warnings import warn
 from .base import Estimator, all_or_nothing
 from .classifier import Classifier, check_labels
 from .regressor import Regressor
-from .rows import Checked
-from .targets import fit_targets, in_units
+from .rows import Checked, Given
+from .targets import fit_targets, in_units, outside, target_moments
 
 SETTLING_ROWS = 200
 Followed = tuple[Stream, TargetScaler, Likelihood, bool]  # and whether the units have moved far
@@ -46,13 +48,12 @@ class Streaming(Estimator):
         return stream, *((old.targets, old.likelihood) if old else self._fit_targets(rows)), False
 
     @all_or_nothing
-    def _partial_fit(self, X: Any, y: Any, weight: Any, classes: Any = None) -> Any:
+    def _partial_fit(self, given: Given, classes: Any = None) -> Any:
         choose_device(self.device, 0)
         old = self._fitted if self.__sklearn_is_fitted__() else None
         if old:
             self._check_structure()
-        rows = self._check_batch(X, y, weight, classes, first=not old)
-        rows = rows._replace(weight=self._reweigh(rows.y, rows.weight, False))
+        rows = self._check_batch(given, classes, old.likelihood if old else None)
         if not old or rows.weight.any():
             self._learn(rows.weighted(), old)
 
@@ -97,14 +98,24 @@ class Streaming(Estimator):
         )
         self.__dict__.update(solution.report)
 
-    def _check_batch(self, X: Any, y: Any, weight: Any, classes: Any, first: bool) -> Checked:
-        return self._check_rows(X, y, weight, first)
+    def _check_batch(self, given: Given, classes: Any, likelihood: Likelihood | None) -> Checked:
+        return self._check_rows(given, likelihood is None, likelihood)
 
 
 class StreamingRegressor(Streaming, Regressor):
     """A regressor with ``partial_fit``."""
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    __metadata_request__partial_fit: ClassVar = {"exposure": True, "y_upper": True}
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+        y_upper: Any = None,
+    ) -> Self:
         """Learn from one more batch of rows, in one pass.
 
         Parameters
@@ -115,49 +126,71 @@ class StreamingRegressor(Streaming, Regressor):
             The targets.
         sample_weight : array-like of shape (n_samples,), default=None
             How many observations each row counts as.
+        exposure : float or array-like of shape (n_samples,), default=None
+            For counts: the time or size that multiplies each row's rate. None is 1.
+        y_upper : array-like of the shape of y, default=None
+            Each target lies from ``y`` to this, as in ``fit``.
 
         Returns
         -------
         self
             The updated estimator.
         """
-        return self._partial_fit(X, y, sample_weight)
+        return self._partial_fit(Given(X, y, sample_weight, exposure, y_upper))
+
+    def _learn(self, rows: Checked, old: Fitted | None) -> None:
+        """Let an automatic likelihood take any target: a stray as the nearest that it can."""
+        if old is None or old.stream is None or not old.targets.lenient:
+            return super()._learn(rows, old)
+        beyond = outside(rows, old.targets, old.likelihood).any(axis=1)
+        share = float(recent_share(old.stream.outside, beyond))
+        cause = f"Some targets lie outside the range of likelihood_={old.likelihood.name!r}"
+        if share > PERSISTENT:
+            warn(f"{cause}, and too many to be strays. The model starts anew from this batch.")
+            return super()._learn(rows, None)
+        if beyond.any():
+            warn(
+                f"{cause}, so each counts as the nearest seen before. Name a likelihood that has them."
+            )
+        rows = self._admitted(rows, old.targets, old.likelihood)
+        return super()._learn(rows, replace(old, stream=replace(old.stream, outside=share)))
 
     def _first_stream(self, rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> Stream:
-        y = rows.y
         if likelihood.expects_outliers and self.scaling == "auto":
-            y = y.clip(targets.center - WILD * targets.scale, targets.center + WILD * targets.scale)
-        moments = Moments.of(y, rows.weight)
+            reach = WILD * targets.scale
+            rows = rows._replace(y=rows.y.clip(targets.center - reach, targets.center + reach))
+        moments = target_moments(rows)
         # A constant's tiny scale must give way as soon as the target varies.
         units = TargetScaler.from_moments(moments, doubt=1e-7)
         stream = super()._first_stream(rows, targets, likelihood)
         return replace(stream, targets=Tracker.start(moments), units=units)
 
     def _follow_targets(self, rows: Checked, stream: Stream, old: Fitted | None) -> Followed:
-        if old:
-            assert stream.targets is not None
-            assert stream.units is not None
-            kind, tracker = (
-                type(old.likelihood),
-                stream.targets.plus(rows.y, rows.weight, stream.settled),
-            )
-        else:
+        if old is None or stream.targets is None:
             # In one pass, a noise that may vary would explain away what is not yet learned.
-            kind = regression_likelihood(self.likelihood, noise_varies=False)
-            first = self._first_stream(rows, *fit_targets(kind, rows, self.scaling))
-            assert first.targets is not None
-            tracker = first.targets
+            candidate = Candidate(self._usual(rows.exposure, noise_varies=False))
+            tracker = self._first_stream(rows, *fit_targets(candidate, rows, self.scaling)).targets
+            assert tracker is not None
+        else:
+            candidate = Candidate(type(old.likelihood), old.targets.center)
+            exposure = np.ones(len(rows.y)) if rows.exposure is None else rows.exposure
+            rates = rows.typical / exposure[:, None]
+            tracker = stream.targets.plus(rates, rows.weight * exposure, stream.settled)
         fresh = TargetScaler.from_moments(tracker.moments, doubt=1)
         moved = self.scaling != "none" and stream.units is not None and stream.units.far_from(fresh)
         if old and stream.settled and not moved:
+            likelihood = old.likelihood.including(old.targets.transform(rows.typical))
             return (
                 replace(stream, targets=tracker),
-                old.targets,
-                old.likelihood.including(old.targets.transform(rows.y)),
+                old.targets.including(rows.typical),
+                likelihood,
                 False,
             )
-        units = in_units(kind, rows, tracker.moments, fresh, self.scaling, complete=False)
-        return replace(stream, targets=tracker, units=fresh), *units, moved
+        targets, likelihood = in_units(candidate, rows, tracker.moments, fresh, self.scaling, False)
+        if old:
+            kept = old.targets.including(rows.typical)
+            targets = replace(kept, center=targets.center, scale=targets.scale)
+        return replace(stream, targets=tracker, units=fresh), targets, likelihood, moved
 
 
 class StreamingClassifier(Streaming, Classifier):
@@ -182,9 +215,10 @@ class StreamingClassifier(Streaming, Classifier):
         self
             The updated estimator.
         """
-        return self._partial_fit(X, y, sample_weight, classes)
+        return self._partial_fit(Given(X, y, sample_weight), classes)
 
-    def _check_batch(self, X: Any, y: Any, weight: Any, classes: Any, first: bool) -> Checked:
+    def _check_batch(self, given: Given, classes: Any, likelihood: Likelihood | None) -> Checked:
+        first = likelihood is None
         if self.class_weight == "balanced":
             raise ValueError(
                 "class_weight='balanced' needs all the rows at once. For partial_fit, "
@@ -193,11 +227,11 @@ class StreamingClassifier(Streaming, Classifier):
         if first and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         if first:
-            self._check_features(X, reset=True)
+            self._check_features(given.X, reset=True)
             self._set_classes(check_labels(classes, "classes"))
         elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(
                 f"classes={classes!r} is not the same as on the first call, which gave "
                 f"{self.classes_!r}."
             )
-        return self._check_rows(X, y, weight, reset=False)
+        return self._check_rows(given, False, likelihood)

@@ -7,20 +7,16 @@ import numpy as np
 from .._data.moments import Moments
 from .._data.targets import TargetScaler
 from .._likelihoods import Likelihood
+from .._likelihoods.shortlist import Candidate
 from .._likelihoods.support import REALS, Summary
 from .rows import Checked
 
 
-def check_support(kind: type[Likelihood], rows: Checked, name: str = "y") -> None:
-    """Raise ValueError at the first target that a likelihood cannot explain."""
-    support = kind.support
-    outside = ~support.contains(rows.y) & (rows.weight > 0)[:, None]
-    if outside.any():
-        row, column = np.argwhere(outside)[0]
-        raise ValueError(
-            f"likelihood={kind.name!r} needs {support.text}, but {name} is "
-            f"{rows.y[row, column]:g} at row {row}. {support.remedy}"
-        )
+def target_moments(rows: Checked) -> Moments:
+    """Return the moments of the targets, or with an exposure those of the rates."""
+    if rows.exposure is None:
+        return Moments.of(rows.typical, rows.weight)
+    return Moments.of(rows.y / rows.exposure[:, None], rows.weight * rows.exposure)
 
 
 def _recording_step(column: np.ndarray) -> float:
@@ -30,7 +26,7 @@ def _recording_step(column: np.ndarray) -> float:
 
 
 def in_units(
-    kind: type[Likelihood],
+    candidate: Candidate,
     rows: Checked,
     moments: Moments,
     standard: TargetScaler,
@@ -38,32 +34,49 @@ def in_units(
     complete: bool,
 ) -> tuple[TargetScaler, Likelihood]:
     """Return the scaler and the likelihood. Unless ``complete``, the rows are a stream's batch."""
-    y, scaler = rows.y, standard
+    (kind, origin), y, scaler = candidate, rows.typical, standard
     if scaling == "none" or not kind.scales_targets:
         scaler = TargetScaler.identity(y.shape[1])
-    elif kind.support is not REALS:  # an amount keeps its zero
-        scaler = TargetScaler(0 * moments.mean, np.where(moments.mean > 0, moments.mean, 1))
+    elif kind.support is not REALS:  # an amount keeps its zero, and has a mean of 1
+        size = moments.mean - origin
+        scaler = TargetScaler(origin + 0 * size, np.where(size == 0, 1, size))
     step = np.array([_recording_step(column) if complete else 0 for column in y.T])
+    high = scaler.transform(moments.low if scaler.falls else moments.high)
     summary = Summary(
         scaler.transform(moments.mean),
-        moments.std / scaler.scale,
-        scaler.transform(moments.high + (0 if complete else np.inf)),
-        step / scaler.scale,
-        np.average(y == 0, axis=0, weights=rows.weight),
+        moments.std / np.abs(scaler.scale),
+        high + (0 if complete and rows.upper is None else np.inf),
+        step / np.abs(scaler.scale),
+        np.average(y == origin, axis=0, weights=rows.weight),
         np.average(y == 1, axis=0, weights=rows.weight),
         complete,
     )
-    return scaler, kind.for_targets(summary)
+    seen = np.stack([moments.low, moments.high]) if complete and rows.exposure is None else None
+    return replace(scaler, seen=seen), kind.for_targets(summary)
 
 
 def fit_targets(
-    kind: type[Likelihood], rows: Checked, scaling: str
+    candidate: Candidate, rows: Checked, scaling: str
 ) -> tuple[TargetScaler, Likelihood]:
     """Return the scaler and the likelihood for all of a fit's rows."""
-    moments = Moments.of(rows.y, rows.weight)
+    moments = target_moments(rows)
     # One or two equal targets do not show that the target is constant.
     standard = TargetScaler.from_moments(moments, doubt=1e-7 if len(rows.y) > 2 else 1)
-    if kind.expects_outliers and scaling == "auto":
+    if candidate.kind.expects_outliers and scaling == "auto":
         standard = standard.robust(rows.y, rows.weight)
         moments = replace(moments, std=standard.scale)
-    return in_units(kind, rows, moments, standard, scaling, complete=True)
+    return in_units(candidate, rows, moments, standard, scaling, complete=True)
+
+
+def outside(rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> np.ndarray:
+    """Tell which targets a fitted likelihood cannot explain."""
+    upper = None if rows.upper is None else targets.transform(rows.upper)
+    return ~likelihood.support.reaches(targets.transform(rows.y), upper)
+
+
+def moved_inside(rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> Checked:
+    """Put the nearest value that the fit has seen in place of a target outside the support."""
+    if targets.seen is None or not (beyond := outside(rows, targets, likelihood)).any():
+        return rows
+    y = np.where(beyond, rows.y.clip(*targets.seen), rows.y)
+    return rows._replace(y=y, upper=None if rows.upper is None else np.where(beyond, y, rows.upper))

@@ -30,7 +30,8 @@ def check_finite(values: Any, name: str, remedy: str) -> None:
         )
 
 
-def _is_text(error: Exception) -> bool:
+def is_text(error: Exception) -> bool:
+    """Tell whether a conversion to numbers failed because of text."""
     return any(word in str(error) for word in ("string to float", "bytes/strings"))
 
 
@@ -55,7 +56,7 @@ def _converted(model: Any, X: Any, reset: bool, name: str) -> Any:
             f"{name} has columns that are not numbers, such as dates. Convert them first."
         ) from error
     except ValueError as error:
-        if _is_text(error):
+        if is_text(error):
             raise ValueError(
                 f"{name} holds text ({error}). Encode such columns first, for example "
                 "with OneHotEncoder in a ColumnTransformer."
@@ -73,22 +74,6 @@ def check_features(model: Any, X: Any, *, reset: bool, name: str = "X") -> Any:
         X.sum_duplicates()
     check_finite(X, name, "Fill in such cells first, for example with SimpleImputer.")
     return X
-
-
-def check_real_targets(y: Any, name: str) -> np.ndarray:
-    """Return a regressor's targets as a float64 array of shape (rows, targets)."""
-    try:
-        y = check_array(
-            y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name=name
-        )
-    except ValueError as error:
-        if _is_text(error):
-            message = f"{name} holds text ({error}). For class labels, use a classifier."
-            raise ValueError(message) from error
-        raise
-    y = y.reshape(len(y), -1)
-    check_finite(y, name, "Drop the rows that have no valid target.")
-    return y
 
 
 def check_length(values: Any, n_rows: int, name: str) -> None:

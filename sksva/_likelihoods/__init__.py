@@ -1,6 +1,17 @@
 """Likelihoods: how a network's outputs explain a target. Each is a file, and a line here."""
 
-from . import gamma, gaussian, heteroscedastic, negative_binomial, poisson, student_t
+from . import (
+    beta,
+    gamma,
+    gaussian,
+    heteroscedastic,
+    hurdle,
+    lognormal,
+    mixture,
+    negative_binomial,
+    poisson,
+    student_t,
+)
 from .base import Likelihood
 from .logistic import Logistic
 from .probit import Probit
@@ -15,15 +26,12 @@ REGRESSION: dict[str, type[Likelihood]] = {
         poisson.Poisson,
         negative_binomial.NegativeBinomial,
         gamma.Gamma,
+        lognormal.Lognormal,
+        hurdle.Hurdle,
+        beta.Beta,
+        mixture.GaussianMixture,
     )
 }
-
-
-def regression_likelihood(name: str, noise_varies: bool) -> type[Likelihood]:
-    """Return the likelihood that a parameter names."""
-    if name == "auto":
-        return heteroscedastic.Heteroscedastic if noise_varies else gaussian.Gaussian
-    return REGRESSION[name]
 
 
 __all__ = [
@@ -33,5 +41,4 @@ __all__ = [
     "Probit",
     "Softmax",
     "SoftmaxLogBound",
-    "regression_likelihood",
 ]

@@ -181,6 +181,10 @@ class Likelihood(Stored):
         """Shift outputs so that adding this variance leaves the prediction's mean."""
         return mean
 
+    def shifted(self, mean: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        """Return outputs whose prediction rises with a number per target."""
+        return mean + np.pad(shift, (0, self.n_outputs - self.n_targets))
+
     def complaint(self, predicted: np.ndarray, y: np.ndarray, weight: np.ndarray) -> str:
         """Return what is plainly wrong with these means for these targets, if anything."""
         return ""

@@ -93,11 +93,22 @@ class Heteroscedastic(LocationScale):
         ends[2, twin], ends[3, twin] = first / std, (1.0 - left) / ends[1, twin]
         return log_z
 
-    def predictive(self, mean: np.ndarray, variance: np.ndarray | None, noise: np.ndarray) -> Any:
-        n = self.n_targets
+    @property
+    def _highest_level(self) -> np.ndarray:
         # The network extrapolates the log noise linearly. Far from the data that would
         # make it astronomical, so it stops at ten times the target's own spread.
-        ceiling = 0.5 * np.log(self.constants) + np.log(1e4)
+        return 0.5 * np.log(self.constants) + np.log(1e4)
+
+    def shifted(self, mean: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        """Move each row by its own noise, since it is the noisy rows whose skew was ignored."""
+        mean, level = np.split(mean, 2, axis=-1)
+        return np.concatenate(
+            [mean + shift * np.exp(np.minimum(level, self._highest_level)), level], -1
+        )
+
+    def predictive(self, mean: np.ndarray, variance: np.ndarray | None, noise: np.ndarray) -> Any:
+        n = self.n_targets
+        ceiling = self._highest_level
         if variance is None:
             return super().predictive(mean[..., :n], None, np.minimum(mean[..., n:], ceiling))
         level = np.minimum(mean[..., n:] + variance[..., n:], ceiling)

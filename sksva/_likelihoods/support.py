@@ -18,6 +18,12 @@ class Support(NamedTuple):
         """Tell which values lie in the range."""
         return ((y >= self.low) if self.has_low else (y > self.low)) & (y <= self.high)
 
+    def reaches(self, y: np.ndarray, upper: np.ndarray | None) -> np.ndarray:
+        """Tell which targets lie in the range or, if they are censored, may do so."""
+        if upper is None:
+            return self.contains(y)
+        return np.where(upper > y, (upper > self.low) & (y < self.high), self.contains(y))
+
 
 REALS = Support(-np.inf, np.inf)
 POSITIVE = Support(
@@ -39,3 +45,10 @@ class Summary(NamedTuple):
     zeros: np.ndarray  # the share of its values
     ones: np.ndarray
     complete: bool = True
+
+    def between_atoms(self, at_one: bool) -> "Summary":
+        """Return the summary of the values that are not 0, nor perhaps 1."""
+        ones = self.ones * at_one
+        share = np.maximum(1 - self.zeros - ones, 1e-12 if self.complete else 0.2)
+        mean, square = (self.mean - ones) / share, (self.std**2 + self.mean**2 - ones) / share
+        return self._replace(mean=mean, std=np.sqrt(np.maximum(square - mean**2, 0)))

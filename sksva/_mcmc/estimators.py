@@ -16,6 +16,7 @@ from .._estimator.parameters import (
     with_parameters,
 )
 from .._estimator.regressor import Regressor
+from .._likelihoods import Likelihood
 from .._problem import resolve
 from .moves import Hamiltonian, Langevin, Moves
 from .parameters import SamplerParameters
@@ -83,6 +84,13 @@ class _SamplingRegressor(SamplerParameters, Regressor):
 
     def _noise_varies(self) -> bool:
         return bool(self._hidden()) and self.noise_std == "auto"
+
+    def _looks_at_target(self) -> bool:
+        return self.noise_std == "auto" and super()._looks_at_target()
+
+    def _can_use(self, likelihood: Likelihood) -> bool:
+        last = (self.initial_weights or [None])[-1]
+        return last is None or np.shape(last)[-1:] == (likelihood.n_outputs,)
 
     def _sampling(self) -> dict[str, Any]:
         # A likelihood that the user names is reported as it is.

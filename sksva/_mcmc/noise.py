@@ -1,5 +1,7 @@
 """A rough, honest estimate of the noise in a few rows, to keep a sampler from fitting it."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -14,6 +16,8 @@ def leave_one_out_error(data: Rows, trimmed: bool = False) -> float:
 
     If ``trimmed``, the tenth of the rows with the most extreme targets is left out.
     """
+    if data.upper is not None:
+        data = replace(data, y=np.where(np.isfinite(data.y), data.y, data.upper))
     if trimmed:
         order = np.argsort(np.abs(data.y).max(axis=1))
         data = data.take(np.sort(order[: len(data) - len(data) // 10]))

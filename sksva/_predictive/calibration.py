@@ -31,6 +31,7 @@ class Calibration(Stored, tag="calibration"):
     """All that stands between a posterior's outputs and the predictive distribution."""
 
     corrections: np.ndarray | None = None
+    shift: np.ndarray | None = None  # of the outputs, so that the means add up
     correlation: np.ndarray | None = None  # of the targets' errors
 
     def distribution(self, likelihood: Likelihood, outputs: Outputs) -> Any:
@@ -39,6 +40,7 @@ class Calibration(Stored, tag="calibration"):
         if corrections is not None and likelihood.classifies:
             variance = None if variance is None else variance * corrections**2
             return likelihood.predictive(mean * corrections, variance, noise)
+        mean = mean if self.shift is None else likelihood.shifted(mean, self.shift)
         fitted = likelihood.predictive(mean, variance, noise)
         if corrections is not None:
             fitted = fitted._recalibrated(corrections)

@@ -20,6 +20,13 @@ class Pieces(RegressionDistribution):
     def _shape(self) -> tuple[int, int]:
         return len(self._order), self._parts[0]._shape[1]
 
+    @property
+    def _seen(self) -> np.ndarray | None:
+        ranges = [seen for part in self._parts if (seen := part._seen) is not None]
+        if len(ranges) < len(self._parts):
+            return None
+        return np.stack([np.min(ranges, axis=(0, 1)), np.max(ranges, axis=(0, 1))])
+
     def _is_atom(self, y: np.ndarray) -> np.ndarray:
         return self._gather_at("_is_atom", y)
 

@@ -21,6 +21,11 @@ class RegressionDistribution(Distribution):
     @abstractmethod
     def _shape(self) -> tuple[int, int]: ...
 
+    @property
+    def _seen(self) -> np.ndarray | None:
+        """The lowest and the highest training value of each target, if they are known."""
+        return None
+
     def _is_atom(self, y: np.ndarray) -> np.ndarray:
         """Tell which values have a probability, and not a density."""
         return np.zeros(y.shape, bool)
@@ -46,15 +51,15 @@ class RegressionDistribution(Distribution):
     def _squeeze(self, values: np.ndarray) -> np.ndarray:
         return values[:, 0] if self._shape[1] == 1 else values
 
-    def _observed(self, y: Any) -> np.ndarray:
+    def _observed(self, y: Any, name: str = "y") -> np.ndarray:
         y = np.asarray(y, dtype=np.float64)
         if np.isnan(y).any():
-            raise ValueError("y contains NaN. Drop the rows that have no target.")
+            raise ValueError(f"{name} contains NaN. Drop the rows that have no target.")
         if y.ndim == 0:
             return np.full(self._shape, y)
         if y.shape != self._shape and (*y.shape, 1) != self._shape:
             raise ValueError(
-                f"y has shape {y.shape}, but the distribution covers {len(self)} rows "
+                f"{name} has shape {y.shape}, but the distribution covers {len(self)} rows "
                 f"and {self._shape[1]} targets. Its `rows` attribute says which rows."
             )
         return y.reshape(self._shape)
@@ -68,9 +73,21 @@ class RegressionDistribution(Distribution):
         check_kind(kind)
         return self._squeeze(self._std(kind))
 
-    def log_prob(self, y: Any) -> np.ndarray:
-        """Return each row's log density or log probability, joint over its targets."""
-        return self._log_prob(self._observed(y))
+    def log_prob(self, y: Any, y_upper: Any = None) -> np.ndarray:
+        """Return each row's log density or log probability, joint over its targets.
+
+        Where ``y_upper`` is above ``y``, it is the probability of lying from one to the other.
+        """
+        y = self._observed(y)
+        if y_upper is None:
+            return self._log_prob(y)
+        upper = self._observed(y_upper, "y_upper")
+        if (upper < y).any():
+            raise ValueError(
+                f"y_upper is below y at row {np.argwhere(upper < y)[0, 0]}. Use y itself where "
+                "it is exact, and inf where it is right-censored."
+            )
+        return self._log_prob(y, upper)
 
     def cdf(self, y: Any) -> np.ndarray:
         """Return the probability of an observation at or below ``y``."""

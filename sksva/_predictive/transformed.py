@@ -79,16 +79,37 @@ class Transformed(RegressionDistribution):
     def _shape(self) -> tuple[int, int]:
         return self._inner._shape
 
+    @property
+    def _seen(self) -> np.ndarray | None:
+        seen = self._inner._seen
+        return None if seen is None else np.sort(self._back(seen), axis=0)
+
     def _is_atom(self, y: np.ndarray) -> np.ndarray:
         return self._inner._is_atom(self._forward(y)[0])
 
     def _take(self, index: np.ndarray) -> "Transformed":
         return Transformed(self._inner._take(index), self._transformer)
 
+    def _tamed(self, inner: np.ndarray) -> np.ndarray:
+        """Map quantiles back, but along a tangent where they leave the targets seen in training.
+
+        Under a fast-growing map, a tail that the data never showed would decide the mean.
+        """
+        values, seen = np.stack([self._back(quantile) for quantile in inner]), self._inner._seen
+        if seen is None:
+            return values
+        median = inner[len(inner) // 2]
+        for side, end in ((-1, np.minimum(seen[0], median)), (1, np.maximum(seen[1], median))):
+            step, edge = 1e-4 * self._unit, self._back(end)
+            line = (edge - self._back(end - side * step)) / step * side * (inner - end)
+            steeper = (side * (inner - end) > 0) & (np.abs(values - edge) > np.abs(line))
+            values = np.where(steeper, edge + line, values)
+        return values
+
     def _integrate(self) -> tuple[np.ndarray, np.ndarray]:
         if self._moments is None:
             inner = np.stack([self._inner._quantile(level) for level in _LEVELS])
-            values = np.stack([self._back(quantile) for quantile in inner])
+            values = self._tamed(inner)
             # Where the map ends in a pole, the levels beyond it have no target at all.
             weights = np.broadcast_to(_WEIGHTS[:, None, None], inner.shape)
             if "_range" in vars(self):

@@ -9,10 +9,13 @@ from .._data.targets import TargetScaler
 from .mixtures import Mixture
 from .regression import RegressionDistribution
 
+# The chance that an automatic likelihood keeps for targets that it would call impossible.
+STRAY = 1e-6
+
 
 @dataclass(eq=False, repr=False)
 class InUnits(RegressionDistribution):
-    """The mixture stays scaled, so that no variance overflows."""
+    """The mixture stays scaled, so that no variance overflows. The scale may be negative."""
 
     _inner: Mixture
     _units: TargetScaler
@@ -21,11 +24,16 @@ class InUnits(RegressionDistribution):
     def _shape(self) -> tuple[int, int]:
         return self._inner._shape
 
+    @property
+    def _seen(self) -> np.ndarray | None:
+        return self._units.seen
+
     def _take(self, index: np.ndarray) -> Self:
         return replace(self, _inner=self._inner._take(index))
 
     def _back(self, values: np.ndarray) -> np.ndarray:
-        return self._units.center + self._units.scale * values
+        values = self._units.center + self._units.scale * values
+        return values if self._units.bounds is None else values.clip(*self._units.bounds)
 
     def _is_atom(self, y: np.ndarray) -> np.ndarray:
         return self._inner._is_atom(self._units.transform(y))
@@ -34,20 +42,36 @@ class InUnits(RegressionDistribution):
         return self._back(self._inner._mean())
 
     def _std(self, kind: str) -> np.ndarray:
-        return self._units.scale * self._inner._std(kind)
+        return np.abs(self._units.scale) * self._inner._std(kind)
 
     def _log_prob(self, y: np.ndarray, upper: np.ndarray | None = None) -> np.ndarray:
         units, is_density = self._units, ~self._is_atom(y) & (upper is None or upper == y)
-        scaled = units.transform(y), None if upper is None else units.transform(upper)
-        return self._inner._log_prob(*scaled) - is_density @ np.log(units.scale)
+        low, high = units.transform(y), None if upper is None else units.transform(upper)
+        if high is not None and units.falls:
+            low, high = high, low
+        logs = self._inner._log_prob(low, high)
+        if units.lenient and (impossible := logs == -np.inf).any():
+            distance = np.where(is_density | (upper is None), low, 0)[impossible]
+            cauchy = -np.log(np.pi) - 2 * np.log(np.hypot(1, distance))
+            logs[impossible] = np.log(STRAY) + cauchy.sum(axis=1)
+        return logs - is_density @ np.log(np.abs(units.scale))
 
     def _cdf(self, y: np.ndarray) -> np.ndarray:
-        return self._inner._cdf(self._units.transform(y))
+        scaled, bounds = self._units.transform(y), self._units.bounds
+        if self._units.falls:
+            before = np.where(self._inner._is_atom(scaled), np.nextafter(scaled, -np.inf), scaled)
+            below = 1 - self._inner._cdf(before)
+        else:
+            below = self._inner._cdf(scaled)
+        return (
+            below
+            if bounds is None
+            else np.where(y < bounds[0], 0, np.where(y < bounds[1], below, 1))
+        )
 
     def _quantile(self, level: Any) -> np.ndarray:
-        return self._back(self._inner._quantile(level))
+        return self._back(self._inner._quantile(1 - level if self._units.falls else level))
 
     def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        return np.moveaxis(
-            self._back(np.moveaxis(self._inner._sample(n_samples, rng), 1, -1)), -1, 1
-        )
+        draws = np.moveaxis(self._inner._sample(n_samples, rng), 1, -1)
+        return np.moveaxis(self._back(draws), -1, 1)

@@ -1,0 +1,117 @@
+"""Checks of a regressor's targets, exposures and upper ends, which name the first bad row."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from .._likelihoods import REGRESSION, Likelihood
+from .rows import Checked, Given
+from .validation import check_finite, check_length, is_text
+
+
+def as_targets(y: Any, name: str) -> np.ndarray:
+    """Return numbers as a float64 array of shape (rows, targets)."""
+    try:
+        y = check_array(
+            y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name=name
+        )
+    except ValueError as error:
+        if is_text(error):
+            message = f"{name} holds text ({error}). For class labels, use a classifier."
+            raise ValueError(message) from error
+        raise
+    return y.reshape(len(y), -1)
+
+
+def _refuse(bad: np.ndarray, values: np.ndarray, problem: str, remedy: str) -> None:
+    if bad.any():
+        first = tuple(np.argwhere(bad)[0])
+        raise ValueError(f"{problem} is {values[first]:g} at row {first[0]}. {remedy}")
+
+
+def _offering(ability: str) -> str:
+    return ", ".join(repr(name) for name, kind in REGRESSION.items() if getattr(kind, ability))
+
+
+def check_exposure(
+    exposure: Any, n_rows: int, kind: type[Likelihood], name: str = "exposure"
+) -> np.ndarray:
+    """Return one exposure per row."""
+    if not kind.takes_exposure:
+        raise ValueError(
+            f"{name} is for counts, and this model's likelihood is {kind.name!r}. Fit with one "
+            f"of {_offering('takes_exposure')}. For amounts, fit y / exposure with "
+            "sample_weight=exposure."
+        )
+    values = np.asarray(exposure)
+    if values.dtype.kind in "mM":
+        raise ValueError(f"{name} holds times. Divide it by a unit, such as 365 days.")
+    values = as_targets(np.full(n_rows, values) if values.ndim == 0 else exposure, name)
+    if values.shape[1] != 1:
+        raise ValueError(f"{name} must be one-dimensional; got shape {values.shape}.")
+    check_length(values, n_rows, name)
+    remedy = "Give each row its time or size, which is finite and not negative."
+    _refuse(~(np.isfinite(values) & (values >= 0)), values, name, remedy)
+    return values[:, 0]
+
+
+def check_upper(upper: Any, y: np.ndarray, name: str = "y_upper") -> np.ndarray | None:
+    """Return the targets' upper ends, or None if all are exact."""
+    upper = as_targets(upper, name)
+    check_length(upper, len(y), name)
+    if upper.shape != y.shape:
+        raise ValueError(f"{name} has {upper.shape[1]} targets, but y has {y.shape[1]}.")
+    remedy = "Use y itself where it is exact, and inf where it is right-censored."
+    _refuse(~(upper >= y) | (upper == -np.inf), upper, f"{name} must be at least y, but", remedy)
+    return upper if (upper > y).any() else None
+
+
+def check_extras(rows: Checked, given: Given, kind: type[Likelihood]) -> Checked:
+    """Return the rows with any exposure and upper ends. Rows that say nothing lose their weight."""
+    y, name, weight, exposure, upper = rows.y, "y" + given.suffix, rows.weight, None, None
+    opens = given.upper is not None and y == -np.inf
+    check_finite(np.where(opens, 0, y), name, "Drop the rows that have no valid target.")
+    if (
+        given.upper is not None
+        and (upper := check_upper(given.upper, y, "y_upper" + given.suffix)) is not None
+    ):
+        if not kind.takes_censoring:
+            raise ValueError(
+                f"likelihood={kind.name!r} cannot take censored targets. Use one of "
+                f"{_offering('takes_censoring')}."
+            )
+        unbounded = opens & (upper == np.inf)
+        remedy = "A row needs a finite end for each target, or for none. Drop it."
+        _refuse(
+            unbounded & ~unbounded.all(axis=1, keepdims=True),
+            y,
+            f"With no upper end, {name}",
+            remedy,
+        )
+        weight = weight * ~unbounded.any(axis=1)
+    if given.exposure is not None:
+        exposure = check_exposure(given.exposure, len(y), kind, "exposure" + given.suffix)
+        impossible = ((exposure == 0) & (weight > 0))[:, None] & (y > 0)
+        _refuse(impossible, y, f"With an exposure of zero, {name}", "Correct it, or drop the row.")
+        weight = weight * (exposure > 0)
+    return Checked(rows.X, y, weight, exposure, upper)
+
+
+def check_support(rows: Checked, kind: type[Likelihood], name: str) -> None:
+    """Raise ValueError at the first target that a likelihood cannot explain."""
+    support = kind.support
+    bad = ~support.reaches(rows.y, rows.upper) & (rows.weight > 0)[:, None]
+    _refuse(
+        bad, rows.y, f"likelihood={kind.name!r} needs {support.text}, but {name}", support.remedy
+    )
+
+
+def check_whole(rows: Checked, name: str) -> None:
+    """Raise ValueError unless the targets are counts, as an exposure alone implies."""
+    remedy = (
+        "For amounts, fit y / exposure with sample_weight=exposure. For fractional counts, name "
+        "likelihood='poisson'."
+    )
+    bad = (rows.y != np.round(rows.y)) & (rows.weight > 0)[:, None]
+    _refuse(bad, rows.y, f"exposure is for counts, but {name}", remedy)

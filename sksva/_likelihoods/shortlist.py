@@ -1,0 +1,94 @@
+"""The likelihoods that a target's support and shape suggest, for ``likelihood="auto"``."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .base import Likelihood
+from .beta import Beta
+from .gamma import Gamma
+from .gaussian import Gaussian
+from .heteroscedastic import Heteroscedastic
+from .hurdle import Hurdle
+from .lognormal import Lognormal
+from .negative_binomial import NegativeBinomial
+
+MIN_ROWS = 20  # fewer can lie on one side of zero by chance
+NEAR = 2.0  # standard deviations from the nearest target, within which an end of the range matters
+LOPSIDED = 2.0  # the long tail over the short one, from the median to the 5% and 95% points
+
+
+class Candidate(NamedTuple):
+    """A likelihood. One for amounts measures them from ``origin``, towards the targets."""
+
+    kind: type[Likelihood]
+    origin: np.ndarray | float = 0.0
+
+
+def usual(noise_varies: bool, has_exposure: bool) -> type[Likelihood]:
+    """Return the likelihood for a target that suggests no other."""
+    if has_exposure:
+        return NegativeBinomial
+    return Heteroscedastic if noise_varies else Gaussian
+
+
+def bounds(y: np.ndarray) -> np.ndarray | None:
+    """Return each target's lowest and highest possible value, if any is an amount or a share."""
+    low, high = y.min(axis=0), y.max(axis=0)
+    reach = NEAR * (high - low) * (y / np.where(high > low, high - low, 1)).std(axis=0)
+    share = (low >= 0) & (high <= 1) & (np.minimum(low, 1 - high) < reach)
+    ends = np.stack(
+        [
+            np.where(share | ((low >= 0) & (low < reach)), 0, -np.inf),
+            np.where(share, 1, np.where((high <= 0) & (-high < reach), 0, np.inf)),
+        ]
+    )
+    return ends if len(y) >= MIN_ROWS and np.isfinite(ends).any() else None
+
+
+def _amounts(y: np.ndarray) -> list[Candidate]:
+    """Return the candidates for targets that lie on one side of zero."""
+    kinds: list[type[Likelihood]] = [Hurdle] if (y == 0).any() else [Gamma, Lognormal]
+    if (y == np.round(y)).all() and 0 <= y.min() <= 1 and y.max() <= NegativeBinomial.support.high:
+        kinds.append(NegativeBinomial)
+    return list(map(Candidate, kinds))
+
+
+def _lopsided(y: np.ndarray) -> list[Candidate]:
+    """Return candidates that start just beyond the short tail, if every target has one."""
+    low, next_low, lower, middle, upper, next_high, high = np.quantile(
+        y, [0, 0.01, 0.05, 0.5, 0.95, 0.99, 1], axis=0
+    )
+    margin = 1e-3 * (upper - lower)
+    if (upper - middle > LOPSIDED * (middle - lower)).all():
+        origin = 2 * low - next_low - margin
+    elif (middle - lower > LOPSIDED * (upper - middle)).all():
+        origin = 2 * high - next_high + margin
+    else:
+        return []
+    return [Candidate(Gamma, origin), Candidate(Lognormal, origin)]
+
+
+def challengers(y: np.ndarray, censored: bool) -> list[Candidate]:
+    """Return the likelihoods that may suit targets better than the usual one."""
+    low, high = y.min(axis=0), y.max(axis=0)
+    if len(y) < MIN_ROWS or not ((y > low) & (y < high)).any(axis=0).all():
+        return []  # two values have no shape
+    if censored:
+        return [Candidate(Gamma), Candidate(Lognormal)] if (low > 0).all() else []
+    ends, lopsided = bounds(y), _lopsided(y)
+    floor, ceiling = np.full((2, 1), np.nan) if ends is None else ends
+    if (ceiling == 1).all():
+        return [Candidate(Beta)]
+    if (floor == 0).all() or (ceiling == 0).all():
+        # The long tail may be the one that points at zero.
+        inward = [c for c in lopsided if ((c.origin > high) == (floor == 0)).all()]
+        return _amounts(y) + inward
+    return lopsided
+
+
+def better(y: np.ndarray, likelihood: Likelihood) -> str:
+    """Return the name of another likelihood that fits these targets' mean directly."""
+    kinds = [c.kind for c in challengers(y, False) if c.kind.support.contains(y).all()]
+    kinds = [kind for kind in (*kinds, Gaussian, Heteroscedastic) if kind is not Lognormal]
+    return next(kind.name for kind in kinds if kind.name != likelihood.name)
