@@ -130,7 +130,8 @@ def cross_val_predict_dist(
         Group labels for the splitter.
     params : dict, default=None
         Keywords for ``fit``, such as ``sample_weight``. Those with a value per row are
-        split with the rows, and ``exposure`` applies to the predictions too. With metadata routing on, ``groups`` may be among them.
+        split with the rows, and ``exposure`` applies to the predictions too.
+        With metadata routing on, ``groups`` may be among them.
     n_jobs : int, default=None
         The number of folds to fit at once.
 

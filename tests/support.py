@@ -1,5 +1,7 @@
 """Estimators and data that the tests share."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from sklearn.base import is_classifier
@@ -88,7 +90,7 @@ def in_support(name, y):
     return np.exp(y / 2) * (y > -0.7 if support.has_low else 1)
 
 
-def likelihood_and_rows(name, n=24, d=5, seed=0):
+def likelihood_and_rows(name, n=24, d=5, seed=0, censored=False):
     """Return a likelihood, with two targets where it can, and weighted rows for it."""
     rng = np.random.default_rng(seed)
     if name in ("logistic", "probit"):
@@ -111,9 +113,19 @@ def likelihood_and_rows(name, n=24, d=5, seed=0):
             likelihood = kind.for_targets(summary)
     X = rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.7)
     arrays = (X, y, rng.choice([0.5, 1, 2], n))
-    return likelihood, Rows(*(array.astype(np.float32) for array in arrays))
+    rows = Rows(*(array.astype(np.float32) for array in arrays))
+    if censored and likelihood.takes_exposure:
+        return likelihood, replace(rows, offset=rng.normal(size=y.shape).astype(np.float32))
+    if censored:
+        upper = rows.y + rng.choice([0, 0.3, np.inf], y.shape).astype(np.float32)
+        rows.y[(upper < np.inf) & (rng.random(y.shape) < 0.2)] = -np.inf
+        rows = replace(rows, upper=upper)
+    return likelihood, rows
 
 
+EXTENDED = [
+    name for name, kind in REGRESSION.items() if kind.takes_censoring or kind.takes_exposure
+]
 LOSSES = [*REGRESSION, "logistic", "softmax"]
 TILTS = [name for name, kind in REGRESSION.items() if kind.suits_filters]
 TILTS += ["probit", "softmax", "softmax_log_bound"]

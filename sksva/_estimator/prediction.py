@@ -70,6 +70,7 @@ class Predictor(BaseEstimator):
         Returns
         -------
         distribution
-            An object with ``mean``, ``std``, ``log_prob``, ``sample``, ``entropy`` and row indexing.
+            An object with ``mean``, ``std``, ``log_prob``, ``sample``, ``entropy`` and
+            row indexing.
         """
         return self._whole(X)

@@ -150,7 +150,7 @@ class StreamingRegressor(Streaming, Regressor):
             return super()._learn(rows, None)
         if beyond.any():
             warn(
-                f"{cause}, so each counts as the nearest seen before. Name a likelihood that has them."
+                f"{cause}, so each counts as the nearest one seen. Name a likelihood that has them."
             )
         rows = self._admitted(rows, old.targets, old.likelihood)
         return super()._learn(rows, replace(old, stream=replace(old.stream, outside=share)))

@@ -18,48 +18,37 @@ FAR_OFF = 0.1  # of the total, if it is also three standard errors
 
 
 class Total:
-    """The mean error that new rows can be expected to have, for each target.
+    """The gap between each target's mean and the mean prediction, on the training rows.
 
-    The training rows give the error of the fitted model. Held-out rows add how much that is
-    flattered: the gap between its predictions for them and those of networks that never saw them.
+    A generalised linear model closes it by construction. A network need not: noise that depends
+    on the input, or has heavy tails, lets it ignore the large values. Adding what held-out rows
+    show of the gap made totals noisier, and no less biased.
     """
 
     def __init__(self, problem: Problem, solution: Solution) -> None:
         self._likelihood, self._calibration = problem.likelihood, Calibration(solution.corrections)
         self.rows = rows = problem.data.at_most(MAX_ROWS)
+        self._share = rows.weight / rows.total_weight
         self._outputs = solution.posterior.of_rows(rows, CPU, spread=False)
-        self.predicted = self._means(self._outputs)
-        self.gap, variance = self._average(rows.y - self.predicted, rows)
-        if solution.judged and problem.validation is None:
-            held = Rows.join([part.rows for part in solution.judged])
-            own = self._means(solution.posterior.of_rows(held, CPU, spread=False))
-            unseen = np.concatenate([self._means(part.outputs) for part in solution.judged])
-            flattery, more = self._average(own - unseen, held)
-            self.gap, variance = self.gap + flattery, variance + more
-        self.error = np.sqrt(variance)
+        self.predicted = self._means(None)
+        self._parts = self._share[:, None] * (rows.y - self.predicted)
+        self.gap = self._parts.sum(axis=0)
 
-    def _means(self, outputs: Outputs, shift: np.ndarray | None = None) -> np.ndarray:
-        return (
-            replace(self._calibration, shift=shift).distribution(self._likelihood, outputs)._mean()
-        )
-
-    @staticmethod
-    def _average(values: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """Return the weighted mean, and its sampling variance."""
-        share = rows.weight / rows.total_weight
-        mean = share @ values
-        return mean, share**2 @ (values - mean) ** 2
+    def _means(self, shift: np.ndarray | None) -> np.ndarray:
+        calibration = replace(self._calibration, shift=shift)
+        return calibration.distribution(self._likelihood, self._outputs)._mean()
 
     def shift(self) -> np.ndarray | None:
-        """Return the shift of the outputs that closes as much of the gap as is not chance."""
-        wanted = self.gap * np.maximum(1 - self.error**2 / (self.gap**2 + 1e-300), 0)
+        """Return the shift of the outputs that closes the gap, unless one row could explain it."""
+        largest = (self._parts**2).max(axis=0)
+        wanted = self.gap * np.maximum(1 - largest / (self.gap**2 + 1e-300), 0)
         if not wanted.any():
             return None
         shift, rise, slope = 0 * wanted, 0 * wanted, np.ones_like(wanted)
-        for _ in range(6):  # the secant method
+        for _ in range(8):  # the secant method
             step = ((wanted - rise) / slope).clip(-1, 1)
             shift = shift + step
-            new = self._average(self._means(self._outputs, shift) - self.predicted, self.rows)[0]
+            new = self._share @ (self._means(shift) - self.predicted)
             slope = np.divide(new - rise, step, out=slope, where=np.abs(step) > 1e-9).clip(min=1e-6)
             rise = new
             if (np.abs(wanted - rise) <= 0.01 * np.abs(wanted)).all():
@@ -68,9 +57,13 @@ class Total:
 
     def far_off(self, targets: TargetScaler) -> tuple[float, float] | None:
         """Return the predicted and the true mean of a target whose total is far off, if any."""
-        y = targets.center + targets.scale * self.rows.y
-        share, gap = self.rows.weight / self.rows.total_weight, targets.scale * self.gap
-        far = (np.abs(gap) > FAR_OFF * (share @ np.abs(y))) & (np.abs(self.gap) > 3 * self.error)
+        y, share, gap = (
+            targets.center + targets.scale * self.rows.y,
+            self._share,
+            targets.scale * self.gap,
+        )
+        error = np.linalg.norm(self._parts - share[:, None] * self.gap, axis=0)
+        far = (np.abs(gap) > FAR_OFF * (share @ np.abs(y))) & (np.abs(self.gap) > 3 * error)
         true = (share @ y)[first := int(far.argmax())]
         return (true - gap[first], true) if far.any() else None
 

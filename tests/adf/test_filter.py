@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, sparse, stats
-from support import COMPILED, PYTORCH, TILTS, likelihood_and_rows
+from support import COMPILED, EXTENDED, PYTORCH, TILTS, likelihood_and_rows
 
 from sksva._adf.belief import Belief
 from sksva._adf.filtering import Filter
@@ -55,6 +55,13 @@ def assert_same(first, second, rtol=2e-3):
 @pytest.mark.parametrize("weights", ["gaussian", "unit"])
 def test_kernel_matches_pytorch(name, hidden, weights):
     problem = set_up(name, hidden, weights=weights)
+    assert_same(filtered(*problem, compiled=True), filtered(*problem, compiled=False))
+
+
+@pytest.mark.parametrize("name", EXTENDED)
+def test_kernel_matches_pytorch_with_censoring_or_an_offset(name):
+    layout, likelihood, _, belief = set_up(name)
+    problem = layout, likelihood, likelihood_and_rows(name, 16, censored=True)[1], belief
     assert_same(filtered(*problem, compiled=True), filtered(*problem, compiled=False))
 
 

@@ -11,6 +11,31 @@ from support import CPU, LOSSES, likelihood_and_rows
 
 from sksva._likelihoods import REGRESSION, Probit, Softmax, SoftmaxLogBound
 
+CENSORABLE = [name for name, kind in REGRESSION.items() if kind.takes_censoring]
+
+
+def reference_law(name, outputs, noise, constants):
+    """Return SciPy's law for each target, apart from any point masses."""
+    if name == "poisson":
+        return stats.poisson(np.exp(outputs + constants))
+    if name == "negative_binomial":
+        size = np.exp(-noise)
+        return stats.nbinom(size, size / (size + np.exp(outputs + constants)))
+    if name in ("gamma", "hurdle", "lognormal", "beta"):
+        floor, offset, spread, last = constants.T[:4]
+        line, square = offset + spread * outputs[..., : len(floor)], np.exp(2 * noise) + floor
+        if name == "beta":
+            return stats.beta(
+                special.expit(line) * last / square, special.expit(-line) * last / square
+            )
+        if name == "lognormal":
+            return stats.lognorm(spread * np.sqrt(square), scale=np.exp(line))
+        return stats.gamma(1 / (spread**2 * square), scale=np.exp(line) * spread**2 * square)
+    if name == "heteroscedastic":
+        outputs, noise = np.split(outputs, 2, axis=-1)
+    scale = np.sqrt(np.exp(2 * noise) + constants)
+    return stats.t(4, outputs, scale) if name == "student_t" else stats.norm(outputs, scale)
+
 
 def reference_log_prob(name, outputs, y, noise, constants):
     """Return each target's log likelihood, from SciPy."""
@@ -18,17 +43,19 @@ def reference_log_prob(name, outputs, y, noise, constants):
         return stats.bernoulli.logpmf(y, special.expit(outputs))
     if name == "softmax":
         return np.take_along_axis(special.log_softmax(outputs, axis=1), y.astype(int), 1)
-    if name == "poisson":
-        return stats.poisson.logpmf(y, np.exp(outputs + constants))
-    if name == "negative_binomial":
-        size = np.exp(-noise)
-        return stats.nbinom.logpmf(y, size, size / (size + np.exp(outputs + constants)))
-    if name == "heteroscedastic":
-        outputs, noise = np.split(outputs, 2, axis=-1)
-    scale = np.sqrt(np.exp(2 * noise) + constants)
-    return (stats.t(4) if name == "student_t" else stats.norm).logpdf(
-        (y - outputs) / scale
-    ) - np.log(scale)
+    if name == "mixture":
+        blocks = np.stack(np.split(outputs, 13, axis=-1))
+        means = blocks[0] + blocks[1:5] + np.linspace(-1.2, 1.2, 4)[:, None, None]
+        modes = stats.norm.logpdf(y, means, np.sqrt(np.exp(2 * blocks[5:9]) + constants))
+        return special.logsumexp(modes + special.log_softmax(blocks[9:], axis=0), axis=0)
+    law = reference_law(name, outputs, noise, constants)
+    logs = law.logpmf(y) if hasattr(law.dist, "pmf") else law.logpdf(y)
+    if name in ("hurdle", "beta"):
+        odds = np.split(outputs, outputs.shape[-1] // len(constants), axis=-1)[1:]
+        for atom in reversed(range(len(odds))):
+            chance = special.expit(odds[atom] + constants[:, 4 + atom])
+            logs = np.where(y == atom, np.log(chance), np.log1p(-chance) + logs)
+    return logs
 
 
 def tilt(likelihood, mean, variance, y, noise, draws=None):
@@ -67,7 +94,7 @@ def test_exact_outputs_predict_the_likelihood_itself(name):
     )
 
 
-@pytest.mark.parametrize("name", [name for name in LOSSES if name != "softmax"])
+@pytest.mark.parametrize("name", [name for name in LOSSES if name not in ("softmax", "mixture")])
 def test_curvature_is_the_variance_of_the_score(name):
     likelihood, _ = likelihood_and_rows(name)
     outputs = np.tile(np.linspace(0.3, -0.4, likelihood.n_outputs), (200_000, 1))
@@ -107,6 +134,78 @@ def test_tilt_matches_quadrature(name, y, mean, variance):
     assert log_z.item() == pytest.approx(np.log(mass.sum()), abs=0.01)
     assert mean + variance * g.item() == pytest.approx(tilted_mean, abs=0.01)
     assert variance - variance**2 * c.item() == pytest.approx(tilted_variance, rel=0.02)
+
+
+@pytest.mark.parametrize("name", ["gamma", "lognormal", "hurdle", "beta"])
+@given(seed=st.integers(0, 1000))
+def test_each_output_s_tilt_matches_a_fine_grid(name, seed):
+    whole, rows = likelihood_and_rows(name, seed=seed)
+    likelihood, y, rng = type(whole)(whole.constants[:1]), rows.y[0, 0], np.random.default_rng(seed)
+    mean, variance = rng.uniform([[-1], [0.01]], [[1], [0.5]], (2, likelihood.n_outputs))
+    belief = [5.0, 1.0] if name == "lognormal" else [np.log(0.5), 9.0]
+    log_z, g, c, _ = tilt(likelihood, mean, variance, y, belief)
+    grid, expected = np.linspace(-9, 9, 2001), 0
+    central = reference_log_prob(name, mean, y, np.log(0.5), likelihood.constants).item()
+    for output, axis in enumerate(np.eye(len(mean))):
+        f = mean + np.outer(grid, axis * np.sqrt(variance))
+        logs = reference_log_prob(name, f, y, np.log(0.5), likelihood.constants)[:, 0]
+        mass = np.exp(logs - central) * special.softmax(-(grid**2) / 2)
+        moved = np.average(f[:, output], weights=mass)
+        left, v = np.average((f[:, output] - moved) ** 2, weights=mass), variance[output]
+        assert mean[output] + v * g[0, output].item() == pytest.approx(moved, abs=0.005)
+        assert v - v**2 * c[0, output].item() == pytest.approx(left, rel=0.02)
+        expected += np.log(mass.sum())
+    assert log_z.item() == pytest.approx(central + expected, abs=0.005)
+
+
+@pytest.mark.parametrize("name", CENSORABLE)
+@given(seed=st.integers(0, 1000))
+def test_censored_loss_matches_scipy_and_its_differences(name, seed):
+    likelihood, rows = likelihood_and_rows(name, seed=seed, censored=True)
+    rng, y, upper = np.random.default_rng(seed), rows.y.astype(float), rows.upper.astype(float)
+    point = (
+        rng.normal(0, 0.3, (len(y), likelihood.n_outputs)),
+        rng.normal(0, 0.3, (1, likelihood.n_noise)),
+    )
+
+    def reference(outputs, noise):
+        law = reference_law(name, outputs, noise, likelihood.constants)
+        mass = np.where(law.cdf(y) < 0.5, law.cdf(upper) - law.cdf(y), law.sf(y) - law.sf(upper))
+        return -np.log(np.where(upper > y, mass, law.pdf(y))).sum(axis=1)
+
+    outputs, noise = map(torch.tensor, point)
+    loss = likelihood.on(CPU, torch.float64).loss(outputs, torch.tensor(rows.targets), noise)
+    assert_allclose(loss.value, reference(*point), rtol=1e-6)
+    predictive = likelihood.predictive(point[0][None], None, point[1][None])
+    assert_allclose(predictive.log_prob(y, upper), -reference(*point), rtol=1e-6)
+    moves = [1e-5 * rng.normal(size=part.shape) for part in point]
+    up, down = (reference(*(p + s * m for p, m in zip(point, moves, strict=True))) for s in (1, -1))
+    change = (loss.by_outputs.numpy() * moves[0]).sum(axis=1)
+    change += 0 if loss.by_noise is None else loss.by_noise.numpy() @ moves[1][0]
+    assert_allclose(change, (up - down) / 2, rtol=3e-3, atol=2e-7)
+
+
+@pytest.mark.parametrize("name", REGRESSION)
+@pytest.mark.parametrize("uncertain", [False, True])
+def test_a_predictive_s_parts_agree_with_its_samples(name, uncertain):
+    likelihood, _ = likelihood_and_rows(name)
+    rng = np.random.default_rng(0)
+    outputs, noise = (
+        rng.normal(-0.3, 0.3, (3, n, k))
+        for n, k in ((2, likelihood.n_outputs), (1, likelihood.n_noise))
+    )
+    dist = likelihood.predictive(outputs, np.full_like(outputs, 0.1) if uncertain else None, noise)
+    draws = dist.sample(100_000, 0)
+    assert_allclose(dist.mean(), draws.mean(axis=-1), atol=0.02)
+    assert_allclose(dist.std(), draws.std(axis=-1), rtol=0.04)
+    for level in (0.001, 0.2, 0.6, 0.99):
+        y = dist.quantile(level)
+        assert_allclose(dist.cdf(y), (draws <= y[..., None]).mean(axis=-1), atol=0.006)
+        assert (dist.cdf(y) > level - 1e-8).all()
+        assert (dist.cdf(y - 1e-7) < level + 1e-8).all()
+    if not uncertain:
+        exact = likelihood.on(CPU, torch.float64).link(torch.tensor(outputs), torch.tensor(noise))
+        assert_allclose(exact.mean(dim=0), dist.mean())
 
 
 def test_heteroscedastic_tilt_matches_quadrature():

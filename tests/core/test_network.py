@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse, special, stats
-from support import COMPILED, LOSSES, PYTORCH, likelihood_and_rows
+from support import COMPILED, EXTENDED, LOSSES, PYTORCH, likelihood_and_rows
 from torch.nn import functional
 
 from sksva._data.rows import Shuffler
@@ -72,6 +72,15 @@ def test_gradient_matches_autograd(engine, name, activation, hidden):
     objective, weights = set_up(name, hidden, activation, n=150, engine=engine)
     assert objective.compiled == engine.compiled
     assert_matches_autograd(objective, weights)
+
+
+@pytest.mark.parametrize("name", EXTENDED)
+def test_the_engines_agree_with_censoring_or_an_offset(name):
+    rows = likelihood_and_rows(name, 150, 4, censored=True)[1]
+    pairs = (set_up(name, engine=engine) for engine in (COMPILED, PYTORCH))
+    compiled, twin = (objective.on_rows(rows).gradient(weights) for objective, weights in pairs)
+    assert_allclose(compiled[0], twin[0], rtol=1e-5)
+    assert_allclose(compiled[1], twin[1], rtol=1e-3, atol=1e-2)
 
 
 @pytest.mark.parametrize("image", [(4, 4), (7, 5), (1, 6)])

@@ -1,0 +1,184 @@
+"""A likelihood, a kind of column and a family can each be added as doc/extending.rst says."""
+
+import inspect
+import pickle
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import torch
+from numba import cfunc
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from support import CLASSES, COMPILED, HEADLINE, data_for, likelihood_and_rows, quick
+
+import sksva
+from sksva._columns import encoder
+from sksva._columns.base import Column
+from sksva._estimator.parameters import public
+from sksva._estimator.regressor import Regressor
+from sksva._kernels.compile import formula
+from sksva._kernels.operations import exp, softplus
+from sksva._likelihoods import REGRESSION, Probit, compiled
+from sksva._likelihoods.normal import LocationScale
+from sksva._network.activations import ACTIVATIONS
+from sksva._network.architecture import Architecture
+from sksva._network.objective import Objective
+from sksva._predictive.posterior import Outputs, Posterior
+from sksva._problem import Solution
+
+
+class LogisticNoise(LocationScale):
+    name = "logistic noise"
+    has_noise = True
+
+    @staticmethod
+    @formula
+    def terms(y, f, noise, constants):
+        z = (y - f[0]) * exp(-noise)
+        pull = 1 - 2 * exp(-softplus(z))
+        return softplus(z) + softplus(-z) + noise, (-pull * exp(-noise),), 1 - pull * z
+
+
+@pytest.mark.parametrize("kind", HEADLINE)
+def test_one_formula_serves_every_family(kind, monkeypatch):
+    monkeypatch.setitem(REGRESSION, "gaussian", LogisticNoise)
+    # The cache's key covers the package's files, and not this one.
+    monkeypatch.setattr(compiled, "callback", lambda loop, signature, _: cfunc(signature)(loop))
+    X, y = data_for(kind, n=300)
+    model = quick(kind, likelihood="gaussian").fit(X, y)
+    assert pickle.loads(pickle.dumps(model)).likelihood_ == "logistic noise"
+    assert model.score(X, y) > 0.95
+
+
+def test_a_kernel_refuses_what_it_does_not_know(monkeypatch):
+    likelihood, rows = likelihood_and_rows("logistic")
+    network = Architecture((5, 3, 1), "tanh")
+    with pytest.raises(NotImplementedError, match="probit likelihood has no compiled loss"):
+        Objective(network, Probit(np.ones(1)), rows, COMPILED).gradient(torch.zeros(network.size))
+    monkeypatch.setitem(ACTIVATIONS, "tanh", ACTIVATIONS["tanh"]._replace(code=99))
+    with pytest.raises(ValueError, match="no activation with this code"):
+        Objective(network, likelihood, rows, COMPILED).gradient(torch.zeros(network.size))
+
+
+class Waves(torch.nn.Module):
+    def forward(self, x):
+        return torch.cat([(9 * x[:, 1:2]).sin(), (9 * x[:, 1:2]).cos()], dim=1)
+
+
+@dataclass(frozen=True)
+class Cycle(Column, tag="test cycle"):
+    @classmethod
+    def fit(cls, X, weight, style):
+        return cls()
+
+    @property
+    def groups(self):
+        return np.array([1, 1])
+
+    def transform(self, X):
+        return np.column_stack([np.sin(9 * X[:, 1]), np.cos(9 * X[:, 1])])
+
+    def module(self):
+        return Waves()
+
+
+def test_a_kind_of_column_with_two_inputs(monkeypatch):
+    monkeypatch.setattr(encoder, "KINDS", (*encoder.KINDS, Cycle))
+    X, y = data_for(None, n=300)
+    y += np.sin(9 * X[:, 1])
+    model = pickle.loads(pickle.dumps(quick(sksva.BackpropMLPRegressor).fit(X, y)))
+    assert model._fitted.encoder.groups.tolist() == [0, 1, 2, 1, 1]
+    assert model.feature_relevance_.tolist() == [1, 1, 1]
+    assert model.partial_fit(X, y).score(X, y) > 0.95
+    assert_allclose(model.to_torch()(torch.tensor(X)).detach(), model.predict(X), atol=1e-9)
+
+
+@dataclass(frozen=True)
+class Line(Posterior, tag="test line"):
+    weights: np.ndarray
+    log_std: np.ndarray
+    work = footprint = 1
+
+    def outputs(self, x, spread):
+        return Outputs((x.numpy() @ self.weights)[None], None, self.log_std[None, None])
+
+    def draw(self, rng):
+        return lambda x: self.outputs(x, False)
+
+
+class LeastSquares:
+    def fit(self, problem, start):
+        weights, squares, *_ = np.linalg.lstsq(problem.data.X, problem.data.y)
+        return Solution(
+            Line(weights, np.log(squares / len(problem.data)) / 2), None, {"n_iter_": 1}
+        )
+
+
+@public
+class LineRegressor(Regressor):
+    """A family in a few lines."""
+
+    def _hidden(self):
+        return ()
+
+    def _method(self):
+        return LeastSquares()
+
+
+def test_a_family_needs_only_a_method_and_a_posterior():
+    X, y = data_for(None)
+    model, peer = (
+        pickle.loads(pickle.dumps(LineRegressor().fit(X, y))),
+        LinearRegression().fit(X, y),
+    )
+    exact = stats.norm(peer.predict(X), np.std(y - peer.predict(X)))
+    assert_allclose(model.predict_interval(X), np.transpose(exact.interval(0.9)), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "hidden"),
+    [
+        (sksva.PBPRegressor, (7,)),
+        (sksva.LangevinMLPRegressor, (8,)),
+        (sksva.BackpropMLPRegressor, (12,)),
+        (sksva.BackpropMLPRegressor, (300,)),
+    ],
+)
+def test_drawn_functions_have_the_posterior_s_moments_on_any_rows(kind, hidden):
+    X, y = data_for(kind)
+    posterior = quick(kind, hidden_layer_sizes=hidden).fit(X, y)._fitted.posterior
+    x, rng = torch.tensor(2 * X[:4]), np.random.default_rng(0)
+    mean, variance, _ = posterior.outputs(x, True)
+    std = np.sqrt(mean.var(axis=0) + (0 if variance is None else variance.mean(axis=0)))[:, 0]
+    draws = np.stack([posterior.draw(rng)(x).mean[0, :, 0] for _ in range(1000)])
+    assert_allclose(draws.std(axis=0), std, rtol=0.1)
+    assert (np.abs(draws.mean(axis=0) - mean.mean(axis=0)[:, 0]) < 0.15 * std).all()
+    function = posterior.draw(rng)
+    assert_allclose(function(x[2:]).mean, function(x).mean[:, 2:])
+
+
+def test_a_filter_s_pickle_has_no_padding():
+    model = quick(sksva.PBPRegressor, hidden_layer_sizes=(5, 2)).fit(*data_for(None))
+    stored = model.__getstate__()["_fitted"]["posterior"]
+    assert stored["means"].shape == stored["variances"].shape == (4, 4 * 5 + 6 * 2 + 3 * 2)
+
+
+@pytest.mark.parametrize("kind", CLASSES)
+def test_the_source_of_a_public_class_is_found(kind):
+    assert f"class {kind.__name__}(" in inspect.getsource(kind)
+
+
+def test_warnings_point_at_the_user_s_line():
+    X, y = data_for(None)
+    models = [quick(sksva.LangevinMLPRegressor, step_size=1e-6), quick(sksva.PBPRegressor, cv=3)]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        make_pipeline(models[0]).fit(X, y)
+        models[1].fit(X, y, np.full(80, 0.01), groups=np.zeros(80))
+    assert [w.category for w in caught] == [ConvergenceWarning, UserWarning, UserWarning]
+    assert {w.filename for w in caught} == {__file__}
