@@ -25,7 +25,8 @@ from .._problem import Problem
 from .rows import Checked
 
 MAX_ROWS, MAX_INPUTS, HELD_SHARE = 3000, 32, 0.25
-HIDDEN, BATCH_SIZE, PASSES, MIN_STEPS = (16, 16), 32, 30, 200
+# A pilot that stops early has large errors, which grow with the target, and so favours a log link.
+HIDDEN, BATCH_SIZE, PASSES, MAX_STEPS = (16, 16), 32, 150, 3000
 RESOLUTION = 0.01  # of a target's std: the width at which a density competes with a point mass
 
 Units = tuple[TargetScaler, Likelihood]
@@ -50,7 +51,7 @@ def _log_probabilities(
     network = Architecture(
         (rows.X.shape[1], *HIDDEN, likelihood.n_outputs), "silu", likelihood.n_noise
     )
-    n_steps = max(PASSES * math.ceil(len(train) / BATCH_SIZE), MIN_STEPS)
+    n_steps = min(PASSES * math.ceil(len(train) / BATCH_SIZE), MAX_STEPS)
     objective, rng = (
         Objective(network, likelihood, data.take(train), engine),
         np.random.default_rng(seed),
@@ -71,7 +72,7 @@ def _log_probabilities(
 
 
 def choose(problem: Problem, rows: Checked, candidates: Sequence[Units]) -> Units:
-    """Return the first candidate, unless another beats it by a standard error.
+    """Return the first candidate, unless another beats it by two standard errors.
 
     The problem has the rows' inputs. Its generator is left alone, so that a fit that keeps the
     first candidate is the same as one that names it.
@@ -95,5 +96,5 @@ def choose(problem: Problem, rows: Checked, candidates: Sequence[Units]) -> Unit
         gains = np.stack(others) - first
         means = gains @ share
         errors = np.sqrt((gains - means[:, None]) ** 2 @ share**2)
-        means = np.where(means > errors, means, 0)
+        means = np.where(means > 2 * errors, means, 0)
     return candidates[1 + int(means.argmax())] if means.any() else candidates[0]

@@ -46,7 +46,7 @@ class Gaussian(LocationScale):
     """The noise is one parameter. A filter keeps a Gamma (a, b) over its precision."""
 
     name = "gaussian"
-    has_noise = takes_censoring = True
+    has_noise = takes_censoring = adds_variances = True
     compiled_tilt = staticmethod(gaussian_tilt)
 
     @staticmethod

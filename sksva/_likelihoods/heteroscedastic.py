@@ -34,7 +34,7 @@ class Heteroscedastic(LocationScale):
     name = "heteroscedastic"
     outputs_per_target = 2
     noise_blocks = (1,)
-    takes_censoring = True
+    takes_censoring = adds_variances = True
 
     @classmethod
     def for_targets(cls, targets: Summary) -> Likelihood:

@@ -87,7 +87,7 @@ class GaussianMixture(Heteroscedastic):
     name = "mixture"
     outputs_per_target = 1 + 3 * N_MODES
     noise_blocks = tuple(range(LEVEL, ODDS))
-    takes_censoring = suits_filters = False
+    takes_censoring = adds_variances = suits_filters = False
     compiled_tilt = None  # type: ignore[assignment]
 
     def first_biases(self, noise: Tensor) -> Tensor:

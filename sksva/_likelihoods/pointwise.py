@@ -26,6 +26,8 @@ class Pointwise(Likelihood):
     """Builds the loss and the tilt of both engines from the formulas."""
 
     needs_float64: ClassVar[bool] = True  # because large terms of the loss cancel
+    # Whether the first output is a Gaussian's mean, and the first constant part of its variance.
+    adds_variances: ClassVar[bool] = False
     # A faster or more exact tilt of uncensored targets: a formula that ``loops`` compiles,
     # and its twin, ``_own_tilt``.
     compiled_tilt: ClassVar[Callable[..., float] | None] = None
@@ -80,8 +82,9 @@ class Pointwise(Likelihood):
     def with_offset(self, outputs: Tensor, y: Tensor) -> Tensor:
         return _joined(self._unpack(outputs, y)[0])
 
-    def _terms(self, y: Tensor, upper: Tensor | None, f: list[Tensor], noise: Tensor) -> Terms:
-        constants = self.tensors["constants"]
+    def _terms(
+        self, y: Tensor, upper: Tensor | None, f: list[Tensor], noise: Tensor, constants: Any
+    ) -> Terms:
         value, slopes, by_noise = self.terms(y, f, noise, constants)
         if self.normaliser is not Pointwise.normaliser:
             rest, slope = self.normaliser(y, noise, constants)
@@ -100,7 +103,7 @@ class Pointwise(Likelihood):
         if self.needs_float64 or y.shape[-1] > self.n_targets:
             outputs, y, noise = outputs.double(), y.double(), noise.double()
         f, y, upper = self._unpack(outputs, y)
-        value, slopes, by_noise = self._terms(y, upper, f, noise)
+        value, slopes, by_noise = self._terms(y, upper, f, noise, self.tensors["constants"])
         by_noise = by_noise.to(dtype) if self.has_noise else None
         return Loss(value.sum(dim=-1), _joined(slopes).to(dtype), by_noise)
 
@@ -119,9 +122,12 @@ class Pointwise(Likelihood):
         if self.compiled_tilt is not None:
             tilt = self._own_tilt(means, variances, y, noise)
         if self.compiled_tilt is None or upper is not None:
-            level = self.noise_of(*noise.unbind(dim=1))
+            level, constants = self.noise_of(*noise.unbind(dim=1)), list(self.tensors["constants"])
+            if self.adds_variances:
+                constants[0] = constants[0] + quadrature.FOLDED * variances[0]
+                variances = [(1 - quadrature.FOLDED) * variances[0], *variances[1:]]
             log_z, g, c, score = quadrature.tilt(
-                lambda f: self._terms(y, upper, f, level), means, variances, self.tensors
+                lambda f: self._terms(y, upper, f, level, constants), means, variances, self.tensors
             )
             evidence = self._evidence(noise, score) if self.has_noise else None
             general = Tilt(log_z, _joined(g), _joined(c), evidence)

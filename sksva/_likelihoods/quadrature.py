@@ -20,6 +20,9 @@ from .._kernels.operations import clip, sqrt
 N_STEPS = 12
 PROBE = 0.01  # the secant's first step, in standard deviations of the output
 LONGEST_STEP = 2.0  # beyond this an exponential's slope says nothing
+# Where the output's variance can be added to the noise's, this share is. A censored target is then
+# smooth across the nodes, however small the noise, and ln Z is the same function of the mean.
+FOLDED = 0.9
 SETTLED = 0.2  # a step, in standard deviations of the tilted output
 
 
@@ -74,7 +77,7 @@ def tilt_loop(kind: Any) -> Callable[..., float]:
     terms, normaliser, censored = kind.terms, kind.normaliser, kind.censored
     noise_of, absorb_score, own_tilt = kind.noise_of, kind.absorb_score, kind.compiled_tilt
     n_blocks, censors, has_noise = kind.outputs_per_target, kind.takes_censoring, kind.has_noise
-    has_own_tilt = own_tilt is not None
+    has_own_tilt, folded = own_tilt is not None, FOLDED * kind.adds_variances
 
     def loop(
         constants: Any, y: Any, share: float, noise: Any, ends: Any, _: Any, scratch: Any, __: Any
@@ -89,6 +92,11 @@ def tilt_loop(kind: Any) -> Callable[..., float]:
             if has_own_tilt and not high > low:
                 log_z += own_tilt(low, target, own, share, belief, ends, scratch)
                 continue
+            if folded:
+                for index in range(own.size):
+                    scratch[1, index] = own[index]
+                own = scratch[1]
+                own[0] += folded * ends[1, target]
             level = noise_of(belief[0], belief[1])
             rest, by_noise = (0.0, 0.0) if high > low else normaliser(low, level, own)
             log_z -= rest
@@ -96,7 +104,7 @@ def tilt_loop(kind: Any) -> Callable[..., float]:
                 f[block] = ends[0, block * n_targets + target]
             for block in range(n_blocks):
                 output = block * n_targets + target
-                mean, variance = ends[0, output], ends[1, output]
+                mean, variance = ends[0, output], ends[1, output] * (1 - folded * (block == 0))
                 gap = step = slope = peak = total = first = second = score = 0.0
                 precision, node = 1 / variance, -1
                 # One call of the formulas serves the search and then the nodes, to compile once.

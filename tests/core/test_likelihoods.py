@@ -208,6 +208,16 @@ def test_a_predictive_s_parts_agree_with_its_samples(name, uncertain):
         assert_allclose(exact.mean(dim=0), dist.mean())
 
 
+@pytest.mark.parametrize(("low", "high"), [(0.1, 0.3), (2, np.inf), (-np.inf, -0.5)])
+def test_a_censored_tilt_with_little_noise_is_a_truncated_normal(low, high):
+    likelihood, exact = REGRESSION["gaussian"](np.zeros(1)), stats.truncnorm(low - 0.2, high - 0.2)
+    log_z, g, c, _ = tilt(likelihood, 0.2, 1.0, [low, high, 0], [5.0, 1e-6])
+    assert np.exp(log_z.item()) == pytest.approx(
+        np.diff(stats.norm.cdf([low, high], 0.2))[0], rel=1e-3
+    )
+    assert_allclose([g.item(), 1 - c.item()], exact.stats(), atol=2e-3)
+
+
 def test_heteroscedastic_tilt_matches_quadrature():
     mean, variance = np.array([0.2, -0.7]), np.array([0.3, 0.05])
     grid = np.stack(np.meshgrid(*[np.linspace(-6, 6, 301)] * 2), axis=-1).reshape(-1, 2)
