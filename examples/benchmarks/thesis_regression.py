@@ -28,7 +28,7 @@ def run(benchmark: Benchmark, name: str, seed: int) -> Scores:
     """Return one split's three columns."""
     test = Split(*train_test_split(*read(benchmark.data, name), test_size=0.2, random_state=seed))
     validation = Split(*train_test_split(test.X, test.y, test_size=0.25, random_state=seed))
-    shared = {"error_bars": False, "random_state": seed}
+    shared = {"likelihood": "gaussian", "error_bars": False, "random_state": seed}
 
     def tuned(models: list) -> Scores:
         best = min(models, key=lambda model: fit_and_score(model, validation)["rmse"])

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .._data.rows import Shuffler
+from .._likelihoods.support import REALS
 from .._network.architecture import Architecture
 from .._network.objective import Objective
 from .._network.optimiser import Descent, decaying, descend
@@ -150,9 +151,10 @@ class Trainer:
         """Raise ValueError if the network fits far worse than one with no weights at all."""
         whole, weights = self.objective, self.state.weights
         sample = whole.on_rows(whole.data.at_most(128))
-        score = 0 if whole.likelihood.classifies else 1  # the loss, or the squared error
+        # A fitted noise can hide any error from the loss. But a log link's squared error is wild.
+        score = int(not whole.likelihood.classifies and whole.likelihood.support is REALS)
         fitted, blank = (sample.evaluate(vector)[score] for vector in (weights, 0 * weights))
-        if not fitted < 5 * blank + 1:
+        if not fitted < blank + 4 * abs(blank) + 1:
             raise self._diverged()
 
     def _record(self, losses: np.ndarray) -> None:

@@ -23,6 +23,7 @@ from .._predictive.posterior import Outputs
 from .._predictive.units import InUnits
 from .._problem import Problem
 from .rows import Checked
+from .totals import Total
 
 MAX_ROWS, MAX_INPUTS, HELD_SHARE = 3000, 32, 0.25
 # A pilot that stops early has large errors, which grow with the target, and so favours a log link.
@@ -57,10 +58,15 @@ def _log_probabilities(
         np.random.default_rng(seed),
     )
     weights = optimised_start(objective, 1, n_steps, BATCH_SIZE, rng)
-    means = forward(network, weights, torch.from_numpy(rows.X[held]).double())[0].numpy()
-    outputs = Outputs(means, None, network.noise(weights).double().numpy())
+    means = forward(network, weights, torch.from_numpy(rows.X).double())[0].numpy()
     if not np.isfinite(means).all():
         return np.full(len(held), -np.inf)
+    noise = network.noise(weights).double().numpy()
+    if data.upper is None:
+        # It is judged as it would be used, so a likelihood whose total is off pays for the shift.
+        shift = Total(likelihood, data.take(train), Outputs(means[:, train], None, noise)).shift()
+        means = means if shift is None else likelihood.shifted(means, shift)
+    outputs = Outputs(means[:, held], None, noise)
     calibration = Calibration(
         calibrate(likelihood, outputs, data.take(held), len(held)).corrections
     )

@@ -154,9 +154,9 @@ class Regressor(RegressionMethods, Estimator):
         calibration, data = Calibration(solution.corrections), problem.data
         if data.upper is None and len(data) >= shortlist.MIN_ROWS:
             if self._looks_at_target():
-                calibration = replace(calibration, shift=totals.Total(problem, solution).shift())
+                calibration = replace(calibration, shift=totals.Total.of(problem, solution).shift())
             elif self.likelihood != "auto":
-                self._review(totals.Total(problem, solution), problem.likelihood, rows, targets)
+                self._review(totals.Total.of(problem, solution), problem.likelihood, rows, targets)
         return replace(calibration, correlation=totals.correlation(problem, solution, calibration))
 
     def _review(

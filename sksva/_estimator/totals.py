@@ -1,12 +1,11 @@
 """Checks a regressor's fit as a whole: that its mean adds up, and how its targets go together."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from .._data.rows import Rows
 from .._data.targets import TargetScaler
 from .._engines.devices import CPU
+from .._likelihoods import Likelihood
 from .._predictive import copula
 from .._predictive.calibration import Calibration
 from .._predictive.posterior import Outputs
@@ -25,18 +24,21 @@ class Total:
     show of the gap made totals noisier, and no less biased.
     """
 
-    def __init__(self, problem: Problem, solution: Solution) -> None:
-        self._likelihood, self._calibration = problem.likelihood, Calibration(solution.corrections)
-        self.rows = rows = problem.data.at_most(MAX_ROWS)
+    def __init__(self, likelihood: Likelihood, rows: Rows, outputs: Outputs) -> None:
+        self._likelihood, self.rows, self._outputs = likelihood, rows, outputs
         self._share = rows.weight / rows.total_weight
-        self._outputs = solution.posterior.of_rows(rows, CPU, spread=False)
         self.predicted = self._means(None)
         self._parts = self._share[:, None] * (rows.y - self.predicted)
         self.gap = self._parts.sum(axis=0)
 
+    @classmethod
+    def of(cls, problem: Problem, solution: Solution) -> "Total":
+        """Return a solution's gap. No correction moves the mean, so none is needed."""
+        rows = problem.data.at_most(MAX_ROWS)
+        return cls(problem.likelihood, rows, solution.posterior.of_rows(rows, CPU, spread=False))
+
     def _means(self, shift: np.ndarray | None) -> np.ndarray:
-        calibration = replace(self._calibration, shift=shift)
-        return calibration.distribution(self._likelihood, self._outputs)._mean()
+        return Calibration(shift=shift).distribution(self._likelihood, self._outputs)._mean()
 
     def shift(self) -> np.ndarray | None:
         """Return the shift of the outputs that closes the gap, unless one row could explain it."""
