@@ -142,7 +142,7 @@ class StreamingRegressor(Streaming, Regressor):
         """Let an automatic likelihood take any target: a stray as the nearest that it can."""
         if old is None or old.stream is None or not old.targets.lenient:
             return super()._learn(rows, old)
-        beyond = outside(rows, old.targets, old.likelihood).any(axis=1)
+        beyond = np.asarray(outside(rows, old.targets, old.likelihood).any(axis=1))
         share = float(recent_share(old.stream.outside, beyond))
         cause = f"Some targets lie outside the range of likelihood_={old.likelihood.name!r}"
         if share > PERSISTENT:

@@ -1,7 +1,7 @@
 """Gaussian noise that depends on the input."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -33,7 +33,7 @@ class Heteroscedastic(LocationScale):
 
     name = "heteroscedastic"
     outputs_per_target = 2
-    noise_blocks = (1,)
+    noise_blocks: ClassVar[tuple[int, ...]] = (1,)
     takes_censoring = adds_variances = True
 
     @classmethod
