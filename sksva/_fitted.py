@@ -14,7 +14,8 @@ from ._data.tracking import Tracker
 from ._engines.devices import choose_device
 from ._likelihoods import Likelihood
 from ._predictive.calibration import Calibration
-from ._predictive.posterior import Posterior
+from ._predictive.pieces import join
+from ._predictive.posterior import Outputs, Posterior
 from ._predictive.units import InUnits
 from ._storage import Stored
 
@@ -48,7 +49,7 @@ class Fitted(Stored, tag="fitted"):
         self, X: Any, device: Any, spread: bool, offset: np.ndarray | None = None
     ) -> Iterator[Any]:
         """Yield the predictive distribution of validated rows, a chunk at a time."""
-        encoder, posterior, likelihood = self.encoder, self.posterior, self.likelihood
+        encoder, posterior = self.encoder, self.posterior
         if spread and not posterior.has_spread:
             raise ValueError(
                 "This model was fitted with error_bars=False, so it gives only point "
@@ -57,8 +58,27 @@ class Fitted(Stored, tag="fitted"):
         # A model that was fitted on a GPU predicts wherever it is loaded.
         device = choose_device(device, posterior.work * X.shape[0] / 100, fall_back=True)
         stays_sparse = sparse.issparse(X) and encoder.keeps_sparsity
-        for part in posterior.slices(X, 0 if stays_sparse else X.shape[1]):
-            outputs = posterior.outputs(to_inputs(encoder.transform(X[part]), device), spread)
-            outputs = outputs.plus(None if offset is None else offset[part])
-            scaled = self.calibration.distribution(likelihood, outputs)
-            yield scaled if likelihood.classifies else InUnits(scaled, self.targets)
+        for part in posterior.slices(X, 0 if stays_sparse else max(X.shape[1], encoder.width)):
+            rows, own = X[part], None if offset is None else offset[part]
+            if (unknown := encoder.unknown(rows)) is None:
+                yield self._distribution([rows], own, device, spread)
+                continue
+            # A row with an unknown cell is a mixture over what that cell might be.
+            assert encoder.stand_ins is not None
+            odd, parts = unknown.any(axis=1), []
+            filled = [np.where(unknown[odd], values, rows[odd]) for values in encoder.stand_ins]
+            for chosen, versions in ((~odd, [rows[~odd]]), (odd, filled)):
+                if chosen.any():
+                    parts.append(
+                        self._distribution(
+                            versions, None if own is None else own[chosen], device, spread
+                        )
+                    )
+            yield join(parts)._take(np.argsort(np.argsort(odd, kind="stable")))
+
+    def _distribution(self, versions: list[Any], offset: Any, device: Any, spread: bool) -> Any:
+        """Return the even mixture of the distributions of some versions of the same rows."""
+        inputs = (to_inputs(self.encoder.transform(X), device) for X in versions)
+        outputs = Outputs.mixed([self.posterior.outputs(x, spread) for x in inputs]).plus(offset)
+        scaled = self.calibration.distribution(self.likelihood, outputs)
+        return scaled if self.likelihood.classifies else InUnits(scaled, self.targets)

@@ -103,14 +103,11 @@ def test_bad_data_names_the_cause_and_loses_nothing(kind):
     model = quick(kind).fit(X, y)
     before = answers(model, X)
     cases = [
-        ((with_cell(X, np.nan), y), "NaN.*row 1, column 1.*SimpleImputer"),
+        ((with_cell(X, np.inf), y), "infinity.*row 1, column 1"),
+        ((sparse.csr_array(with_cell(X, np.nan)), y), "NaN.*row 1, column 1.*fill"),
         ((sparse.csr_array(with_cell(X, np.inf)), y), "infinity.*row 1, column 1"),
-        ((with_cell(X, "red"), y), "text.*OneHotEncoder"),
-        ((with_cell(X, "red").astype(str), y), "text.*OneHotEncoder"),
-        (
-            (pd.DataFrame({"a": X[:, 0], "b": pd.Categorical(["u", "v"] * 40)}), y),
-            "text.*OneHotEncoder",
-        ),
+        ((with_cell(X, "red"), y), "Column 1.*text: 'red' at row 1.*categorical_features"),
+        ((with_cell(X, "red").astype(str), y), "Column 1.*text.*categorical_features"),
         ((X[:0], y[:0]), "0 sample.*minimum of 1"),
         ((X[:, :2], with_cell(y, np.nan)), "y contains NaN.*Drop"),
         ((X, with_cell(y, np.inf)), "y contains infinity.*Drop"),
@@ -133,7 +130,7 @@ def test_bad_data_names_the_cause_and_loses_nothing(kind):
             model.fit(*arguments)
     for rows, message in (
         (X[:, :2], "2 features.*3 features.*Pass the columns"),
-        (with_cell(X, np.nan), "NaN"),
+        (with_cell(X, np.inf), "infinity"),
     ):
         with pytest.raises(ValueError, match=message):
             model.predict_std(rows)
@@ -186,7 +183,7 @@ def test_bad_validation_rows_and_groups(kind):
         ({"X_val": X}, "requires y_val"),
         ({"y_val": y}, "without X_val"),
         ({"X_val": X[:, :2], "y_val": y}, "2 features"),
-        ({"X_val": with_cell(X, np.nan), "y_val": y}, "X_val contains NaN"),
+        ({"X_val": with_cell(X, np.inf), "y_val": y}, "X_val contains infinity"),
         ({"groups": [1, 2]}, "groups has 2 values"),
         ({"X_val": X, "y_val": y + 1}, "not among the classes")
         if kind in CLASSIFIERS
@@ -212,11 +209,8 @@ def test_bad_prediction_arguments():
             call()
 
 
-def test_dates_and_bad_targets_for_scoring():
+def test_bad_targets_for_scoring():
     X, y = data_for(None)
-    frame = pd.DataFrame({"x": X[:, 0], "day": pd.date_range("2020", periods=80)})
-    with pytest.raises(ValueError, match="dates"):
-        quick(sksva.PBPRegressor).fit(frame, y)
     with pytest.raises(ValueError, match="NaN"):
         sksva.metrics.log_likelihood_scorer(quick(sksva.PBPRegressor).fit(X, y), X, y * np.nan)
     with pytest.raises(ValueError, match="classes are"):

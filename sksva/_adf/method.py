@@ -160,6 +160,7 @@ class Filtering:
         else:
             old = start.posterior
             assert isinstance(old, FilterPosterior)
+            old = old.with_inputs(data.X.shape[1])
             layout, rows_seen, beliefs = old.layout, old.rows_seen, old.beliefs()
             settings, _ = self._settings(problem, layout)
             report, corrections = dict(start.report), None if change.targets else start.corrections

@@ -9,7 +9,7 @@ import torch
 from .._data.batches import Inputs
 from .._likelihoods import Likelihood
 from .._predictive.posterior import Outputs, Posterior
-from .belief import Belief
+from .belief import PRIOR_VARIANCE, Belief
 from .layout import Layout
 from .moments import propagate
 
@@ -41,6 +41,21 @@ class FilterPosterior(Posterior, tag="filters"):
                     layer[:] = own
         noise = np.stack([belief.noise for belief in beliefs])
         return cls(layout, likelihood, means, variances, noise, rows_seen)
+
+    def with_inputs(self, count: int) -> "FilterPosterior":
+        """Return the posterior with so many inputs, where new ones have their prior."""
+        network, prior = (
+            self.layout.compact,
+            PRIOR_VARIANCE if self.layout.weights == "gaussian" else 1,
+        )
+        if count == network.sizes[0]:
+            return self
+        return replace(
+            self,
+            layout=replace(self.layout, sizes=network.with_inputs(count).sizes),
+            means=network.more_inputs(self.means, count, 0),
+            variances=network.more_inputs(self.variances, count, prior),
+        )
 
     def beliefs(self) -> list[Belief]:
         """Return a copy of each member's belief, to train further."""

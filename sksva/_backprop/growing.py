@@ -19,6 +19,7 @@ from .._estimator.parameters import (
     widths,
     with_parameters,
 )
+from .._estimator.validation import check_finite
 from .._problem import resolve
 from .growth import Rule
 from .method import Backprop
@@ -134,7 +135,7 @@ class GrowingCNNClassification(_Growing, Classifier):
         "image_shape_ : tuple of int": "The (channels, height, width) of an image."
     }
 
-    def _check_features(self, X: Any, reset: bool, name: str = "X") -> Any:
+    def _check_features(self, X: Any, reset: bool, name: str = "X", learns: bool = False) -> Any:
         if not hasattr(X, "shape") and np.asarray(X[:1] if isinstance(X, list) else X).ndim == 4:
             X = np.asarray(X)
         shape = None if reset else self.image_shape_
@@ -152,7 +153,7 @@ class GrowingCNNClassification(_Growing, Classifier):
                 f"{name} has 3 dimensions. Images must be shaped (n_samples, channels, "
                 f"height, width): for one channel, pass {name}[:, None]."
             )
-        X = super()._check_features(X, reset, name)
+        X = super()._check_features(X, reset, name, learns)
         if reset:
             self.image_shape_: tuple[int, ...] = shape or (X.shape[1], 1, 1)
             if math.prod(self.image_shape_) != X.shape[1]:
@@ -160,6 +161,10 @@ class GrowingCNNClassification(_Growing, Classifier):
                     f"image_shape={self.image_shape} has {math.prod(self.image_shape_)} "
                     f"values, but {name} has {X.shape[1]} features. Make them agree."
                 )
+        if self._n_pixels > 1:
+            if self._schema:
+                raise ValueError(f"{name} has levels or times, but an image's pixels are numbers.")
+            check_finite(X, name, "Fill in such pixels first.")
         return X.toarray() if sparse.issparse(X) and self._n_pixels > 1 else X
 
     @property

@@ -183,7 +183,7 @@ class Backprop:
     def _start(self, problem: Problem, engine: Engine, start: Solution | None) -> Snapshot:
         if start is not None:
             assert isinstance(start.posterior, LaplacePosterior)
-            return start.posterior.snapshot(engine.device)
+            return start.posterior.snapshot(engine.device, problem.data.X.shape[1])
         network = self._architecture(problem)
         return Snapshot(network, Descent.start(tensor(network.initial(problem.rng), engine.device)))
 

@@ -57,11 +57,15 @@ class LaplacePosterior(Posterior, tag="laplace"):
             curvature=replace(curvature, full=None),
         )
 
-    def snapshot(self, device: torch.device) -> Snapshot:
-        """Return a copy of the network and its optimiser's state, to train further."""
-        vectors = (self.weights, self.first, self.second)
-        weights, first, second = (tensor(np.array(vector), device) for vector in vectors)
-        return Snapshot(self.network, Descent(weights, first, second, self.steps))
+    def snapshot(self, device: torch.device, n_inputs: int) -> Snapshot:
+        """Return a copy of the network and its optimiser's state, to train on so many inputs."""
+        network, count = self.network, self.network.sizes[0] if self.network.image else n_inputs
+        # Adam's bias correction is long over, so a second moment of zero would make huge steps.
+        starts = (self.weights, 0), (self.first, 0), (self.second, self.second.mean())
+        weights, first, second = (
+            tensor(network.more_inputs(v, count, new), device) for v, new in starts
+        )
+        return Snapshot(network.with_inputs(count), Descent(weights, first, second, self.steps))
 
     @property
     def has_spread(self) -> bool:

@@ -41,6 +41,8 @@ def _with_batch(
     old = None if start is None else start.posterior
     if not isinstance(old, LaplacePosterior) or old.curvature is None or old.precision is None:
         return posterior.around(curvature, DEFAULT_PRECISION), None
+    if old.curvature.features.shape != curvature.features.shape:  # a linear model has new inputs
+        return posterior.around(curvature, old.precision), None
     new = posterior.around(curvature.plus(old.curvature), old.precision)
     corrections = None if start is None else start.corrections
     if old.full and corrections is not None:

@@ -1,6 +1,7 @@
 """What a kind of column gives to the encoder."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +16,14 @@ class Style(NamedTuple):
     scaling: str
     reshapes: bool  # whether a column may be bent, or must stay linear
     pixels: int = 1  # so many neighbouring columns share their units
+    kinds: tuple[str, ...] = ()  # of the columns, unless all are numbers
+    streams: bool = False  # whether the rows are only a stream's first
+    # Gives the rows' targets, and scores of them whose means tell levels apart.
+    targets: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None
+
+    def positions(self, kind: str) -> np.ndarray:
+        """Return the positions of the columns of a kind."""
+        return np.flatnonzero([own == kind for own in self.kinds])
 
 
 class Column(Stored, ABC):
@@ -51,6 +60,14 @@ class Column(Stored, ABC):
     @abstractmethod
     def transform(self, X: Any) -> Any:
         """Return the float64 inputs of rows that have all of the user's columns."""
+
+    def for_training(self, X: Any, y: np.ndarray) -> Any:
+        """Do as ``transform``, but let no row's inputs depend on its own target."""
+        return self.transform(X)
+
+    def knows(self, position: int, value: float) -> bool:
+        """Tell whether an input stands for a column's level, or with NaN for its gaps."""
+        return False
 
     def following(self, X: Any, weight: np.ndarray, settling: bool) -> tuple[Self, np.ndarray]:
         """Return the map after a stream's batch, and which inputs have changed their meaning."""

@@ -9,13 +9,38 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from .._data.rows import chunks
+from .._data.rows import chunks, spaced
 from .._engines.modules import WithArrays, traced
 from .._storage import Stored
 from .base import Column, Style
+from .cycles import Cycles
+from .indicators import Indicators
+from .level_means import LevelMeans
 from .numbers import Numbers
 
-KINDS: tuple[type[Column], ...] = (Numbers,)
+KINDS: tuple[type[Column], ...] = (Numbers, Indicators, LevelMeans, Cycles)
+MAX_ADDED = 20_000  # inputs beyond one for each column
+N_STAND_INS = 8
+
+
+def _stand_ins(X: np.ndarray, style: Style) -> np.ndarray:
+    """Return values that are spread over each column's cells, in an order of its own."""
+    X = X[spaced(len(X), max(1_000_000 // X.shape[1], 100))].astype(np.float64)
+    levels = style.positions("level")
+    X[:, levels] = np.where(X[:, levels] == -1, np.nan, X[:, levels])
+    middles = np.arange(1, 2 * N_STAND_INS, 2)[:, None] * (X == X).sum(axis=0) // (2 * N_STAND_INS)
+    return np.random.default_rng(0).permuted(
+        np.take_along_axis(np.sort(X, axis=0), middles, 0), axis=0
+    )
+
+
+def _checked_width(columns: tuple[Column, ...], n_columns: int) -> tuple[Column, ...]:
+    if (width := sum(column.width for column in columns)) > n_columns + MAX_ADDED:
+        raise ValueError(
+            f"The {n_columns:,} columns would become {width:,} inputs, and levels, gaps and times "
+            f"may add at most {MAX_ADDED:,}. Drop some columns, or fill in their gaps."
+        )
+    return columns
 
 
 @dataclass(frozen=True)
@@ -23,17 +48,41 @@ class Encoder(Stored, tag="encoder"):
     """Lays the inputs of each kind of column side by side, and then mutes some.
 
     ``muting`` is a factor on each input. With ``kept``, the positions of some inputs, the
-    others are dropped.
+    others are dropped. ``stand_ins`` has rows of typical cells, to put in place of unknown ones.
     """
 
     columns: tuple[Column, ...]
     muting: np.ndarray | None = None
     kept: np.ndarray | None = None
+    stand_ins: np.ndarray | None = None
+    level_columns: np.ndarray | None = None
 
     @classmethod
     def fit(cls, X: Any, weight: np.ndarray, style: Style) -> "Encoder":
         """Return the encoder of some training rows."""
-        return cls(tuple(filter(None, (kind.fit(X, weight, style) for kind in KINDS))))
+        columns = tuple(filter(None, (kind.fit(X, weight, style) for kind in KINDS)))
+        stand_ins = None if sparse.issparse(X) else _stand_ins(X, style)
+        levels = style.positions("level")
+        return cls(_checked_width(columns, X.shape[1]), stand_ins=stand_ins, level_columns=levels)
+
+    def unknown(self, X: Any) -> np.ndarray | None:
+        """Tell which cells are new levels, or gaps in a column that had none. None means none."""
+        if sparse.issparse(X):
+            return None
+        cells = np.isnan(X)
+        for position in np.flatnonzero(cells.any(axis=0)).tolist():
+            cells[:, position] &= not any(column.knows(position, np.nan) for column in self.columns)
+        if self.level_columns is not None and len(self.level_columns):
+            cells[:, self.level_columns] |= X[:, self.level_columns] == -1
+        if self.stand_ins is not None:
+            cells &= ~np.isnan(self.stand_ins[0])  # an identifier has no typical cell
+        elif cells.any():
+            raise ValueError(
+                f"Input X contains NaN, first in column {np.argwhere(cells)[0, 1]}. "
+                "This model was fitted on sparse rows, or by an earlier release, and cannot "
+                "take gaps. Fill them in first."
+            )
+        return cells if cells.any() else None
 
     @property
     def groups(self) -> np.ndarray:
@@ -62,10 +111,34 @@ class Encoder(Stored, tag="encoder"):
         kept = np.flatnonzero(~dropped) if dropped.any() else None
         return replace(self, muting=np.where(relevance == 0, 1, relevance).astype(float), kept=kept)
 
-    def following(self, X: Any, weight: np.ndarray, settling: bool) -> tuple["Encoder", np.ndarray]:
-        """Return the encoder after a stream's batch, and which kept inputs have changed."""
+    def following(
+        self, X: Any, weight: np.ndarray, style: Style, settling: bool
+    ) -> tuple["Encoder", np.ndarray]:
+        """Return the encoder after a stream's batch, and which kept inputs have changed.
+
+        New levels and gaps get new inputs, at the end.
+        """
         columns, moved = zip(*(c.following(X, weight, settling) for c in self.columns), strict=True)
-        return replace(self, columns=columns), self._select(np.concatenate(moved))
+        encoder, changed = replace(self, columns=columns), self._select(np.concatenate(moved))
+        if self.stand_ins is not None and not sparse.issparse(X):
+            fresh = np.vstack([_stand_ins(X, style)[: len(X)], self.stand_ins])[:N_STAND_INS]
+            keeps = np.isnan(fresh) | ~(settling | np.isnan(self.stand_ins))
+            encoder = replace(encoder, stand_ins=np.where(keeps, self.stand_ins, fresh))
+        if (more := Indicators.later(X, style, columns)) is None:
+            return encoder, changed
+        added = self.width + np.arange(more.width)
+        encoder = replace(
+            encoder,
+            columns=_checked_width((*columns, more), X.shape[1]),
+            muting=None if self.muting is None else np.append(self.muting, np.ones(more.width)),
+            kept=None if self.kept is None else np.append(self.kept, added),
+        )
+        return encoder, np.append(changed, np.zeros(more.width, bool))
+
+    @cached_property
+    def width(self) -> int:
+        """The number of inputs, dropped or not."""
+        return sum(column.width for column in self.columns)
 
     @cached_property
     def keeps_sparsity(self) -> bool:
@@ -75,10 +148,10 @@ class Encoder(Stored, tag="encoder"):
     def _select(self, values: Any) -> Any:
         return values if self.kept is None else values.take(self.kept, axis=-1)
 
-    def _every_input(self, X: Any) -> Any:
+    def _every_input(self, X: Any, y: np.ndarray | None = None) -> Any:
         if sparse.issparse(X) and not self.keeps_sparsity:
             X = X.toarray()
-        parts = [column.transform(X) for column in self.columns]
+        parts = [c.transform(X) if y is None else c.for_training(X, y) for c in self.columns]
         join = sparse.hstack if sparse.issparse(X) else np.hstack
         inputs = parts[0] if len(parts) == 1 else join(parts)
         return inputs if self.muting is None else inputs * self.muting
@@ -87,13 +160,13 @@ class Encoder(Stored, tag="encoder"):
         """Return the kept inputs, in float64. A CSR matrix stays one if it can."""
         return self._select(self._every_input(X))
 
-    def for_training(self, X: Any) -> Any:
+    def for_training(self, X: Any, y: np.ndarray) -> Any:
         """Return every input, dropped or not, in float32, with no full-size copy in float64."""
         if sparse.issparse(X) and self.keeps_sparsity:
             return self._every_input(X).astype(np.float32)
-        inputs = np.empty((X.shape[0], sum(column.width for column in self.columns)), np.float32)
+        inputs = np.empty((X.shape[0], self.width), np.float32)
         for part in chunks(X, inputs.shape[1]):
-            inputs[part] = self._every_input(X[part])
+            inputs[part] = self._every_input(X[part], y[part])
         return inputs
 
     def module(self) -> nn.Module:

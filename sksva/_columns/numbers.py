@@ -1,4 +1,4 @@
-"""Numeric columns: one input each."""
+"""Numbers, durations and the trends of times: one input each. A gap is put at the centre."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -29,6 +29,19 @@ def _pooled(moments: Moments, pixels: int) -> Moments:
     return Moments(moments.count, *(np.repeat(values, pixels) for values in channels))
 
 
+def _filled(X: Any, blank: Any = 0.0) -> Any:
+    """Fill gaps with a spread of their column's other cells, which keeps its moments and shape."""
+    if sparse.issparse(X) or not len(columns := np.flatnonzero(np.isnan(X.min(axis=0)))):
+        return X
+    X, blank = X.astype(np.float64), np.broadcast_to(blank, X.shape[1])
+    for column in columns:
+        gaps = np.isnan(X[:, column])
+        known, count = np.sort(X[~gaps, column]), gaps.sum()
+        middles = (2 * np.arange(count) + 1) * len(known) // (2 * count)
+        X[gaps, column] = known[middles] if len(known) else blank[column]
+    return X
+
+
 def _check_offsets(moments: Moments) -> None:
     """Warn of sparse columns that vary little beside their mean, since none is centred."""
     offset = (np.abs(moments.mean) > 5 * moments.std) & ((moments.low > 0) | (moments.high < 0))
@@ -51,6 +64,7 @@ class Numbers(Column, tag="numbers"):
     centred: bool
     warp: Warp | None = None
     tracker: Tracker | None = None
+    positions: np.ndarray | None = None  # if some columns are not numbers
 
     @classmethod
     def linear(cls, moments: Moments, scaling: str, centred: bool) -> Self:
@@ -72,7 +86,13 @@ class Numbers(Column, tag="numbers"):
         return cls(center, np.where(ignored, 1, scale), 1.0 - ignored, scaling, centred)
 
     @classmethod
-    def fit(cls, X: Any, weight: np.ndarray, style: Style) -> Self:
+    def fit(cls, X: Any, weight: np.ndarray, style: Style) -> Self | None:
+        positions = None
+        if len(levels := style.positions("level")):
+            positions = np.setdiff1d(np.arange(X.shape[1]), levels)
+            if not len(positions):
+                return None
+        X = _filled(X if positions is None else X[:, positions])
         moments, dense = Moments.of(X, weight), not sparse.issparse(X)
         if not dense and style.scaling != "none" and len(weight) >= 20:
             _check_offsets(moments)
@@ -81,11 +101,12 @@ class Numbers(Column, tag="numbers"):
             cls.linear(shared, style.scaling, dense),
             warp=fit_warp(X, weight, moments) if style.reshapes else None,
             tracker=Tracker.start(moments),
+            positions=positions,
         )
 
     @property
     def groups(self) -> np.ndarray:
-        return np.arange(len(self.scale))
+        return np.arange(len(self.scale)) if self.positions is None else self.positions
 
     @property
     def active(self) -> np.ndarray:
@@ -93,7 +114,7 @@ class Numbers(Column, tag="numbers"):
 
     @property
     def keeps_sparsity(self) -> bool:
-        return self.warp is None and not self.center.any()
+        return self.warp is None and self.positions is None and not self.center.any()
 
     def transform(self, X: Any) -> Any:
         if sparse.issparse(X):
@@ -101,16 +122,19 @@ class Numbers(Column, tag="numbers"):
             return sparse.csr_array(
                 (values.clip(-LIMIT, LIMIT), X.indices, X.indptr), shape=X.shape
             )
-        X = as_float64(X)
+        X = as_float64(X if self.positions is None else X[:, self.positions])
         with np.errstate(over="ignore"):
             scaled = (X - self.center) / self.scale
             if self.warp is not None:
                 scaled[:, self.warp.columns] = self.warp(X[:, self.warp.columns])
-        return scaled.clip(-LIMIT, LIMIT) * self.varies
+        return np.where(np.isnan(X), 0, scaled.clip(-LIMIT, LIMIT) * self.varies)
 
     def following(self, X: Any, weight: np.ndarray, settling: bool) -> tuple[Self, np.ndarray]:
         """Adopt the stream's units while it settles, and later where they have moved far."""
         assert self.tracker is not None
+        X = _filled(
+            X if self.positions is None else X[:, self.positions], self.tracker.moments.mean
+        )
         tracker = self.tracker.plus(X, weight, not (settling or sparse.issparse(X)))
         fresh = self.linear(tracker.moments, self.scaling, self.centred)
         woken = (self.varies == 0) & (fresh.varies > 0)
@@ -130,12 +154,19 @@ class _Module(WithArrays):
     def __init__(self, numbers: Numbers) -> None:
         self.warp_fields = list(vars(numbers.warp)) if numbers.warp else []
         warp = {f"warp_{name}": getattr(numbers.warp, name) for name in self.warp_fields}
-        super().__init__(center=numbers.center, scale=numbers.scale, varies=numbers.varies, **warp)
+        super().__init__(
+            positions=numbers.groups,
+            center=numbers.center,
+            scale=numbers.scale,
+            varies=numbers.varies,
+            **warp,
+        )
 
     def forward(self, x: Tensor) -> Tensor:
+        x = x.index_select(1, self.positions)
         scaled = (x - self.center) / self.scale
         if self.warp_fields:
             warp = Warp(*(getattr(self, f"warp_{name}") for name in self.warp_fields))
             warped = warp(x.index_select(1, self.warp_columns), torch)
             scaled = scaled.index_copy(1, self.warp_columns, warped)
-        return scaled * self.varies
+        return (scaled * self.varies).masked_fill(x.isnan(), 0)

@@ -22,7 +22,15 @@ from .._problem import Method, Problem, Solution
 from .._relevance import learn_relevance
 from .._warnings import warn
 from . import persistence
-from .parameters import BOOL, Parameter, check_parameters, instance, integer, with_parameters
+from .parameters import (
+    BOOL,
+    COLUMNS,
+    Parameter,
+    check_parameters,
+    instance,
+    integer,
+    with_parameters,
+)
 from .prediction import Predictor
 from .rows import Checked, Given
 from .validation import check_groups, check_length, check_splits, check_weights
@@ -30,6 +38,7 @@ from .validation import check_groups, check_length, check_splits, check_weights
 Function = TypeVar("Function", bound=Callable[..., Any])
 Built = TypeVar("Built")
 
+MAX_SCORES = 8  # targets or classes whose means describe a level
 STRUCTURAL = (
     "activation",
     "hidden_layer_sizes",
@@ -70,6 +79,7 @@ class Estimator(Predictor):
     max_iter: int | str = "auto"
     batch_size: int | str = "auto"
     scaling: str = "auto"
+    categorical_features: Any = "from_dtype"
     device: Any = "auto"
     random_state: Any = None
     verbose: int = 0
@@ -92,6 +102,13 @@ class Estimator(Predictor):
             "auto",
             "standard",
             "none",
+        ),
+        "categorical_features": Parameter(
+            "The columns that have levels. 'from_dtype' takes a frame's category, enum and text "
+            "columns, but for text whose cells are all numbers. None takes no column.",
+            COLUMNS,
+            "from_dtype",
+            None,
         ),
         "device": Parameter(
             "A PyTorch device, such as 'cpu' or 'cuda:1'. 'auto' takes a GPU if there is "
@@ -131,6 +148,10 @@ class Estimator(Predictor):
     def _admitted(self, rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> Checked:
         """Return later rows as a likelihood that was chosen without them can take them."""
         return rows
+
+    def _target_scores(self, rows: Checked) -> np.ndarray:
+        """Return columns of numbers whose means tell a column's levels apart."""
+        raise NotImplementedError
 
     def _fit_targets(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
         """Return the targets' scaler and their likelihood."""
@@ -196,7 +217,7 @@ class Estimator(Predictor):
 
     def _check_rows(self, given: Given, reset: bool, likelihood: Likelihood | None) -> Checked:
         suffix = given.suffix
-        X = self._check_features(given.X, reset, "X" + suffix)
+        X = self._check_features(given.X, reset, "X" + suffix, given.streams)
         if given.y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y{suffix} to be passed, but the target "
@@ -212,7 +233,12 @@ class Estimator(Predictor):
     def _style(self, X: Any) -> Style:
         # A linear model stays linear in the user's features, with one prior for all.
         bends = self.scaling == "auto" and bool(self._hidden()) and not sparse.issparse(X)
-        return Style(self.scaling, bends)
+        kinds = tuple(field.kind for field in self._schema.fields) if self._schema else ()
+        return Style(self.scaling, bends, kinds=kinds)
+
+    def _first_encoder(self, rows: Checked, style: Style) -> Encoder:
+        style = style._replace(targets=lambda: (rows.y, self._target_scores(rows)))
+        return Encoder.fit(rows.X, rows.weight, style)
 
     def _mutes_columns(self, X: Any) -> bool:
         return self._style(X).reshapes
@@ -240,7 +266,7 @@ class Estimator(Predictor):
     ) -> tuple[Problem, Encoder, TargetScaler]:
         """Encode and scale the rows, and let the pilots mute inputs and choose the likelihood."""
         rng = make_rng(self.random_state)
-        encoder = Encoder.fit(rows.X, rows.weight, self._style(rows.X))
+        encoder = self._first_encoder(rows, self._style(rows.X))
         (targets, likelihood), seed = self._fit_targets(rows), int(rng.integers(2**63))
         problem = Problem(rows.scaled(encoder, targets), likelihood, rng, seed, groups=groups)
         if self._mutes_columns(rows.X) and (relevance := learn_relevance(problem)) is not None:
@@ -314,7 +340,7 @@ class Estimator(Predictor):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
     def __getstate__(self) -> persistence.State:

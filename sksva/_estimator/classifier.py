@@ -10,7 +10,7 @@ from sklearn.utils.validation import column_or_1d
 
 from .._data.targets import TargetScaler
 from .._likelihoods import Likelihood, Logistic, Softmax
-from .base import Estimator
+from .base import MAX_SCORES, Estimator
 from .parameters import NON_NEGATIVE, Parameter, instance, with_parameters
 from .rows import Checked
 from .validation import check_finite
@@ -100,6 +100,11 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _class_likelihood(self, n_classes: int) -> Likelihood:
         return Logistic(np.zeros(1)) if n_classes == 2 else Softmax(np.zeros(n_classes))
+
+    def _target_scores(self, rows: Checked) -> np.ndarray:
+        counts = np.bincount(rows.y[:, 0].astype(np.int64), minlength=len(self.classes_))
+        commonest = np.argsort(-counts, kind="stable")[: min(len(counts) - 1, MAX_SCORES)]
+        return 1.0 * (rows.y == commonest)
 
     def _fit_targets(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
         return TargetScaler.identity(1), self._class_likelihood(len(self.classes_))

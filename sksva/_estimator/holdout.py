@@ -9,7 +9,9 @@ from .rows import Given
 
 
 def _validation(held: Given) -> Given | None:
-    if held.X is None and any(part is not None for part in held[1:-1]):
+    if held.X is None and any(
+        part is not None for part in (held.y, held.weight, held.exposure, held.upper)
+    ):
         raise ValueError(
             "y_val, or another argument about validation rows, was given without X_val."
         )

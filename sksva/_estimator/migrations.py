@@ -102,8 +102,8 @@ def _stream(old: State | None) -> State | None:
 
 
 def from_2(state: State) -> State:
-    """Format 2 kept all fitted state in one dict."""
-    state = dict(state)
+    """Format 2 kept all fitted state in one dict, and had no ``categorical_features``."""
+    state = state | {"categorical_features": "from_dtype"}
     if (old := state.pop("_model", None)) is None:
         return state
     likelihood = _tagged(old["likelihood"]["name"], {"constants": old["likelihood"]["constants"]})

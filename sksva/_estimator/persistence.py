@@ -7,14 +7,15 @@ from .migrations import State, from_1, from_2
 
 FORMAT_VERSION = 3
 KEY = "_format_version"
+TYPED = ("_fitted", "_schema")
 # MIGRATIONS[n] turns a state of format n into one of format n + 1.
 MIGRATIONS: dict[int, Callable[[State], State]] = {1: from_1, 2: from_2}
 
 
 def dumped(attributes: State) -> State:
     """Return an estimator's attributes as builtins and arrays."""
-    fitted = {"_fitted": to_plain(attributes["_fitted"])} if "_fitted" in attributes else {}
-    return attributes | fitted | {KEY: FORMAT_VERSION}
+    plain = {name: to_plain(attributes[name]) for name in TYPED if name in attributes}
+    return attributes | plain | {KEY: FORMAT_VERSION}
 
 
 def loaded(state: State) -> State:
@@ -28,4 +29,4 @@ def loaded(state: State) -> State:
         )
     for number in range(version, FORMAT_VERSION):
         state = MIGRATIONS[number](state)
-    return state | ({"_fitted": from_plain(state["_fitted"])} if "_fitted" in state else {})
+    return state | {name: from_plain(state[name]) for name in TYPED if name in state}

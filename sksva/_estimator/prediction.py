@@ -7,19 +7,24 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from .._columns.schema import Schema
 from .._fitted import Fitted
 from .._predictive.pieces import join
-from .validation import check_features
+from .features import check_features
 
 
 class Predictor(BaseEstimator):
-    """Predicts from ``_fitted``."""
+    """Reads X by ``_schema``, and predicts from ``_fitted``."""
 
     device: Any
     _fitted: Fitted
+    _schema: Schema | None = None
 
-    def _check_features(self, X: Any, reset: bool, name: str = "X") -> Any:
-        return check_features(self, X, reset=reset, name=name)
+    def _check_features(self, X: Any, reset: bool, name: str = "X", learns: bool = False) -> Any:
+        X, schema = check_features(self, X, self._schema, reset=reset, learns=learns, name=name)
+        if reset or learns:
+            self._schema = schema
+        return X
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")

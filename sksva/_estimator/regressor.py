@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import special, stats
 
 from .._data.targets import TargetScaler
 from .._likelihoods import REGRESSION, Likelihood, shortlist
@@ -12,7 +13,7 @@ from .._predictive.calibration import Calibration
 from .._problem import Problem, Solution
 from .._warnings import warn
 from . import totals
-from .base import Estimator
+from .base import MAX_SCORES, Estimator
 from .choosing import choose
 from .parameters import Parameter, with_parameters
 from .regression_methods import RegressionMethods
@@ -124,6 +125,10 @@ class Regressor(RegressionMethods, Estimator):
 
     def _admitted(self, rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> Checked:
         return moved_inside(rows, targets, likelihood)
+
+    def _target_scores(self, rows: Checked) -> np.ndarray:
+        rates = rows.typical / (1 if rows.exposure is None else rows.exposure[:, None])
+        return special.ndtri(stats.rankdata(rates[:, :MAX_SCORES], axis=0) / (len(rates) + 1))
 
     def _fit_targets(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
         kind = self._usual(rows.exposure, self._noise_varies())

@@ -19,6 +19,7 @@ class Given(NamedTuple):
     exposure: Any = None
     upper: Any = None
     suffix: str = ""
+    streams: bool = False
 
 
 def log_exposure(exposure: np.ndarray, n_targets: int) -> np.ndarray:
@@ -70,5 +71,5 @@ class Checked(NamedTuple):
 
     def scaled(self, encoder: Encoder, targets: TargetScaler) -> Rows:
         """Return the rows as a network sees them."""
-        data = self.with_inputs(encoder.for_training(self.X), targets)
+        data = self.with_inputs(encoder.for_training(self.X, self.y), targets)
         return data if encoder.kept is None else only_columns(data, encoder.kept)

@@ -12,7 +12,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from .._columns.encoder import Encoder
 from .._data.moments import WILD
 from .._data.targets import TargetScaler
 from .._data.tracking import PERSISTENT, Tracker, recent_share
@@ -53,7 +52,9 @@ class Streaming(Estimator):
         old = self._fitted if self.__sklearn_is_fitted__() else None
         if old:
             self._check_structure()
-        rows = self._check_batch(given, classes, old.likelihood if old else None)
+        rows = self._check_batch(
+            given._replace(streams=True), classes, old.likelihood if old else None
+        )
         if not old or rows.weight.any():
             self._learn(rows.weighted(), old)
 
@@ -69,10 +70,10 @@ class Streaming(Estimator):
             settled=stream.settled or stream.rows >= SETTLING_ROWS,
         )
         if old:
-            encoder, moved = old.encoder.following(rows.X, rows.weight, not stream.settled)
+            encoder, moved = old.encoder.following(rows.X, rows.weight, style, not stream.settled)
             seed, rng = old.split_seed, np.random.default_rng([old.split_seed, stream.rows])
         else:
-            encoder = Encoder.fit(rows.X, rows.weight, style._replace(reshapes=False))
+            encoder = self._first_encoder(rows, style._replace(reshapes=False, streams=True))
             moved, rng = np.zeros(0, bool), make_rng(self.random_state)
             seed = int(rng.integers(2**63))
         stream, targets, likelihood, targets_moved = self._follow_targets(rows, stream, old)

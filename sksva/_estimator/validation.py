@@ -7,19 +7,20 @@ import numpy as np
 from scipy import sparse
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_array
-from sklearn.utils.validation import validate_data
 
 from .._data.rows import chunks
 from .._data.splits import Fold
 
 
-def check_finite(values: Any, name: str, remedy: str) -> None:
-    """Raise ValueError at the first NaN or infinite cell of a 2-D array or CSR matrix."""
+def check_finite(values: Any, name: str, remedy: str, allow_nan: bool = False) -> None:
+    """Raise ValueError at the first infinite or NaN cell of a 2-D array or CSR matrix."""
     if values.dtype.kind != "f":
         return
     for part in chunks(values, 1 if sparse.issparse(values) else values.shape[1]):
         block = values[part]
         if np.isfinite(block.data if sparse.issparse(block) else block).all():
+            continue
+        if allow_nan and not np.isinf(block := np.where(np.isnan(block), 0, block)).any():
             continue
         cells = sparse.coo_array(block.astype(np.float64))
         first = np.flatnonzero(~np.isfinite(cells.data))[0]
@@ -33,47 +34,6 @@ def check_finite(values: Any, name: str, remedy: str) -> None:
 def is_text(error: Exception) -> bool:
     """Tell whether a conversion to numbers failed because of text."""
     return any(word in str(error) for word in ("string to float", "bytes/strings"))
-
-
-def _converted(model: Any, X: Any, reset: bool, name: str) -> Any:
-    # Numeric arrays keep their type: converting a large one whole would copy it.
-    plain = (isinstance(X, np.ndarray) or sparse.issparse(X)) and X.dtype.kind in "biuf"
-    # scikit-learn's checks take as long as a row's prediction, and would find nothing here.
-    unnamed = type(X) is np.ndarray and not (reset or hasattr(model, "feature_names_in_"))
-    if plain and unnamed and X.size and X.shape[1:] == (model.n_features_in_,):
-        return X
-    try:
-        return validate_data(
-            model,
-            X,
-            reset=reset,
-            accept_sparse="csr",
-            dtype=None if plain else (np.float64, np.float32),
-            ensure_all_finite=False,
-        )
-    except np.exceptions.DTypePromotionError as error:
-        raise ValueError(
-            f"{name} has columns that are not numbers, such as dates. Convert them first."
-        ) from error
-    except ValueError as error:
-        if is_text(error):
-            raise ValueError(
-                f"{name} holds text ({error}). Encode such columns first, for example "
-                "with OneHotEncoder in a ColumnTransformer."
-            ) from error
-        if "features, but" in str(error):
-            raise ValueError(f"{error} Pass the columns that it was fitted on.") from None
-        raise
-
-
-def check_features(model: Any, X: Any, *, reset: bool, name: str = "X") -> Any:
-    """Return features as a numeric array or a canonical CSR matrix."""
-    X = _converted(model, X, reset, name)
-    if sparse.issparse(X) and not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    check_finite(X, name, "Fill in such cells first, for example with SimpleImputer.")
-    return X
 
 
 def check_length(values: Any, n_rows: int, name: str) -> None:

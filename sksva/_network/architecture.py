@@ -94,6 +94,15 @@ class Architecture(Stored, tag="architecture"):
         sizes[layer + 1] = width
         return replace(self, sizes=tuple(sizes))
 
+    def with_inputs(self, count: int) -> "Architecture":
+        """Return the architecture with so many inputs."""
+        return replace(self, sizes=(count, *self.sizes[1:]))
+
+    def more_inputs(self, flat: np.ndarray, count: int, value: float) -> np.ndarray:
+        """Return parameters (..., size) for ``with_inputs(count)``. New weights have a value."""
+        n_inputs, width = self.sizes[:2]
+        return np.insert(flat, [n_inputs * width] * ((count - n_inputs) * width), value, axis=-1)
+
     def initial(self, rng: np.random.Generator) -> np.ndarray:
         """Return random parameters. The last layer is small, and the noise is zero."""
         flat = np.zeros(self.size, np.float32)

@@ -35,6 +35,19 @@ class Outputs(NamedTuple):
             np.concatenate(noises, axis=1),
         )
 
+    @classmethod
+    def mixed(cls, parts: Sequence["Outputs"]) -> "Outputs":
+        """Pool several sets of components for the same rows."""
+        if len(parts) == 1:
+            return parts[0]
+        variances = [part.variance for part in parts if part.variance is not None]
+        noises = [np.broadcast_to(p.noise, (len(p.mean), *p.noise.shape[1:])) for p in parts]
+        return cls(
+            np.concatenate([part.mean for part in parts]),
+            np.concatenate(variances) if variances else None,
+            np.concatenate(noises),
+        )
+
     def plus(self, offset: np.ndarray | None) -> "Outputs":
         """Add to the predicting outputs. ``offset`` has a last axis over the targets."""
         if offset is None:

@@ -1,0 +1,91 @@
+"""An input for each common level, and for each column that has gaps."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from torch import Tensor, nn
+
+from .._engines.modules import WithArrays
+from .base import Column, Style
+from .schema import FEW_LEVELS
+
+ALL_LEVELS, LEAST_LEVELS = 640, 4  # indicators that the columns share, and that each may have
+COMMON = 10  # rows that a level needs for an indicator, if its column has more than can have one
+
+
+def common_levels(X: np.ndarray, style: Style) -> dict[int, np.ndarray]:
+    """Return the codes that get an indicator, for each column of levels."""
+    positions = style.positions("level")
+    most = int(np.clip(ALL_LEVELS // max(len(positions), 1), LEAST_LEVELS, FEW_LEVELS))
+    chosen = {}
+    for position in positions.tolist():
+        cells = X[:, position]
+        codes, counts = np.unique(cells[cells >= 0], return_counts=True)
+        if len(codes) > most or (cells == -1).any():
+            first = np.argsort(-counts, kind="stable")[:most]
+            codes = np.sort(codes[first[counts[first] >= COMMON]])
+        chosen[position] = codes
+    return chosen
+
+
+def _matches(cells: Any, values: Any) -> Any:
+    return (cells == values) | ((cells != cells) & (values != values))
+
+
+@dataclass(frozen=True)
+class Indicators(Column, tag="indicators"):
+    """Whether a column has a value, which may be NaN, less the share of rows in which it did.
+
+    They are not standardised, because dividing by a rare one's spread would blow it up.
+    """
+
+    positions: np.ndarray
+    values: np.ndarray
+    shares: np.ndarray
+
+    @classmethod
+    def _of(cls, pairs: list[tuple[int, float]], shares: list[float]) -> Self | None:
+        if not pairs:
+            return None
+        positions, values = zip(*pairs, strict=True)
+        return cls(np.array(positions), np.array(values), np.array(shares))
+
+    @staticmethod
+    def _gaps(X: Any) -> list[tuple[int, float]]:
+        if not isinstance(X, np.ndarray):
+            return []
+        return [(position, np.nan) for position in np.flatnonzero(np.isnan(X.min(axis=0))).tolist()]
+
+    @classmethod
+    def fit(cls, X: Any, weight: np.ndarray, style: Style) -> Self | None:
+        pairs = [(p, code) for p, codes in common_levels(X, style).items() for code in codes]
+        pairs += cls._gaps(X)
+        return cls._of(pairs, [np.average(_matches(X[:, p], v), weights=weight) for p, v in pairs])
+
+    @classmethod
+    def later(cls, X: Any, style: Style, columns: tuple[Column, ...]) -> Self | None:
+        """Return indicators for a batch's gaps and levels that no input stands for."""
+        pairs = cls._gaps(X)
+        for position in style.positions("level").tolist():
+            pairs += [(position, code) for code in np.unique(X[X[:, position] >= 0, position])]
+        pairs = [pair for pair in pairs if not any(column.knows(*pair) for column in columns)]
+        return cls._of(pairs, [0.0] * len(pairs))
+
+    def knows(self, position: int, value: float) -> bool:
+        return bool(((self.positions == position) & _matches(self.values, value)).any())
+
+    @property
+    def groups(self) -> np.ndarray:
+        return self.positions
+
+    def transform(self, X: Any) -> np.ndarray:
+        return _matches(X[:, self.positions], self.values) - self.shares
+
+    def module(self) -> nn.Module:
+        return _Module(positions=self.positions, levels=self.values, shares=self.shares)
+
+
+class _Module(WithArrays):
+    def forward(self, x: Tensor) -> Tensor:
+        return _matches(x.index_select(1, self.positions), self.levels).type_as(x) - self.shares
