@@ -79,6 +79,10 @@ class Fitted(Stored, tag="fitted"):
     def _distribution(self, versions: list[Any], offset: Any, device: Any, spread: bool) -> Any:
         """Return the even mixture of the distributions of some versions of the same rows."""
         inputs = (to_inputs(self.encoder.transform(X), device) for X in versions)
-        outputs = Outputs.mixed([self.posterior.outputs(x, spread) for x in inputs]).plus(offset)
+        outputs = Outputs.mixed([self.posterior.outputs(x, spread) for x in inputs])
+        if self.targets.lenient and self.targets.seen is not None:
+            mean = self.likelihood.tamed(outputs.mean, outputs.variance, self.targets.seen[1])
+            outputs = outputs._replace(mean=mean)
+        outputs = outputs.plus(offset)
         scaled = self.calibration.distribution(self.likelihood, outputs)
-        return scaled if self.likelihood.classifies else InUnits(scaled, self.targets)
+        return scaled if self.likelihood.classifies else InUnits.of(scaled, self.targets)

@@ -1,5 +1,6 @@
 """Targets as people have them: skewed, mostly zero, bounded, censored, or with an exposure."""
 
+import copy
 import pickle
 import warnings
 
@@ -59,6 +60,7 @@ def target(name, n=2 * N, seed=0):
     return X, end + sign * size * rng.lognormal(0, 1, n), end + sign * size * np.exp(0.5)
 
 
+@pytest.mark.filterwarnings("ignore:Some predictions lie well outside")
 @pytest.mark.parametrize("kind", HEADLINE)
 @pytest.mark.parametrize(
     ("name", "likelihood", "low", "high"),
@@ -94,8 +96,10 @@ def test_an_amount_with_constant_noise_keeps_its_likelihood_but_stays_above_zero
         "gaussian" if "Grow" in kind.__name__ else "heteroscedastic",
     )
     assert model.likelihood_ == named
-    dist = model.predict_dist([[-4.0, 0, 0]])
+    with warnings.catch_warnings(action="ignore"):
+        dist = model.predict_dist([[-6.0, 0, 0]])
     assert dist.interval(0.999)[0, 0] == dist.cdf(-1e-9)[0] == 0
+    assert dist.quantile(0.9)[0] > dist.std()[0] / 2
 
 
 def test_one_wild_target_does_not_move_every_mean():
@@ -141,11 +145,50 @@ def test_an_automatic_choice_takes_any_later_target(kind, name):
     assert model.partial_fit(X, 3 * X[:, 0]).score(X, 3 * X[:, 0]) > 0.9
 
 
+@pytest.mark.parametrize("kind", [sksva.BackpropMLPRegressor, sksva.GrowingMLPRegressor])
+def test_a_warm_start_on_targets_outside_the_range_starts_anew(kind):
+    X, y, mean = target("shares", 400)
+    model = quick(kind, warm_start=True).fit(X, y)
+    with pytest.warns(UserWarning, match="starts anew"):
+        assert model.fit(X, 3 * y).score(X, 3 * mean) > 0.7
+
+
+def test_a_min_max_scaled_target_can_be_extrapolated():
+    X, y = data_for(None, n=300)
+    model = quick(sksva.PBPRegressor).fit(X, (y - y.min()) / np.ptp(y))
+    low, high = model.predict([[-6, 0, 0], [6, 0, 0]])
+    assert low < 0 < 1 < high
+
+
+def test_a_point_mass_is_found_through_a_scaler():
+    X, y, _ = target("claims", 1000)
+    model = TransformedTargetRegressor(default(sksva.PBPRegressor), transformer=StandardScaler())
+    assert model.fit(X, y).regressor_.likelihood_ == "hurdle"
+    assert sksva.predict_dist(model, X).mean().sum() == pytest.approx(y.sum(), rel=0.07)
+
+
+def test_an_automatic_count_does_not_explode_on_a_far_row():
+    X, y, _ = target("counts", 800)
+    model, far = quick(sksva.BackpropMLPRegressor).fit(X, y), np.array([[100.0, 0, 0]])
+    assert model.likelihood_ == "negative_binomial"
+    assert y.max() < model.predict(far)[0] < 100 * y.max()
+    assert_allclose(12 * model.predict_dist(far, exposure=1 / 12).mean(), model.predict(far))
+    assert_allclose(model.to_torch()(torch.tensor(far)).detach(), model.predict(far))
+
+
+def test_upper_ends_that_skipped_the_target_s_transform_warn():
+    X, y, _ = target("incomes", 100)
+    model = TransformedTargetRegressor(quick(sksva.PBPRegressor), func=np.log, inverse_func=np.exp)
+    with pytest.warns(UserWarning, match="same units.*TransformedTargetRegressor"):
+        model.fit(X, 100 * y, y_upper=np.where(y > 2, np.inf, 100 * y))
+
+
 def test_a_stream_that_crosses_a_bound_removes_it():
     X, y = data_for(None, n=900)
     above = y > -1.5
     model = quick(sksva.PBPRegressor).fit(X[above], y[above] + 1.5)
-    assert model.predict([[-2.5, 0, 0]])[0] == 0
+    with pytest.warns(UserWarning, match="held at its end"):
+        assert model.predict([[-2.5, 0, 0]])[0] == pytest.approx(0, abs=1e-12)
     assert model.partial_fit(X, y + 1.5).predict([[-2.5, 0, 0]])[0] < -0.5
 
 
@@ -211,6 +254,15 @@ def test_rates_from_exposures_are_about_as_good_as_the_true_glm_s(kind):
     assert np.abs(model.predict(X) / glm.predict(X) - 1).mean() < 0.2
 
 
+def test_a_sampler_s_rate_of_rare_claims_does_not_blow_up():
+    rng = np.random.default_rng(0)
+    X, years = rng.normal(size=(6000, 5)), rng.uniform(0.05, 1, 3000)
+    rate = 0.2 * np.exp(0.5 * X[:, 0])
+    model = sksva.LangevinMLPRegressor(n_chains=2, random_state=0)
+    model.fit(X[:3000], rng.poisson(rate[:3000] * years), exposure=years)
+    assert np.sqrt(np.mean((model.predict(X[3000:]) - rate[3000:]) ** 2)) < 0.1
+
+
 @pytest.mark.parametrize("kind", REGRESSORS)
 def test_a_month_is_a_twelfth_of_a_year_in_every_method(kind):
     X, y, years = policies(200)
@@ -224,8 +276,11 @@ def test_a_month_is_a_twelfth_of_a_year_in_every_method(kind):
     assert_array_equal(model.sample_y(X, 2, 0, exposure=years), dist.sample(2, 0))
     assert model.score(X, y, exposure=years) > model.score(X, y)
     if hasattr(model, "partial_fit"):
-        model.partial_fit(X.repeat(2, axis=0), y.repeat(2), exposure=years.repeat(2))
-        assert model.predict(X, exposure=years).sum() == pytest.approx(y.sum(), rel=0.35)
+        longer = copy.deepcopy(model).partial_fit(X, y, exposure=10 * years)
+        assert (
+            longer.predict(X).sum()
+            < 0.85 * model.partial_fit(X, y, exposure=years).predict(X).sum()
+        )
 
 
 @pytest.mark.parametrize("keyword", ["exposure", "y_upper"])
@@ -283,7 +338,8 @@ def test_left_and_interval_censoring(kind):
         np.maximum(np.ceil(2 * y) / 2, -0.5),
     )
     model = quick(kind).fit(X, low, y_upper=high)
-    assert model.score(X, y) > 0.85
+    assert model.score(X[y > -0.5], y[y > -0.5]) > 0.85  # further down, only a bound is known
+    assert (model.predict(X[y < -1]) < -0.5).all()
     dist = model.predict_dist(X)
     assert_allclose(np.exp(dist.log_prob(low, high)), dist.cdf(high) - dist.cdf(low), atol=1e-12)
     assert_array_equal(

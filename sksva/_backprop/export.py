@@ -16,7 +16,14 @@ class _Prediction(WithArrays):
     def __init__(self, fitted: Fitted, noise: np.ndarray) -> None:
         likelihood, targets = fitted.likelihood, fitted.targets
         unbounded = np.outer([-np.inf, np.inf], np.ones(len(targets.scale)))
+        shift = np.zeros(likelihood.n_outputs)
+        if fitted.calibration.shift is not None:
+            shift = likelihood.shifted(shift, fitted.calibration.shift)
         super().__init__(
+            shift=shift,
+            highest=unbounded[1]
+            if targets.seen is None or not targets.lenient
+            else targets.seen[1],
             bounds=unbounded if targets.bounds is None else targets.bounds,
             constants=likelihood.table.T,
             noise=noise,
@@ -31,6 +38,7 @@ class _Prediction(WithArrays):
         if likelihood.classifies:
             draws = outputs.unflatten(1, (-1, likelihood.n_outputs))
             return likelihood.link(draws, self.noise).mean(dim=1)
+        outputs = likelihood.tamed(outputs, None, self.highest) + self.shift
         mean = likelihood.link(outputs, self.noise) * self.scale + self.center
         return mean.clamp(self.bounds[0], self.bounds[1]).squeeze(1)
 
@@ -54,8 +62,6 @@ def to_module(fitted: Fitted) -> nn.Sequential:
     assert isinstance(posterior, LaplacePosterior)
     network, weights = posterior.network, posterior.weights.astype(np.float64)
     *hidden, last = network.layers(torch.from_numpy(weights))
-    if (shift := fitted.calibration.shift) is not None:
-        last[-1, : len(shift)] += torch.tensor(shift)
     modules = [fitted.encoder.module()]
     if network.image:
         modules.append(nn.Unflatten(1, (network.sizes[0], *network.image)))

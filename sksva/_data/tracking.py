@@ -19,9 +19,9 @@ def far_from(old: Any, fresh: Any) -> np.ndarray:
     return shifted | (fresh.scale > FAR * old.scale) | (fresh.scale < old.scale / FAR)
 
 
-def recent_share(share: Any, found: np.ndarray) -> Any:
+def recent_share(share: Any, found: np.ndarray, memory: float = MEMORY) -> Any:
     """Update each column's share of recent cells in which something was found."""
-    keep = (1 - 1 / MEMORY) ** len(found)
+    keep = (1 - 1 / memory) ** len(found)
     return keep * share + (1 - keep) * found.mean(axis=0)
 
 

@@ -149,6 +149,10 @@ class Estimator(Predictor):
         """Return later rows as a likelihood that was chosen without them can take them."""
         return rows
 
+    def _continued(self, rows: Checked, old: Fitted | None) -> tuple[Checked, Fitted | None]:
+        """Return further rows, and the model to go on from, or None to start anew."""
+        return rows, old
+
     def _target_scores(self, rows: Checked) -> np.ndarray:
         """Return columns of numbers whose means tell a column's levels apart."""
         raise NotImplementedError
@@ -294,9 +298,9 @@ class Estimator(Predictor):
             "sample_weight_val"
         )
 
+        rows, old = self._continued(rows, old)
         if old:
             encoder, targets, rng = old.encoder, old.targets, make_rng(self.random_state)
-            rows = self._admitted(rows, targets, old.likelihood)
             problem = Problem(
                 rows.scaled(encoder, targets), old.likelihood, rng, old.split_seed, groups=groups
             )

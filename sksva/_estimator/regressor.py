@@ -7,6 +7,8 @@ import numpy as np
 from scipy import special, stats
 
 from .._data.targets import TargetScaler
+from .._data.tracking import recent_share
+from .._fitted import Fitted
 from .._likelihoods import REGRESSION, Likelihood, shortlist
 from .._likelihoods.shortlist import Candidate
 from .._predictive.calibration import Calibration
@@ -19,7 +21,10 @@ from .parameters import Parameter, with_parameters
 from .regression_methods import RegressionMethods
 from .rows import Checked, Given
 from .target_checks import as_targets, check_extras, check_support, check_whole
-from .targets import fit_targets, moved_inside
+from .targets import fit_targets, moved_inside, outside
+
+# This share of the latest so many rows may lie outside an automatic likelihood's range.
+MAX_STRAYS, STRAY_MEMORY = 0.1, 1000
 
 
 @with_parameters
@@ -125,6 +130,28 @@ class Regressor(RegressionMethods, Estimator):
 
     def _admitted(self, rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> Checked:
         return moved_inside(rows, targets, likelihood)
+
+    def _continued(self, rows: Checked, old: Fitted | None) -> tuple[Checked, Fitted | None]:
+        """Let an automatic likelihood take any target: a stray as the nearest that it can."""
+        if old is None:
+            return rows, None
+        if old.targets.lenient:
+            beyond, stream = outside(rows, old.targets, old.likelihood).max(axis=1), old.stream
+            share = beyond.mean()
+            if stream is not None:
+                share = recent_share(stream.outside, beyond, min(stream.rows, STRAY_MEMORY))
+                old = replace(old, stream=replace(stream, outside=float(share)))
+            cause = f"Some targets lie outside the range of likelihood_={old.likelihood.name!r}"
+            if share > MAX_STRAYS:
+                warn(f"{cause}, and too many to be strays. The model starts anew from these rows.")
+                return rows, None
+            if beyond.any():
+                warn(f"{cause}, so each counts as the nearest one seen. Name another likelihood.")
+        rows = self._admitted(rows, old.targets, old.likelihood)
+        likelihood = old.likelihood.including(old.targets.transform(rows.typical))
+        return rows, replace(
+            old, targets=old.targets.including(rows.typical), likelihood=likelihood
+        )
 
     def _target_scores(self, rows: Checked) -> np.ndarray:
         rates = rows.typical / (1 if rows.exposure is None else rows.exposure[:, None])

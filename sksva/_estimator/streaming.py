@@ -14,7 +14,7 @@ from scipy import sparse
 
 from .._data.moments import WILD
 from .._data.targets import TargetScaler
-from .._data.tracking import PERSISTENT, Tracker, recent_share
+from .._data.tracking import Tracker
 from .._engines.devices import choose_device
 from .._fitted import Fitted, Stream
 from .._likelihoods import Likelihood
@@ -22,12 +22,11 @@ from .._likelihoods.shortlist import Candidate
 from .._predictive.base import make_rng
 from .._predictive.calibration import Calibration
 from .._problem import Change, Problem, StreamingMethod
-from .._warnings import warn
 from .base import Estimator, all_or_nothing
 from .classifier import Classifier, check_labels
 from .regressor import Regressor
 from .rows import Checked, Given
-from .targets import fit_targets, in_units, outside, target_moments
+from .targets import fit_targets, in_units, target_moments
 
 SETTLING_ROWS = 200
 Followed = tuple[Stream, TargetScaler, Likelihood, bool]  # and whether the units have moved far
@@ -56,7 +55,7 @@ class Streaming(Estimator):
             given._replace(streams=True), classes, old.likelihood if old else None
         )
         if not old or rows.weight.any():
-            self._learn(rows.weighted(), old)
+            self._learn(*self._continued(rows.weighted(), old))
 
     def _learn(self, rows: Checked, old: Fitted | None) -> None:
         style, stream = (
@@ -139,23 +138,6 @@ class StreamingRegressor(Streaming, Regressor):
         """
         return self._partial_fit(Given(X, y, sample_weight, exposure, y_upper))
 
-    def _learn(self, rows: Checked, old: Fitted | None) -> None:
-        """Let an automatic likelihood take any target: a stray as the nearest that it can."""
-        if old is None or old.stream is None or not old.targets.lenient:
-            return super()._learn(rows, old)
-        beyond = np.asarray(outside(rows, old.targets, old.likelihood).any(axis=1))
-        share = float(recent_share(old.stream.outside, beyond))
-        cause = f"Some targets lie outside the range of likelihood_={old.likelihood.name!r}"
-        if share > PERSISTENT:
-            warn(f"{cause}, and too many to be strays. The model starts anew from this batch.")
-            return super()._learn(rows, None)
-        if beyond.any():
-            warn(
-                f"{cause}, so each counts as the nearest one seen. Name a likelihood that has them."
-            )
-        rows = self._admitted(rows, old.targets, old.likelihood)
-        return super()._learn(rows, replace(old, stream=replace(old.stream, outside=share)))
-
     def _first_stream(self, rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> Stream:
         if likelihood.expects_outliers and self.scaling == "auto":
             reach = WILD * targets.scale
@@ -180,17 +162,10 @@ class StreamingRegressor(Streaming, Regressor):
         fresh = TargetScaler.from_moments(tracker.moments, doubt=1)
         moved = self.scaling != "none" and stream.units is not None and stream.units.far_from(fresh)
         if old and stream.settled and not moved:
-            likelihood = old.likelihood.including(old.targets.transform(rows.typical))
-            return (
-                replace(stream, targets=tracker),
-                old.targets.including(rows.typical),
-                likelihood,
-                False,
-            )
+            return replace(stream, targets=tracker), old.targets, old.likelihood, False
         targets, likelihood = in_units(candidate, rows, tracker.moments, fresh, self.scaling, False)
         if old:
-            kept = old.targets.including(rows.typical)
-            targets = replace(kept, center=targets.center, scale=targets.scale)
+            targets = replace(old.targets, center=targets.center, scale=targets.scale)
         return replace(stream, targets=tracker, units=fresh), targets, likelihood, moved
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .._likelihoods import REGRESSION, Likelihood
+from .._warnings import warn
 from .rows import Checked, Given
 from .validation import check_finite, check_length, is_text
 
@@ -64,6 +65,12 @@ def check_upper(upper: Any, y: np.ndarray, name: str = "y_upper") -> np.ndarray 
         raise ValueError(f"{name} has {upper.shape[1]} targets, but y has {y.shape[1]}.")
     remedy = "Use y itself where it is exact, and inf where it is right-censored."
     _refuse(~(upper >= y) | (upper == -np.inf), upper, f"{name} must be at least y, but", remedy)
+    widths, known = (upper - y)[np.isfinite(upper - y)], y[np.isfinite(y)]
+    if len(widths) >= 20 and widths.min() > 0 and np.median(widths) > 3 * np.ptp(known) > 0:
+        warn(
+            f"No target is exact, and {name} lies far beyond the whole range of y. Are they in the "
+            f"same units? TransformedTargetRegressor does not transform {name}."
+        )
     return upper if (upper > y).any() else None
 
 

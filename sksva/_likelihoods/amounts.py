@@ -40,7 +40,7 @@ class Amounts(Pointwise):
     """A positive mean from the first output, and one noise parameter."""
 
     support = POSITIVE
-    has_noise = scales_targets = takes_censoring = True
+    has_noise = scales_targets = takes_censoring = exponential = True
 
     @classmethod
     def for_targets(cls, targets: Summary) -> Likelihood:

@@ -51,6 +51,7 @@ class Likelihood(Stored):
     expects_outliers: ClassVar[bool] = False
     takes_exposure: ClassVar[bool] = False
     takes_censoring: ClassVar[bool] = False
+    exponential: ClassVar[bool] = False  # whether the first output is a log mean
     suits_filters: ClassVar[bool] = True
     tilt_is_stochastic: ClassVar[bool] = False
     outputs_per_target: ClassVar[int] = 1
@@ -179,6 +180,13 @@ class Likelihood(Stored):
 
     def keep_mean(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Shift outputs so that adding this variance leaves the prediction's mean."""
+        return mean
+
+    def tamed(self, mean: Any, variance: np.ndarray | None, highest: Any) -> Any:
+        """Return outputs whose prediction grows no faster than a line beyond the largest target.
+
+        This is for an automatic choice, where the user never asked for exponential growth.
+        """
         return mean
 
     def shifted(self, mean: np.ndarray, shift: np.ndarray) -> np.ndarray:

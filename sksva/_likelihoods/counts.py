@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import torch
 from scipy import special
 from torch import Tensor
 
@@ -73,7 +74,7 @@ class CountMixture(Mixture):
 class Counts(Pointwise):
     """Counts with variance mean + d * mean**2, where ln d is the noise parameter, if any."""
 
-    takes_exposure = True
+    takes_exposure = exponential = True
     support = Support(
         0.0,
         np.exp(MAX_LOG),
@@ -87,6 +88,13 @@ class Counts(Pointwise):
 
     def link(self, outputs: Tensor, noise: Tensor) -> Tensor:
         return log_rate(outputs, self.tensors["constants"]).exp()
+
+    def tamed(self, mean: Any, variance: np.ndarray | None, highest: Any) -> Any:
+        xp: Any = np if isinstance(mean, np.ndarray) else torch
+        offset = self.constants if xp is np else self.tensors["constants"][0]
+        doubt = 0.0 if variance is None else np.minimum(variance, MAX_LOG_VARIANCE)
+        excess = (mean + offset + doubt / 2 - xp.log(highest)).clip(min=0)
+        return mean - excess + xp.log1p(excess)
 
     def keep_mean(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         return mean - np.minimum(variance, MAX_LOG_VARIANCE) / 2

@@ -37,12 +37,16 @@ def bounds(y: np.ndarray) -> np.ndarray | None:
     low, high = y.min(axis=0), y.max(axis=0)
     reach = NEAR * (high - low) * (y / np.where(high > low, high - low, 1)).std(axis=0)
     share = (low >= 0) & (high <= 1) & (np.minimum(low, 1 - high) < reach)
+    # Exactly one 0 and one 1 are the mark of min-max scaling, and no limits.
+    scaled = ((y == 0).sum(axis=0) == 1) & (np.isclose(y, 1, 1e-9, 0).sum(axis=0) == 1)
+    scaled &= (low == 0) & np.isclose(high, 1, 1e-9, 0)
     ends = np.stack(
         [
             np.where(share | ((low >= 0) & (low < reach)), 0, -np.inf),
             np.where(share, 1, np.where((high <= 0) & (-high < reach), 0, np.inf)),
         ]
     )
+    ends[:, scaled] = [[-np.inf], [np.inf]]
     return ends if len(y) >= MIN_ROWS and np.isfinite(ends).any() else None
 
 
@@ -55,10 +59,13 @@ def _amounts(y: np.ndarray) -> list[Candidate]:
 
 
 def _lopsided(y: np.ndarray) -> list[Candidate]:
-    """Return candidates that start just beyond the short tail, if every target has one."""
+    """Return candidates that start at a tied end or just beyond a short tail, if all have one."""
     low, next_low, lower, middle, upper, next_high, high = np.quantile(
         y, [0, 0.01, 0.05, 0.5, 0.95, 0.99, 1], axis=0
     )
+    for end, tied in ((low, lower), (high, upper)):
+        if (end == tied).all() and (end != 0).all():  # a point mass, as after a shift of the zeros
+            return [Candidate(Hurdle, end)]
     margin = 1e-3 * (upper - lower)
     if (upper - middle > LOPSIDED * (middle - lower)).all():
         origin = 2 * low - next_low - margin
@@ -82,7 +89,9 @@ def challengers(y: np.ndarray, censored: bool) -> list[Candidate]:
         return [Candidate(Beta)]
     if (floor == 0).all() or (ceiling == 0).all():
         # The long tail may be the one that points at zero.
-        inward = [c for c in lopsided if ((c.origin > high) == (floor == 0)).all()]
+        inward = [
+            c for c in lopsided if c.kind is Hurdle or ((c.origin > high) == (floor == 0)).all()
+        ]
         return _amounts(y) + inward
     return lopsided
 

@@ -17,6 +17,9 @@ NATS_PER_ROW, NATS_PER_WEIGHT = 0.1, 0.5
 LINEAR_HEATING = 0.1
 # A chain that fits badly sees little curvature, and a longer step would keep it there.
 MAX_DIFFUSION = 0.025  # step size squared over friction
+# Under a log link, curvature rises exponentially with the output, and a longer step runs into that
+# wall and is thrown far.
+EXPONENTIAL_DIFFUSION = MAX_DIFFUSION / 4
 
 
 class Probe(NamedTuple):
@@ -87,7 +90,8 @@ def uncorrected_step(
             NATS_PER_ROW * objective.total_weight, NATS_PER_WEIGHT * objective.architecture.size
         )
         allowed = 2 * nats / (trace + 1)
-        stable = stable.clamp(max=(MAX_DIFFUSION * friction) ** 0.5)
+        diffusion = EXPONENTIAL_DIFFUSION if objective.likelihood.exponential else MAX_DIFFUSION
+        stable = stable.clamp(max=(diffusion * friction) ** 0.5)
     else:
         allowed = LINEAR_HEATING * max(temperature, 0.01) / (largest + 1e-9)
     return torch.minimum(stable, (allowed / heating).sqrt())

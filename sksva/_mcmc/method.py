@@ -145,7 +145,8 @@ class Sampling:
         traces = side_by_side(run, counts, problem.rng, "chains", n_jobs, threads=True)
         trace = Trace(*(np.concatenate(parts) for parts in zip(*traces, strict=True)))
         draws = trace.draws if axes is None else rotated_weights(network, trace.draws, axes)
-        posterior = SampledPosterior(network, draws)
+        strays = problem.likelihood.exponential and bool(network.hidden)
+        posterior = SampledPosterior(network, draws, problem.likelihood.n_targets * strays)
         report = _report(problem, posterior, trace)
         report["n_iter_"] = settings.n_transitions
         found = []

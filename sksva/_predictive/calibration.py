@@ -67,11 +67,15 @@ def calibrate(likelihood: Likelihood, outputs: Outputs, held: Rows, count: int) 
     if likelihood.classifies:
         return _temperature(likelihood, outputs, held.y, weight)
     whole: Mixture = likelihood.predictive(*outputs)
-    results = []
+    results, y, support = [], held.y.astype(np.float64), likelihood.support
+    # float32 may have rounded a target onto an end that the support lacks.
+    y = np.where(
+        support.reaches(y, held.upper), y, y.clip(support.low + 1e-40, support.high - 3e-8)
+    )
     for target in range(likelihood.n_targets):
         column, every = slice(target, target + 1), slice(None)
         upper = None if held.upper is None else held.upper[:, column].astype(np.float64)
-        evidence = Evidence(held.y[:, column].astype(np.float64), upper, weight)
+        evidence = Evidence(y[:, column], upper, weight)
         results.append(whole._select(every, every, column)._calibrate(evidence))
     corrections, losses = zip(*results, strict=True)
     return Trial(np.stack(corrections, axis=1), sum(losses))

@@ -55,6 +55,9 @@ class ContinuousMixture(Mixture):
     def _survivals(self, y: np.ndarray) -> np.ndarray:
         return self._standard_cdf((self._means - y) / self._widths())
 
+    def _shifted(self, change: np.ndarray) -> Self:
+        return replace(self, _means=self._means + change)
+
     def _bracket(self, level: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         own = self._means + self._widths() * special.stdtrit(self._finite_dof, level)
         return own.min(axis=0), own.mean(axis=0), own.max(axis=0)

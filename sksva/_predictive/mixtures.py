@@ -123,6 +123,10 @@ class Mixture(RegressionDistribution):
             draws = alone._quantile(levels).reshape(n_samples, *self._shape)
         return np.moveaxis(draws, 0, -1)
 
+    def _shifted(self, change: np.ndarray) -> Self:
+        """Move each row by so much, if the law has no range of its own to keep."""
+        return self
+
     # Quantiles are sought along a line, which a subclass may map to its support.
 
     def _from_line(self, x: np.ndarray) -> tuple[np.ndarray, Any]:

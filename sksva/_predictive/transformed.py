@@ -99,6 +99,7 @@ class Transformed(RegressionDistribution):
         if seen is None:
             return values
         median = inner[len(inner) // 2]
+        median = np.where(self._valid(median), median, median.clip(*seen))
         for side, end in ((-1, np.minimum(seen[0], median)), (1, np.maximum(seen[1], median))):
             step, edge = 1e-4 * self._unit, self._back(end)
             line = (edge - self._back(end - side * step)) / step * side * (inner - end)

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._data.targets import TargetScaler
+from .._warnings import warn
 from .mixtures import Mixture
 from .regression import RegressionDistribution
 
@@ -19,6 +20,23 @@ class InUnits(RegressionDistribution):
 
     _inner: Mixture
     _units: TargetScaler
+
+    @classmethod
+    def of(cls, inner: Mixture, units: TargetScaler) -> Self:
+        """Return the distribution. A mean that is past a bound moves to it, with its spread."""
+        if units.bounds is None:
+            return cls(inner, units)
+        mean = inner._mean()
+        change = mean.clip(*np.sort(units.transform(units.bounds), axis=0)) - mean
+        if not change.any():
+            return cls(inner, units)
+        if (np.abs(change) > 3 * inner._std("total")).any():
+            warn(
+                "Some predictions lie well outside the range that likelihood='auto' took the "
+                "target to have, from 0 up or from 0 to 1, and are held at its end. To "
+                "extrapolate past it, name a likelihood such as 'gaussian'."
+            )
+        return cls(inner._shifted(change), units)
 
     @property
     def _shape(self) -> tuple[int, int]:
