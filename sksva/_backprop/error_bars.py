@@ -27,7 +27,11 @@ def with_error_bars(
         # A fitted noise level reflects how far that one network overfits. Corrections carry
         # over from judges to the final network only if all start from the same level.
         network.noise(weights).copy_(final.architecture.noise(final.state.weights))
-        exact.append(LaplacePosterior.exact(Snapshot(network, trainer.state), likelihood))
+        exact.append(
+            LaplacePosterior.exact(
+                Snapshot(network, trainer.state), likelihood, trainer.settings.solver
+            )
+        )
         curvatures.append(
             Curvature.of(trainer.objective, weights, fits_in_full(network, likelihood))
         )

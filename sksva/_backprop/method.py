@@ -183,7 +183,7 @@ class Backprop:
     def _start(self, problem: Problem, engine: Engine, start: Solution | None) -> Snapshot:
         if start is not None:
             assert isinstance(start.posterior, LaplacePosterior)
-            return start.posterior.snapshot(engine.device, problem.data.X.shape[1])
+            return start.posterior.snapshot(engine.device, problem.data.X.shape[1], self.solver)
         network = self._architecture(problem)
         return Snapshot(network, Descent.start(tensor(network.initial(problem.rng), engine.device)))
 
@@ -204,7 +204,9 @@ class Backprop:
         report = self._report(trainer, decisions, start)
         if not self.error_bars:
             return Solution(
-                LaplacePosterior.exact(trainer.snapshot(), problem.likelihood), None, report
+                LaplacePosterior.exact(trainer.snapshot(), problem.likelihood, self.solver),
+                None,
+                report,
             )
         settings = replace(settings, n_passes=report["n_iter_"], patience=None)
         runs = [Run(self._start(problem, engine, None), data.take(rows)) for rows in folds]

@@ -39,12 +39,21 @@ class LaplacePosterior(Posterior, tag="laplace"):
     variances: np.ndarray | None = None
     precision: float | None = None  # of the approximation's prior
     curvature: Curvature | None = None  # of the last layer
+    solver: str = "adam"  # whose moments they are
 
     @classmethod
-    def exact(cls, snapshot: Snapshot, likelihood: Likelihood) -> "LaplacePosterior":
+    def exact(cls, snapshot: Snapshot, likelihood: Likelihood, solver: str) -> "LaplacePosterior":
         """Return the posterior of a network that has no doubt."""
         weights, first, second = (vector.cpu().numpy() for vector in snapshot.state.tensors)
-        return cls(snapshot.architecture, likelihood, weights, first, second, snapshot.state.steps)
+        return cls(
+            snapshot.architecture,
+            likelihood,
+            weights,
+            first,
+            second,
+            snapshot.state.steps,
+            solver=solver,
+        )
 
     def around(self, curvature: Curvature, precision: float) -> "LaplacePosterior":
         """Return the approximation with this curvature and prior precision."""
@@ -57,7 +66,7 @@ class LaplacePosterior(Posterior, tag="laplace"):
             curvature=replace(curvature, full=None),
         )
 
-    def snapshot(self, device: torch.device, n_inputs: int) -> Snapshot:
+    def snapshot(self, device: torch.device, n_inputs: int, solver: str) -> Snapshot:
         """Return a copy of the network and its optimiser's state, to train on so many inputs."""
         network, count = self.network, self.network.sizes[0] if self.network.image else n_inputs
         # Adam's bias correction is long over, so a second moment of zero would make huge steps.
@@ -65,7 +74,10 @@ class LaplacePosterior(Posterior, tag="laplace"):
         weights, first, second = (
             tensor(network.more_inputs(v, count, new), device) for v, new in starts
         )
-        return Snapshot(network.with_inputs(count), Descent(weights, first, second, self.steps))
+        state = Descent(weights, first, second, self.steps)
+        return Snapshot(
+            network.with_inputs(count), state if solver == self.solver else Descent.start(weights)
+        )
 
     @property
     def has_spread(self) -> bool:

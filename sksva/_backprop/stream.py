@@ -74,7 +74,10 @@ class StreamingBackprop(Backprop):
             _follow_noise(objective, state.weights, change.seen)
             trainer = Trainer(objective, None, state, settings, problem.rng, bar)
             trainer.run(1)
-        posterior, corrections = LaplacePosterior.exact(snapshot, problem.likelihood), None
+        posterior, corrections = (
+            LaplacePosterior.exact(snapshot, problem.likelihood, self.solver),
+            None,
+        )
         if self.error_bars:
             posterior, corrections = _with_batch(
                 posterior, trainer, None if change.targets else start

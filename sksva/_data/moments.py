@@ -10,6 +10,9 @@ from .._storage import Stored
 from .rows import chunks
 
 WILD = 8.0  # standard deviations at which a cell is no longer one of the rest
+# Of a column's size: what a subtraction of larger numbers leaves in float64, and a few operations
+# in float32.
+ROUNDING, SINGLE_ROUNDING = 1e-12, 5e-7
 
 
 def as_float64(X: np.ndarray) -> np.ndarray:
@@ -38,6 +41,8 @@ class Moments(Stored, tag="moments"):
         if sparse.issparse(X):
             low, high = low.toarray().ravel(), high.toarray().ravel()
         low, high = as_float64(low), as_float64(high)
+        if X.dtype == np.float32:
+            high = np.where(high - low <= SINGLE_ROUNDING * np.abs(high), low, high)
         # Dividing by a power of two is exact, and keeps the squares in range.
         size = np.ldexp(0.5, np.frexp(np.maximum(-low, high))[1])
         share, smallest = weight / weight.sum(), np.full(len(size), np.inf)
@@ -79,7 +84,7 @@ class Moments(Stored, tag="moments"):
     @property
     def constant(self) -> np.ndarray:
         """Whether a column varies by rounding error at most."""
-        return self.high - self.low <= 1e-15 * self.size
+        return self.high - self.low <= ROUNDING * self.size
 
 
 def quantiles(X: np.ndarray, weight: np.ndarray, levels: np.ndarray) -> np.ndarray:

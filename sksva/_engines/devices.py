@@ -1,6 +1,8 @@
 """Choosing a device, moving arrays to it, and refusing jobs that it cannot hold."""
 
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -35,6 +37,16 @@ def choose_device(device: Any, work: float, *, fall_back: bool = False) -> torch
             "Use device='auto' or device='cpu'."
         ) from None
     return chosen
+
+
+@contextmanager
+def usual_arithmetic() -> Iterator[None]:
+    """Set aside the caller's floating-point modes and autocast, in this thread."""
+    with ExitStack() as stack:
+        stack.enter_context(np.errstate(all="warn", under="ignore"))
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
 
 
 def tensor(array: np.ndarray, device: torch.device) -> torch.Tensor:

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._columns.base import Style
 from .._columns.encoder import Encoder
 from .._data.targets import TargetScaler
-from .._engines.devices import choose_device
+from .._engines.devices import choose_device, usual_arithmetic
 from .._fitted import Fitted, Stream
 from .._likelihoods import Likelihood
 from .._predictive.base import make_rng
@@ -25,6 +25,7 @@ from . import persistence
 from .parameters import (
     BOOL,
     COLUMNS,
+    SEED,
     Parameter,
     check_parameters,
     instance,
@@ -60,7 +61,8 @@ def all_or_nothing(method: Function) -> Function:
         check_parameters(self)
         draft = object.__new__(type(self))
         draft.__dict__ = dict(self.__dict__)
-        method(draft, *args, **kwargs)
+        with usual_arithmetic():
+            method(draft, *args, **kwargs)
         self.__dict__ = draft.__dict__
         return self
 
@@ -117,7 +119,7 @@ class Estimator(Predictor):
         ),
         "random_state": Parameter(
             "The seed of every random choice. No global generator is used.",
-            integer(0),
+            SEED,
             instance("NumPy generator", np.random.RandomState, np.random.Generator),
             None,
         ),

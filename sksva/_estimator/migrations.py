@@ -70,7 +70,7 @@ def _unpadded(flat: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
     return np.hstack(layers)
 
 
-def _posterior(old: State, likelihood: State | None) -> State | None:
+def _posterior(old: State, likelihood: State | None, solver: str) -> State | None:
     if "members" in old:
         layout, members = old["layout"], old["members"]
         fields = {
@@ -86,7 +86,12 @@ def _posterior(old: State, likelihood: State | None) -> State | None:
         return _tagged("draws", {"network": network, "draws": old["draws"]})
     laplace = dict(old["laplace"] or {})
     laplace["curvature"] = _tagged("curvature", laplace.get("curvature"))
-    own = {"network": network, "likelihood": likelihood, "weights": old["weights"]}
+    own = {
+        "network": network,
+        "likelihood": likelihood,
+        "weights": old["weights"],
+        "solver": solver,
+    }
     return _tagged("laplace", own | old["optimiser"] | laplace)
 
 
@@ -109,7 +114,7 @@ def from_2(state: State) -> State:
     likelihood = _tagged(old["likelihood"]["name"], {"constants": old["likelihood"]["constants"]})
     fitted = {
         "encoder": _encoder(old),
-        "posterior": _posterior(old, likelihood),
+        "posterior": _posterior(old, likelihood, state.get("solver", "")),
         "likelihood": likelihood,
         "calibration": _tagged("calibration", {"corrections": old["calibration"]}),
         "targets": _tagged("target scaler", old["targets"]),

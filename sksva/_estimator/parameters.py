@@ -58,6 +58,7 @@ SHARE = _real("float in [0, 1)", lambda value: 0 <= value < 1)
 FRACTION = _real("float in (0, 1)", lambda value: 0 < value < 1)
 BOOL = instance("bool", bool, np.bool_)
 SIZES = sequence("tuple of int >= 1", range(1000), allow_one=True)
+SEED = Kind("int from 0 to 2**32 - 1", lambda v: integer(0).allows(v) and v < 2**32)
 COLUMNS = Kind(
     "list of names, positions or flags",
     lambda v: hasattr(v, "__len__") and not isinstance(v, str | dict) and np.ndim(v) == 1,

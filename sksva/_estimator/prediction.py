@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from .._columns.schema import Schema
+from .._engines.devices import usual_arithmetic
 from .._fitted import Fitted
 from .._predictive.pieces import join
 from .features import check_features
@@ -40,6 +41,7 @@ class Predictor(BaseEstimator):
         """Yield the predictive distribution of validated rows, a chunk at a time."""
         return self._fitted.distributions(X, self.device, spread)
 
+    @usual_arithmetic()
     def _summarise(
         self, X: Any, *summaries: Callable[[Any], np.ndarray], spread: bool = True, **per_row: Any
     ) -> list[np.ndarray]:
@@ -58,6 +60,7 @@ class Predictor(BaseEstimator):
             start += len(part)
         return results
 
+    @usual_arithmetic()
     def _whole(self, X: Any, **per_row: Any) -> Any:
         self._require_fitted()
         return join(

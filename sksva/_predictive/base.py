@@ -26,8 +26,11 @@ def check_coverage(coverage: float) -> None:
 
 def make_rng(random_state: Any) -> np.random.Generator:
     """Return a generator for a seed. None takes fresh entropy, not the global state."""
-    if random_state is None or isinstance(random_state, np.random.Generator):
-        return np.random.default_rng(random_state)
+    if random_state is None:
+        return np.random.default_rng()
+    if isinstance(random_state, np.random.Generator):
+        # Its children would follow its seed and not its state, and some kinds can have none.
+        return np.random.default_rng(random_state.integers(2**63, size=4))
     return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
 
 

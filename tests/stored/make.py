@@ -6,6 +6,7 @@ PYTHONPATH=tests python tests/stored/make.py
 """
 
 import pickle
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,28 @@ def fits():
         X, y = data_for(kind, n=200, d=20)  # columns that get dropped
         for rows in (X, sparse.csr_array(np.round(X[:, [0, 1, -1]]))):
             yield case(quick(kind).fit(rows, y), rows, y)
+    if FORMAT_VERSION >= 3:
+        yield from frames_and_automatic_choices()
+
+
+def frames_and_automatic_choices():
+    """X is kept as an array of plain objects, so that no test needs one version of pandas."""
+    rng = np.random.default_rng(0)
+    for kind in (*HEADLINE, sksva.BackpropMLPRegressor):
+        X, y = data_for(kind, n=200)
+        table = X.astype(object)
+        table[:, 1] = [f"level {number}" for number in rng.integers(50, size=200)]
+        table[:, 2] = [datetime(2020, 1, 1) + timedelta(days) for days in rng.uniform(0, 900, 200)]
+        table[::9, 0] = None
+        yield case(quick(kind, categorical_features=[1]).fit(table, y), table, y)
+        amounts = np.exp(y + 0.7 * rng.normal(size=200))
+        for target in (
+            -amounts,
+            amounts * (X[:, 1] > 0),
+            rng.poisson(amounts),
+            amounts / (1 + amounts),
+        ):
+            yield case(quick(kind).fit(X, target), X, target)
 
 
 def streams():
