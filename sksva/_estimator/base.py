@@ -267,6 +267,19 @@ class Estimator(Predictor):
         report = {k: v for k, v in vars(self).items() if k.endswith("_") and not k.startswith("_")}
         return Solution(self._fitted.posterior, self._fitted.calibration.corrections, report)
 
+    def _adopt(
+        self,
+        problem: Problem,
+        solution: Solution,
+        calibration: Calibration,
+        encoder: Encoder,
+        targets: TargetScaler,
+        stream: Stream | None,
+    ) -> None:
+        steps = encoder, solution.posterior, problem.likelihood, calibration, targets
+        self._fitted = Fitted(*steps, self._structure(), problem.split_seed, stream)
+        self.__dict__.update(solution.report)
+
     def _first_problem(
         self, rows: Checked, held: Checked | None, groups: np.ndarray | None
     ) -> tuple[Problem, Encoder, TargetScaler]:
@@ -308,24 +321,14 @@ class Estimator(Predictor):
             )
         else:
             problem, encoder, targets = self._first_problem(rows, held, groups)
-        likelihood, seed = problem.likelihood, problem.split_seed
+        likelihood = problem.likelihood
         watched = held and self._admitted(held, targets, likelihood).scaled(encoder, targets)
         problem = replace(problem, target_scale=targets.scale, validation=watched, cv=cv)
 
         solution = self._method().fit(problem, self._solution() if old else None)
         calibration = self._calibration(problem, solution, rows, targets)
         stream = old.stream if old else self._first_stream(rows, targets, likelihood)
-        self._fitted = Fitted(
-            encoder,
-            solution.posterior,
-            likelihood,
-            calibration,
-            targets,
-            self._structure(),
-            seed,
-            stream,
-        )
-        self.__dict__.update(solution.report)
+        self._adopt(problem, solution, calibration, encoder, targets, stream)
         if solution.complaint:
             warn(
                 f"{type(self).__name__} has not converged: {solution.complaint}.",

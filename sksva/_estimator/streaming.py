@@ -79,24 +79,15 @@ class Streaming(Estimator):
         data = rows.scaled(encoder, targets)
         if style.reshapes and not sparse.issparse(data.X):
             data.X.clip(-2 * WILD, 2 * WILD, out=data.X)
+        problem = Problem(data, likelihood, rng, seed, targets.scale)
         solution = self._method().update(
-            Problem(data, likelihood, rng, seed, targets.scale),
+            problem,
             self._solution() if old else None,
             Change(moved, targets_moved, stream.weight),
         )
         calibration = old.calibration if old and not targets_moved else Calibration()
         calibration = replace(calibration, corrections=solution.corrections)
-        self._fitted = Fitted(
-            encoder,
-            solution.posterior,
-            likelihood,
-            calibration,
-            targets,
-            self._structure(),
-            seed,
-            stream,
-        )
-        self.__dict__.update(solution.report)
+        self._adopt(problem, solution, calibration, encoder, targets, stream)
 
     def _check_batch(self, given: Given, classes: Any, likelihood: Likelihood | None) -> Checked:
         return self._check_rows(given, likelihood is None, likelihood)
