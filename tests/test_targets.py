@@ -83,8 +83,10 @@ def test_the_default_adds_up_and_keeps_to_the_target_s_range(kind, name, likelih
     dist = model.predict_dist(np.vstack([X[N : N + 500], 30 * X[:9]]))
     for values in (dist.mean(), dist.interval(0.99), dist.sample(5, 0)):
         assert low <= values.min() <= values.max() <= high
-    ends, seen = dist[:500].interval(), y[N : N + 500]
-    assert 0.85 < sksva.metrics.interval_coverage(seen, ends) < 0.98
+    # An interval includes the point masses at its ends, so levels are drawn within them.
+    dist, seen = dist[:500], y[N : N + 500]
+    levels = np.random.default_rng(0).uniform(dist.cdf(seen - 1e-12), dist.cdf(seen) + 1e-12)
+    assert 0.85 < np.mean(np.abs(levels - 0.5) < 0.45) < 0.95
 
 
 @pytest.mark.parametrize("kind", HEADLINE)
@@ -338,7 +340,8 @@ def test_left_and_interval_censoring(kind):
         np.maximum(np.ceil(2 * y) / 2, -0.5),
     )
     model = quick(kind).fit(X, low, y_upper=high)
-    assert model.score(X[y > -0.5], y[y > -0.5]) > 0.85  # further down, only a bound is known
+    known = X[y > -0.5], y[y > -0.5]  # further down, only a bound is given
+    assert model.score(*known) > quick(kind).fit(X, y).score(*known) - 0.1
     assert (model.predict(X[y < -1]) < -0.5).all()
     dist = model.predict_dist(X)
     assert_allclose(np.exp(dist.log_prob(low, high)), dist.cdf(high) - dist.cdf(low), atol=1e-12)

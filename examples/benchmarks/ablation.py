@@ -41,6 +41,7 @@ LANGEVIN = {
         MANY + FEW + HEAVY,
     ),
     "limit on diffusion": Switch({"_mcmc.adaptation.MAX_DIFFUSION": 1e9}, MANY + FEW),
+    "limit on the prior's width": Switch({"_mcmc.prior.WIDEST": 1e9}, MANY + FEW + HEAVY),
     "Student-t draws": Switch(
         {"_predictive.continuous.ContinuousMixture._for_draws": None}, MANY + FEW
     ),

@@ -16,7 +16,7 @@ from .._data.targets import TargetScaler
 from .._engines.devices import choose_device, usual_arithmetic
 from .._fitted import Fitted, Stream
 from .._likelihoods import Likelihood
-from .._predictive.base import make_rng
+from .._predictive.base import spawning_rng
 from .._predictive.calibration import Calibration
 from .._problem import Method, Problem, Solution
 from .._relevance import learn_relevance
@@ -284,7 +284,7 @@ class Estimator(Predictor):
         self, rows: Checked, held: Checked | None, groups: np.ndarray | None
     ) -> tuple[Problem, Encoder, TargetScaler]:
         """Encode and scale the rows, and let the pilots mute inputs and choose the likelihood."""
-        rng = make_rng(self.random_state)
+        rng = spawning_rng(self.random_state)
         encoder = self._first_encoder(rows, self._style(rows.X))
         (targets, likelihood), seed = self._fit_targets(rows), int(rng.integers(2**63))
         problem = Problem(rows.scaled(encoder, targets), likelihood, rng, seed, groups=groups)
@@ -315,7 +315,7 @@ class Estimator(Predictor):
 
         rows, old = self._continued(rows, old)
         if old:
-            encoder, targets, rng = old.encoder, old.targets, make_rng(self.random_state)
+            encoder, targets, rng = old.encoder, old.targets, spawning_rng(self.random_state)
             problem = Problem(
                 rows.scaled(encoder, targets), old.likelihood, rng, old.split_seed, groups=groups
             )

@@ -19,7 +19,7 @@ from .._engines.devices import choose_device
 from .._fitted import Fitted, Stream
 from .._likelihoods import Likelihood
 from .._likelihoods.shortlist import Candidate
-from .._predictive.base import make_rng
+from .._predictive.base import spawning_rng
 from .._predictive.calibration import Calibration
 from .._problem import Change, Problem, StreamingMethod
 from .base import Estimator, all_or_nothing
@@ -73,7 +73,7 @@ class Streaming(Estimator):
             seed, rng = old.split_seed, np.random.default_rng([old.split_seed, stream.rows])
         else:
             encoder = self._first_encoder(rows, style._replace(reshapes=False, streams=True))
-            moved, rng = np.zeros(0, bool), make_rng(self.random_state)
+            moved, rng = np.zeros(0, bool), spawning_rng(self.random_state)
             seed = int(rng.integers(2**63))
         stream, targets, likelihood, targets_moved = self._follow_targets(rows, stream, old)
         data = rows.scaled(encoder, targets)

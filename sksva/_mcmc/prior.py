@@ -13,6 +13,7 @@ from .noise import leave_one_out_error
 HIDDEN_BIAS_PRECISION = 1.0
 FREE_PRECISION = 0.1  # of the last biases and the noise parameters
 GAIN = 6.0  # a typical weight's variance is this over the fan-in
+WIDEST = 4.0  # it may rise to this multiple; without a limit, a few rows let it run away
 # A network fits a few rows exactly, and is wild between them. Each of these fades in below so many.
 ENOUGH_ROWS = 250
 SCARCE_GAIN = 0.7  # smaller weights keep the function tame between the rows
@@ -74,6 +75,7 @@ class Prior:
             np.bincount(group, minlength=len(typical)),
         )
         self._group, self._shape = group, 1 + FIRM_ROWS / n_rows
+        self._lowest = self._typical / WIDEST if network.hidden else 0.0
         self._initial = self._typical[group].astype(np.float32)
         if alpha is not None:
             self._initial[: network.n_weights] = alpha
@@ -87,5 +89,6 @@ class Prior:
         squares = [np.bincount(self._group, chain**2, len(self._counts)) for chain in position]
         rates = self._shape / self._typical + np.array(squares) / 2
         drawn = rng.gamma(self._shape + self._counts / 2, 1 / rates)
+        drawn = np.maximum(drawn, self._lowest)
         drawn[:, : self._n_fixed] = self._typical[: self._n_fixed]
         return tensor(drawn.astype(np.float32).take(self._group, axis=1), self.device)

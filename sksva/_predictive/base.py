@@ -26,12 +26,15 @@ def check_coverage(coverage: float) -> None:
 
 def make_rng(random_state: Any) -> np.random.Generator:
     """Return a generator for a seed. None takes fresh entropy, not the global state."""
-    if random_state is None:
-        return np.random.default_rng()
-    if isinstance(random_state, np.random.Generator):
-        # Its children would follow its seed and not its state, and some kinds can have none.
-        return np.random.default_rng(random_state.integers(2**63, size=4))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return np.random.default_rng(random_state)
     return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
+
+
+def spawning_rng(random_state: Any) -> np.random.Generator:
+    """Return a generator for a fit. A user's own would spawn by its seed, not its state."""
+    rng = make_rng(random_state)
+    return np.random.default_rng(rng.integers(2**63, size=4)) if rng is random_state else rng
 
 
 class Distribution(ABC):

@@ -12,6 +12,7 @@ from .regression import RegressionDistribution
 # Levels at evenly spaced normal scores, and their weights. Under a fast-growing map, a
 # heavy tail has no finite mean, so moments are taken over these levels only.
 _SCORES = np.linspace(-3.5, 3.5, 29)
+_MARGIN = 0.1  # of the range of the training targets
 _LEVELS = special.ndtr(_SCORES)
 _WEIGHTS = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
 
@@ -101,6 +102,9 @@ class Transformed(RegressionDistribution):
         median = inner[len(inner) // 2]
         median = np.where(self._valid(median), median, median.clip(*seen))
         for side, end in ((-1, np.minimum(seen[0], median)), (1, np.maximum(seen[1], median))):
+            # New rows may well lie a little further out, unless the map ends there.
+            margin = side * _MARGIN * (seen[1] - seen[0])
+            end = np.where(self._valid(end + 2 * margin), end + margin, end)
             step, edge = 1e-4 * self._unit, self._back(end)
             line = (edge - self._back(end - side * step)) / step * side * (inner - end)
             steeper = (side * (inner - end) > 0) & (np.abs(values - edge) > np.abs(line))

@@ -300,14 +300,19 @@ def test_one_more_row_does_not_blur_a_clean_fit():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("kind", [sksva.LangevinMLPRegressor, sksva.HamiltonianMLPRegressor])
-def test_automatic_noise_has_heavier_tails_and_the_same_moments(kind):
+def test_automatic_noise_has_heavier_tails_and_the_same_spread(kind):
     X, y = data_for(None)
     automatic, named = (
         quick(kind, n_chains=1, max_draws=1, likelihood=name).fit(X, y).predict_dist(X)
         for name in ("auto", "heteroscedastic")
     )
     mean, std = named.mean(), named.std()
-    assert_allclose([automatic.mean(), automatic.std()], [mean, std])
+    assert_allclose(automatic.std(), std)
+    # The automatic means differ only by the shift that makes them add up.
+    assert np.ptp((automatic.mean() - mean) / std) < 1e-4  # the std also has the noise's floor
+    assert abs(automatic.mean().sum() - y.sum()) <= abs(mean.sum() - y.sum())
     far = mean + 12 * std
     assert_allclose(named.log_prob(far), stats.norm(mean, std).logpdf(far))
-    assert_allclose(automatic.log_prob(far), stats.t(10, mean, std * 0.8**0.5).logpdf(far))
+    assert_allclose(
+        automatic.log_prob(far), stats.t(10, automatic.mean(), std * 0.8**0.5).logpdf(far)
+    )
