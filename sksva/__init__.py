@@ -4,7 +4,7 @@ The estimators are defined here, so that a pickle names only ``sksva.<Class>``, 
 their source where that name points.
 """
 
-from . import metrics, plotting
+from . import inspection, metrics, plotting
 from ._adf import estimators as _filters
 from ._backprop import fixed as _fixed
 from ._backprop import growing as _growing
@@ -29,6 +29,7 @@ __all__ = [
     "PBPClassifier",
     "PBPRegressor",
     "cross_val_predict_dist",
+    "inspection",
     "metrics",
     "plotting",
     "predict_dist",

@@ -13,11 +13,15 @@ from ._data.targets import TargetScaler
 from ._data.tracking import Tracker
 from ._engines.devices import choose_device
 from ._likelihoods import Likelihood
+from ._novelty import Novelty
 from ._predictive.calibration import Calibration
+from ._predictive.joint import Anchor
 from ._predictive.pieces import join
 from ._predictive.posterior import Outputs, Posterior
 from ._predictive.units import InUnits
 from ._storage import Stored
+
+UNKNOWN_SLOPE = 0.5  # the std of an output's slope, along an input that has been tamed
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Stream(Stored, tag="stream"):
     targets: Tracker | None = None
     units: TargetScaler | None = None  # the targets' standard units, when last adopted
     outside: float = 0.0  # the recent share of rows that an automatic likelihood could not explain
+    unit: float = 1.0  # the user's weight that ``fit`` took for one observation
 
 
 @dataclass(frozen=True)
@@ -44,17 +49,24 @@ class Fitted(Stored, tag="fitted"):
     structure: dict[str, Any]  # the parameters that further training cannot change
     split_seed: int  # so that a resumed fit holds out the same rows
     stream: Stream | None = None
+    anchor: Anchor | None = None
+    novelty: Novelty | None = None
+
+    def require_spread(self) -> None:
+        """Raise ValueError if the model has no error bars."""
+        if not self.posterior.has_spread:
+            raise ValueError(
+                "This model was fitted with error_bars=False, so it gives only point "
+                "predictions. Fit it again with error_bars=True."
+            )
 
     def distributions(
         self, X: Any, device: Any, spread: bool, offset: np.ndarray | None = None
     ) -> Iterator[Any]:
         """Yield the predictive distribution of validated rows, a chunk at a time."""
         encoder, posterior = self.encoder, self.posterior
-        if spread and not posterior.has_spread:
-            raise ValueError(
-                "This model was fitted with error_bars=False, so it gives only point "
-                "predictions. Fit it again with error_bars=True."
-            )
+        if spread:
+            self.require_spread()
         # A model that was fitted on a GPU predicts wherever it is loaded.
         device = choose_device(device, posterior.work * X.shape[0] / 100, fall_back=True)
         stays_sparse = sparse.issparse(X) and encoder.keeps_sparsity
@@ -76,13 +88,29 @@ class Fitted(Stored, tag="fitted"):
                     )
             yield join(parts)._take(np.argsort(np.argsort(odd, kind="stable")))
 
+    def _outputs(self, X: Any, device: Any, spread: bool) -> Outputs:
+        inputs, lost = self.encoder.tamed(self.encoder.transform(X))
+        outputs = self.posterior.outputs(to_inputs(inputs, device), spread)
+        return outputs if lost is None or not spread else self.doubted(outputs, lost)
+
+    def doubted(self, outputs: Outputs, lost: Any) -> Outputs:
+        """Add the doubt that taming has hidden, given each row's lost squared distance."""
+        (mean, variance, noise), likelihood = outputs, self.likelihood
+        predicts = np.arange(likelihood.n_outputs) < likelihood.n_targets
+        before = 0 * mean if variance is None else variance
+        after = before + UNKNOWN_SLOPE**2 * lost[:, None] * predicts
+        change = likelihood.keep_mean(mean, after) - likelihood.keep_mean(mean, before)
+        return Outputs(mean + change, after, noise)
+
     def _distribution(self, versions: list[Any], offset: Any, device: Any, spread: bool) -> Any:
         """Return the even mixture of the distributions of some versions of the same rows."""
-        inputs = (to_inputs(self.encoder.transform(X), device) for X in versions)
-        outputs = Outputs.mixed([self.posterior.outputs(x, spread) for x in inputs])
+        outputs = Outputs.mixed([self._outputs(X, device, spread) for X in versions])
+        scaled = self.scaled_distribution(outputs, offset)
+        return scaled if self.likelihood.classifies else InUnits.of(scaled, self.targets)
+
+    def scaled_distribution(self, outputs: Outputs, offset: np.ndarray | None) -> Any:
+        """Return the calibrated distribution of the classes, or of the scaled targets."""
         if self.targets.lenient and self.targets.seen is not None:
             mean = self.likelihood.tamed(outputs.mean, outputs.variance, self.targets.seen[1])
             outputs = outputs._replace(mean=mean)
-        outputs = outputs.plus(offset)
-        scaled = self.calibration.distribution(self.likelihood, outputs)
-        return scaled if self.likelihood.classifies else InUnits.of(scaled, self.targets)
+        return self.calibration.distribution(self.likelihood, outputs.plus(offset))

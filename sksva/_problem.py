@@ -31,11 +31,14 @@ class Problem:
     validation: Rows | None = None
     groups: np.ndarray | None = None
     cv: int | list[Fold] | None = None  # the user's, if any
+    is_table: bool = False  # whether each input deserves a prior of its own
+    frequencies: bool = False  # whether the weights count the rows in a table's cells
 
     @cached_property
     def splitter(self) -> Splitter:
         """The splitter of the training rows."""
-        return Splitter(self.data, self.groups, self.likelihood.classifies, self.split_seed)
+        stratify = self.likelihood.classifies
+        return Splitter(self.data, self.groups, stratify, self.split_seed, self.frequencies)
 
 
 class Judged(NamedTuple):

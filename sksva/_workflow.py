@@ -7,7 +7,7 @@ from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -27,12 +27,34 @@ def inner_model(model: Any) -> Any:
     if isinstance(model, TransformedTargetRegressor):
         check_is_fitted(model)
         return model.regressor_
+    if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        check_is_fitted(model)
+        return getattr(model, "estimator_", model.estimator)
     if hasattr(model, "refit") and hasattr(model, "estimator"):  # any search
         check_is_fitted(model)
         if not hasattr(model, "best_estimator_"):
             raise ValueError(f"This {type(model).__name__} kept no model. Fit it with refit=True.")
         return model.best_estimator_
     return None
+
+
+def unwrapped(model: Any, X: Any) -> tuple[Any, Any, list[Any]]:
+    """Return the innermost model, X as it takes it, and the target's transformers, inmost first."""
+    transformers: list[Any] = []
+    while (inner := inner_model(model)) is not None:
+        if isinstance(model, Pipeline):
+            for _, step in model.steps[:-1]:
+                X = X if step is None or isinstance(step, str) else step.transform(X)
+        elif isinstance(model, TransformedTargetRegressor):
+            transformers.insert(0, model.transformer_)
+        model = inner
+    if not hasattr(model, "predict_dist"):
+        raise TypeError(
+            f"{type(model).__name__} has no predictive distribution. Use an sksva "
+            "estimator, alone or inside a Pipeline, a search, a FrozenEstimator or a "
+            "TransformedTargetRegressor."
+        )
+    return model, X, transformers
 
 
 def predict_dist(model: Any, X: Any, *, exposure: Any = None) -> Any:
@@ -42,7 +64,8 @@ def predict_dist(model: Any, X: Any, *, exposure: Any = None) -> Any:
     ----------
     model : estimator
         An estimator of this package. It may be inside a ``Pipeline``, a fitted search,
-        a ``FrozenEstimator`` or a ``TransformedTargetRegressor``, nested in any order.
+        a ``FrozenEstimator``, a ``TransformedTargetRegressor`` or a threshold classifier,
+        nested in any order.
     X : array-like or sparse matrix
         The features, as the outermost model takes them.
     exposure : float or array-like of shape (n_samples,), default=None
@@ -64,21 +87,10 @@ def predict_dist(model: Any, X: Any, *, exposure: Any = None) -> Any:
     >>> sksva.predict_dist(model, X[:3]).interval(0.9).shape
     (3, 2)
     """
-    inner = inner_model(model)
-    if inner is None:
-        if not hasattr(model, "predict_dist"):
-            raise TypeError(
-                f"{type(model).__name__} has no predictive distribution. Use an sksva "
-                "estimator, alone or inside a Pipeline, a search, a FrozenEstimator or a "
-                "TransformedTargetRegressor."
-            )
-        return model.predict_dist(X, **({} if exposure is None else {"exposure": exposure}))
-    if isinstance(model, Pipeline):
-        for _, step in model.steps[:-1]:
-            X = X if step is None or isinstance(step, str) else step.transform(X)
-    distribution = predict_dist(inner, X, exposure=exposure)
-    if isinstance(model, TransformedTargetRegressor):
-        return Transformed(distribution, model.transformer_)
+    model, X, transformers = unwrapped(model, X)
+    distribution = model.predict_dist(X, **({} if exposure is None else {"exposure": exposure}))
+    for transformer in transformers:
+        distribution = Transformed(distribution, transformer)
     return distribution
 
 

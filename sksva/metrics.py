@@ -7,6 +7,7 @@ metadata routing is on or off. They also take ``exposure``, and the log-likeliho
 """
 
 from collections.abc import Callable
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ __all__ = [
     "neg_crps_scorer",
     "neg_interval_score_scorer",
 ]
+_METADATA = ("sample_weight", "exposure", "y_upper")
 
 
 def _average(scores: np.ndarray, sample_weight: Any) -> float:
@@ -37,23 +39,15 @@ def _regression_targets(distribution: Any, y: Any) -> np.ndarray:
     return distribution._observed(y)
 
 
-def _pinball(distribution: RegressionDistribution, y: np.ndarray, level: float) -> np.ndarray:
-    error = y - distribution._quantile(level)
-    return np.maximum(level * error, (level - 1) * error)
-
-
 def _neg_crps(distribution: Any, y: Any) -> np.ndarray:
-    """Integrate twice the pinball loss over levels sin(angle)**2, dense in the tails."""
-    y, angles = (_regression_targets(distribution, y), (np.arange(64) + 0.5) * np.pi / 128)
-    weights = np.sin(2 * angles) / np.sin(2 * angles).sum()
-    losses = (_pinball(distribution, y, level) for level in np.sin(angles) ** 2)
-    return -2 * sum((w * loss for w, loss in zip(weights, losses, strict=True)), np.zeros_like(y))
+    y = _regression_targets(distribution, y)
+    return -distribution._crps(y)
 
 
 def _neg_interval_score(distribution: Any, y: Any) -> np.ndarray:
     """Return minus the 90% interval's width, and 20 times the distance outside it."""
     y = _regression_targets(distribution, y)
-    return -20 * (_pinball(distribution, y, 0.05) + _pinball(distribution, y, 0.95))
+    return -20 * (distribution._pinball(y, 0.05) + distribution._pinball(y, 0.95))
 
 
 class _Scorer:
@@ -61,6 +55,7 @@ class _Scorer:
 
     def __init__(self, name: str, score: Callable[[Any, Any], np.ndarray] | None, doc: str) -> None:
         self._name, self._score, self.__doc__ = name, score, doc
+        self._requests: dict[str, Any] = {}
 
     def __call__(
         self,
@@ -83,8 +78,23 @@ class _Scorer:
     def __repr__(self) -> str:
         return f"{__name__}.{self._name}"
 
-    def __reduce__(self) -> str:
-        return self._name  # a pickled search then names only the public object
+    def __reduce__(self) -> Any:
+        # A pickled search then names only the public object.
+        if self is globals()[self._name]:
+            return self._name
+        return methodcaller("set_score_request", **self._requests), (globals()[self._name],)
+
+    def set_score_request(self, **requests: bool | str | None) -> "_Scorer":
+        """Return a scorer that asks for metadata so: True, False, None or an alias for each.
+
+        This one is shared by all who import it, and stays as it is.
+        """
+        if unknown := set(requests) - set(_METADATA):
+            raise TypeError(f"{self._name} takes {list(_METADATA)}; got {sorted(unknown)}.")
+        scorer = _Scorer(self._name, self._score, self.__doc__ or "")
+        scorer._requests = self._requests | requests
+        scorer.get_metadata_routing()  # which refuses a bad alias
+        return scorer
 
     def _accept_sample_weight(self) -> bool:
         # With routing off, a search asks this of each scorer in a dict.
@@ -92,8 +102,8 @@ class _Scorer:
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner=self._name)
-        for name in ("sample_weight", "exposure", "y_upper"):
-            request.score.add_request(param=name, alias=True)
+        for name in _METADATA:
+            request.score.add_request(param=name, alias=self._requests.get(name, True))
         return request
 
 

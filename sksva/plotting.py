@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from . import inspection
 from ._estimator.validation import check_weights
 from ._predictive.base import make_rng
 from ._workflow import inner_model, predict_dist
@@ -14,7 +15,9 @@ from ._workflow import inner_model, predict_dist
 __all__ = [
     "ChainTraceDisplay",
     "GrowthHistoryDisplay",
+    "ImportanceDisplay",
     "IntervalCalibrationDisplay",
+    "PartialDependenceDisplay",
     "PredictionBandDisplay",
 ]
 
@@ -33,6 +36,11 @@ def _regression_distribution(model: Any, X: Any) -> Any:
     if is_classifier(model):
         raise TypeError("This display is for regressors. For a classifier, use CalibrationDisplay.")
     return predict_dist(model, X)
+
+
+def _plain(text: Any) -> str:
+    """Return the user's text as matplotlib will show it, and not take it for mathematics."""
+    return str(text).replace("$", r"\$")
 
 
 class _Display:
@@ -159,7 +167,7 @@ class PredictionBandDisplay(_Display):
             )
         if self.y is not None:
             ax.scatter(self.x, self.y, s=8, color="black", label="Observed")
-        ax.set(xlabel=self.xlabel, ylabel="Target")
+        ax.set(xlabel=_plain(self.xlabel), ylabel="Target")
         ax.legend()
 
 
@@ -228,7 +236,7 @@ class IntervalCalibrationDisplay(_Display):
     def _draw(self, ax: Any) -> None:
         if not any(line.get_label() == "Ideal" for line in ax.lines):
             ax.plot([0, 1], [0, 1], ":", color="black", label="Ideal")
-        ax.plot(self.nominal, self.observed, marker=".", label=self.name)
+        ax.plot(self.nominal, self.observed, marker=".", label=_plain(self.name))
         ax.set(xlabel="Nominal coverage", ylabel="Observed coverage", aspect="equal")
         ax.legend()
 
@@ -323,4 +331,136 @@ class ChainTraceDisplay(_Display):
         for number, trace in enumerate(self.traces, start=1):
             ax.plot(np.arange(1, len(trace) + 1), trace, linewidth=1, label=f"Chain {number}")
         ax.set(xlabel="Draw", ylabel=self.ylabel)
+        ax.legend()
+
+
+class ImportanceDisplay(_Display):
+    """The columns that most affect the prediction, and their effect on the noise.
+
+    Parameters
+    ----------
+    result : Bunch
+        What :func:`sksva.inspection.importance` returns.
+    max_features : int, default=20
+        The most columns to show.
+    """
+
+    def __init__(self, result: Any, *, max_features: int = 20) -> None:
+        self.result, self.max_features = result, max_features
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Any, *, max_features: int = 20, ax: Any = None, **options: Any
+    ) -> Self:
+        """Measure and draw.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted model, as :func:`sksva.predict_dist` takes it.
+        X : array-like of shape (n_samples, n_features)
+            Typical rows.
+        max_features : int, default=20
+            The most columns to show.
+        ax : matplotlib axes, default=None
+            Where to draw.
+        **options : dict
+            Keywords for :func:`sksva.inspection.importance`.
+
+        Returns
+        -------
+        ImportanceDisplay
+            The display.
+        """
+        return cls(inspection.importance(estimator, X, **options), max_features=max_features).plot(
+            ax
+        )
+
+    def _draw(self, ax: Any) -> None:
+        result = self.result
+        order = np.argsort(np.maximum(result.prediction, result.noise))[-self.max_features :]
+        for name, shift in (("prediction", 0.2), ("noise", -0.2)):
+            places = np.arange(len(order)) + shift
+            ax.barh(places, result[name][order], 0.4, label=f"On the {name}")
+            ax.hlines(places, *result[f"{name}_interval"][order].T, color="black")
+        ax.set_yticks(range(len(order)), list(map(_plain, result.feature_names[order])))
+        ax.set(xlabel=f"Effect, with its {result.coverage:.0%} interval")
+        ax.legend()
+
+
+class PartialDependenceDisplay(_Display):
+    """The average prediction along one column, with a band for the posterior's doubt.
+
+    Parameters
+    ----------
+    result : Bunch
+        What :func:`sksva.inspection.partial_dependence` returns. A second column gives a curve
+        for each of its values.
+    target : int, default=-1
+        Which target or class to show, by position.
+    """
+
+    def __init__(self, result: Any, *, target: int = -1) -> None:
+        self.result, self.target = result, target
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        features: Any,
+        *,
+        target: int = -1,
+        ax: Any = None,
+        **options: Any,
+    ) -> Self:
+        """Predict and draw.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted model, as :func:`sksva.predict_dist` takes it.
+        X : array-like of shape (n_samples, n_features)
+            Typical rows.
+        features : int, str, or a list of one or two
+            The names or positions of the columns.
+        target : int, default=-1
+            Which target or class to show, by position.
+        ax : matplotlib axes, default=None
+            Where to draw.
+        **options : dict
+            Keywords for :func:`sksva.inspection.partial_dependence`.
+
+        Returns
+        -------
+        PartialDependenceDisplay
+            The display.
+        """
+        result = inspection.partial_dependence(estimator, X, features, **options)
+        return cls(result, target=target).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        result, (grid, *others) = self.result, self.result.grid_values
+        names, has_levels = list(map(_plain, result.feature_names)), grid.dtype.kind not in "iufM"
+        x = np.arange(len(grid)) if has_levels else grid
+        labels = [f"{result.coverage:.0%} interval"]
+        if others:
+            labels = [f"{names[1]} = {_plain(value)}" for value in others[0]]
+        averages = result.average[self.target].reshape(len(grid), -1).T
+        ends = result.interval[self.target].reshape(len(grid), -1, 2).transpose(1, 2, 0)
+        for average, (low, high), label in zip(averages, ends, labels, strict=True):
+            (line,) = ax.plot(x, average, "o" if has_levels else "-")
+            band = ax.vlines if has_levels else ax.fill_between
+            band(
+                x,
+                low,
+                high,
+                color=line.get_color(),
+                alpha=0.3,
+                linewidth=8 * has_levels,
+                label=label,
+            )
+        if has_levels:
+            ax.set_xticks(x, list(map(_plain, grid)), rotation=30, ha="right")
+        ax.set(xlabel=names[0], ylabel="Average prediction")
         ax.legend()

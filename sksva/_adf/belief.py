@@ -13,6 +13,10 @@ from .layout import Layout
 # The published prior: the weights share a Gamma(6, 6) precision, so each has variance 1.2.
 PRIOR_GAMMA = (6.0, 6.0)
 PRIOR_VARIANCE = 1.2
+# A table's inputs each learn a prior variance, within a range, and start with one weight's worth
+# of belief in the typical one.
+TYPICAL_VARIANCE, VARIANCE_RANGE = 0.4, (1e-3, 30.0)
+LATER_DECAY = 0.5
 
 
 @dataclass
@@ -61,6 +65,25 @@ class Belief:
         divisor = self.variances * np.float32((1 - keep) / PRIOR_VARIANCE)
         divisor += np.float32(keep)
         self.variances /= divisor
+
+    def regress(self, layout: Layout, keep: float, priors: np.ndarray) -> None:
+        """Forget the means too, and move each input's prior variance in place to suit its weights.
+
+        Keeping the means while the variances widen would let many passes overfit. The priors
+        follow MacKay's rule: the weights' summed squares over the number that the data determines.
+        """
+        (m, *means), (v, *variances) = layout.layers(self.means), layout.layers(self.variances)
+        determined = (1 - v / priors).clip(min=0).sum(axis=1, keepdims=True)
+        wanted = ((m * m).sum(axis=1, keepdims=True) + TYPICAL_VARIANCE) / (determined + 1)
+        fresh = np.sqrt(priors * wanted.clip(*VARIANCE_RANGE))
+        fresh[-1] = PRIOR_VARIANCE  # of the biases
+        gained = keep * (1 / v - 1 / priors).clip(min=0)
+        m *= keep / v / (gained + 1 / fresh)
+        v[:], priors[:] = 1 / (gained + 1 / fresh), fresh
+        for m, v in zip(means, variances, strict=True):
+            divisor = keep + (1 - keep) / PRIOR_VARIANCE * v
+            m *= (keep / divisor) ** LATER_DECAY
+            v /= divisor
 
     def reopen(self, layout: Layout, columns: Any) -> None:
         """Give the weights of some inputs, or with None all weights, their prior variance."""

@@ -10,6 +10,7 @@ from .._estimator.parameters import (
     N_JOBS,
     POSITIVE,
     SHARE,
+    SIZES,
     Parameter,
     integer,
     widths,
@@ -17,7 +18,9 @@ from .._estimator.parameters import (
 )
 from .._estimator.streaming import Streaming, StreamingClassifier, StreamingRegressor
 from .._likelihoods import Likelihood, Probit, Softmax, SoftmaxLogBound
-from .method import Filtering
+from .._likelihoods.support import POSITIVE as POSITIVE_AMOUNTS
+from .._problem import resolve
+from .method import EXACT_ROWS, MANY_ROWS, NARROW, WIDE, Filtering
 
 
 @with_parameters
@@ -55,21 +58,30 @@ class _Filter(HoldingOut, Streaming):
     }
 
     def _hidden(self) -> tuple[int, ...]:
-        return widths(self.hidden_layer_sizes)
+        return widths(resolve(self.hidden_layer_sizes, NARROW))
 
     def _filtering(self, activation: str, weights: str, **more: Any) -> Filtering:
         settings = {"forgetting": 0.0, "half_life": None} | more
+        hidden = None if isinstance(self.hidden_layer_sizes, str) else self._hidden()
         return self._build(
-            Filtering, hidden=self._hidden(), activation=activation, weights=weights, **settings
+            Filtering, hidden=hidden, activation=activation, weights=weights, **settings
         )
 
 
 @with_parameters
 class _PBP(_Filter):
+    hidden_layer_sizes: Any = "auto"
     forgetting: float = 0.3
     half_life: float | None = None
 
     _parameters: ClassVar = {
+        "hidden_layer_sizes": Parameter(
+            f"{HIDDEN_LAYER_SIZES.doc} 'auto' is {NARROW}. It is {WIDE} from {MANY_ROWS:,} rows, "
+            "and for a classifier of a stream, words or pixels. A regressor with default settings has "
+            f"one wide, fixed layer below {EXACT_ROWS} rows.",
+            SIZES,
+            "auto",
+        ),
         "forgetting": Parameter(
             "The share of evidence dropped between passes, so that the rows do not count "
             "many times over. 0 gives the published start, prior and passes.",
@@ -86,6 +98,9 @@ class _PBP(_Filter):
     def _method(self) -> Filtering:
         memory = {"forgetting": float(self.forgetting), "half_life": self.half_life}
         return self._filtering("relu", "gaussian", **memory)
+
+    def _ramp_height(self) -> float:
+        return 1.5 if self.forgetting and self.half_life is None else 0.0
 
     def _mutes_columns(self, X: Any) -> bool:
         # In a stream that drifts, any column may come to matter.
@@ -117,21 +132,32 @@ class _FilteringClassifier(StreamingClassifier):
 class PBPRegression(_PBP, HoldingOutRegressor, StreamingRegressor):
     """The parameters and behaviour of ``sksva.PBPRegressor``."""
 
-    # With its bias, a layer of 23 fills three of the kernel's vectors exactly.
-    hidden_layer_sizes: Any = (23, 23)
+    def _is_exact(self, n_rows: int) -> bool:
+        return n_rows < EXACT_ROWS and self._method().may_be_exact and self.scaling == "auto"
 
-    def _noise_varies(self) -> bool:
-        return bool(self._hidden()) and self.forgetting > 0
+    @property
+    def _adapts(self) -> bool:
+        # In a stream that drifts, noise that may vary would explain the drift away.
+        return bool(self._hidden()) and self.forgetting > 0 and self.half_life is None
+
+    def _noise_varies(self, n_rows: int) -> bool:
+        return self._adapts and not self._is_exact(n_rows)
 
     def _looks_at_target(self) -> bool:
-        return self.forgetting > 0 and super()._looks_at_target()
+        return self._adapts and super()._looks_at_target()
+
+    def _can_use(self, likelihood: Likelihood, n_rows: int) -> bool:
+        # A gamma differs too little from the log-normal to give up an exact last layer for.
+        return (
+            likelihood.conjugate
+            or likelihood.support is not POSITIVE_AMOUNTS
+            or not self._is_exact(n_rows)
+        )
 
 
 @with_parameters
 class PBPClassification(_PBP, _FilteringClassifier):
     """The parameters and behaviour of ``sksva.PBPClassifier``."""
-
-    hidden_layer_sizes: Any = (63, 63)
 
 
 @with_parameters

@@ -10,6 +10,7 @@ from .._data.batches import DeviceRows
 from .._data.rows import Rows, Schedule
 from .._engines.choice import Engine
 from .._engines.devices import tensor
+from .._engines.stopping import short_calls
 from .._kernels import filtering as kernels
 from .._likelihoods import Likelihood
 from .._likelihoods.compiled import tilt_address
@@ -19,7 +20,7 @@ from .layout import Layout
 
 N_SAMPLES = 100  # in the stochastic estimate of a softmax's Z
 N_SETS = 16  # of such samples, which the rows take in turn
-MAX_MEAN_VISITS = 4
+MAX_MEAN_VISITS, MIN_VISITS = 4, 1000  # in a pass: for each row, or else in all
 RAMP = 16  # a batch holds at most one row for every so many seen
 
 
@@ -44,10 +45,11 @@ class Filter:
         engine: Engine,
     ) -> None:
         # A heavy row is visited several times, since one large step is far from the same.
-        unit = max(data.total_weight / len(data) / MAX_MEAN_VISITS, 1)
+        unit = max(data.total_weight / max(len(data) * MAX_MEAN_VISITS, MIN_VISITS), 1)
         self._visits = np.maximum(np.round(data.weight / unit), 1).astype(np.int64)
-        # A label's message raised to a large power overshoots, so its evidence is capped.
-        self._discount = unit if likelihood.classifies else 1.0
+        # A message raised to a large power overshoots, unless the model is linear and Gaussian.
+        # So the evidence is capped.
+        self._discount = unit if likelihood.classifies or len(layout.sizes) > 2 else 1.0
         weight = data.weight / (self._visits * self._discount)
         data = replace(data, weight=weight.astype(np.float32))
         self.layout, self.data, self.batch_size = layout, data, batch_size
@@ -88,7 +90,12 @@ class Filter:
         if not self.compiled:
             bounds = ramped_bounds(len(rows), self.batch_size, rows_seen)
             return self._discount * self._run_batches(belief, Schedule(rows, bounds), draws)
-        return self._discount * kernels.filter_rows(
+        work = 15 * self.layout.work(self._inputs[0].size / len(self.data))
+        calls = short_calls(len(rows), work, N_SETS)
+        return self._discount * sum(self._call(belief, rows[slice(*ends)], draws) for ends in calls)
+
+    def _call(self, belief: Belief, rows: np.ndarray, draws: np.ndarray) -> float:
+        return kernels.filter_rows(
             self._inputs,
             self.data.targets,
             self.data.weight,

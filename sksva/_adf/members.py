@@ -10,6 +10,7 @@ from .._engines.choice import Engine
 from .._kernels.prior import refine_prior
 from .._likelihoods import Likelihood
 from .._network.warm_up import WarmUp
+from .._predictive.sanity import N_ATTEMPTS, is_wild
 from .._progress import progress
 from .belief import PRIOR_GAMMA, PRIOR_VARIANCE, Belief
 from .filtering import Filter
@@ -18,6 +19,10 @@ from .posterior import FilterPosterior
 
 NOISE_KEPT = 0.5  # of the evidence about the noise, between passes
 DECAYS_PER_HALF_LIFE = 16
+DIVERGED = (
+    "The filter diverged: X, y or sample_weight is too large for it. Use scaling='auto', or a "
+    "smaller batch_size."
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,7 @@ class MemberSettings:
     forgetting: float
     engine: Engine
     verbose: int
+    learns_priors: bool = False
 
     @property
     def published(self) -> bool:
@@ -67,7 +73,25 @@ def train_member(
     rng: np.random.Generator,
     label: str,
 ) -> Member:
-    """Train a member on some of the rows."""
+    """Train a member on some of the rows, and start it anew if it goes wrong."""
+    for _ in range(N_ATTEMPTS):
+        member = _attempt(settings, data, validation, rows, rng, label)
+        posterior = member and FilterPosterior.of(
+            settings.layout, settings.likelihood, [member.belief]
+        )
+        if member and posterior and not is_wild(posterior, settings.likelihood, data):
+            return member
+    raise ValueError(DIVERGED)
+
+
+def _attempt(
+    settings: MemberSettings,
+    data: Rows,
+    validation: Rows | None,
+    rows: np.ndarray,
+    rng: np.random.Generator,
+    label: str,
+) -> Member | None:
     warm_up, final = WarmUp(settings.likelihood), settings.layout
     n_warm = 0 if settings.published else warm_up.length(settings.n_passes)
     layout = replace(final, sizes=warm_up.sizes(final.sizes)) if n_warm else final
@@ -78,6 +102,7 @@ def train_member(
     if refines:
         gamma, sites = np.array(PRIOR_GAMMA), np.zeros((layout.size, 4))
         sites[:, 0] = 1 / PRIOR_VARIANCE
+    priors = np.full((layout.sizes[0] + 1, 1), PRIOR_VARIANCE, np.float32)
     visits, evidence, errors = current.visits(rows), np.empty(settings.n_passes), []
     with progress(settings.verbose, settings.n_passes, label, "pass") as bar:
         for number in range(settings.n_passes):
@@ -85,27 +110,22 @@ def train_member(
                 belief, likelihood = belief.widened(layout, final, warm_up), settings.likelihood
                 current = Filter(final, likelihood, data, settings.batch_size, settings.engine)
             if number and settings.forgetting:
-                belief.forget(1 - settings.forgetting)
+                if settings.learns_priors:
+                    belief.regress(current.layout, 1 - settings.forgetting, priors)
+                else:
+                    belief.forget(1 - settings.forgetting)
                 likelihood.forget(belief.noise, NOISE_KEPT)
             evidence[number] = current.run(
                 belief, rng.permutation(visits), number * len(visits), rng
             )
-            check_evidence(evidence[number])
+            if not np.isfinite(evidence[number]):
+                return None
             if refines:
                 refine_prior(belief.means, belief.variances, sites, gamma)
             if validation is not None:
                 errors.append(_validation_error(current, belief, validation))
             bar.update()
     return Member(belief, evidence / data.weight[rows].sum(dtype=np.float64), np.array(errors))
-
-
-def check_evidence(evidence: float) -> None:
-    """Raise ValueError if a pass has overflowed."""
-    if not np.isfinite(evidence):
-        raise ValueError(
-            "The filter diverged: X or y is too large for it. Use scaling='auto', or a "
-            "smaller batch_size."
-        )
 
 
 def stream_member(
@@ -132,7 +152,8 @@ def stream_member(
         stop = min(checkpoint, end)
         visits = current.visits(np.arange(position, stop) - rows_seen)
         evidence += current.run(belief, visits, position, rng)
-        check_evidence(evidence)
+        if not np.isfinite(evidence):
+            raise ValueError(DIVERGED)
         if stop == checkpoint and half_life is None:
             current.likelihood.forget(belief.noise, 0.25)
         elif stop == checkpoint and half_life is not None:

@@ -7,19 +7,23 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._engines.choice import choose_engine
+from .._engines.choice import COMPILES, choose_engine
 from .._engines.devices import CPU, choose_device, require_memory
 from .._engines.parallel import side_by_side
 from .._holdout import HoldOut
-from .._predictive.calibration import for_ensemble
+from .._predictive.calibration import for_ensemble, for_rows
 from .._predictive.posterior import Outputs
 from .._problem import Change, Problem, Solution, resolve
 from .belief import Belief
+from .exact import ExactPosterior
 from .filtering import Filter
 from .layout import Layout
 from .members import Member, MemberSettings, stream_member, train_member
 from .posterior import FilterPosterior
 
+# With its bias, each of these layers fills the kernel's vectors exactly.
+NARROW, WIDE, MANY_ROWS = (31, 31), (63, 63), 30_000
+MIN_EXACT_ROWS, EXACT_ROWS = 5, 250  # between these, the last layer is exact
 MAX_MEMBERS = 8
 ALL_MEMBERS_WEIGHTS = 2e7  # the members' weights together, at most
 # Weight updates in one pass of all members: beyond the first there are only four, and
@@ -52,7 +56,7 @@ def _report(problem: Problem, members: list[Member]) -> dict[str, Any]:
 class Filtering:
     """An ensemble of filters, each of which leaves one fold of the rows out."""
 
-    hidden: tuple[int, ...]
+    hidden: tuple[int, ...] | None  # None suits the problem
     activation: str
     weights: str
     forgetting: float
@@ -64,6 +68,18 @@ class Filtering:
     device: Any
     n_jobs: int | None
     verbose: int
+
+    @property
+    def may_be_exact(self) -> bool:
+        """Whether the user has left everything to "auto" that an exact last layer would ignore."""
+        unset = self.n_members == self.max_iter == self.batch_size == "auto"
+        return unset and self.hidden is None and self.forgetting > 0 and self.half_life is None
+
+    def _hidden(self, problem: Problem) -> tuple[int, ...]:
+        if self.hidden is not None:
+            return self.hidden
+        wide = problem.likelihood.classifies and not problem.is_table
+        return WIDE if wide or len(problem.data) >= MANY_ROWS else NARROW
 
     def _layout(self, problem: Problem) -> Layout:
         X, likelihood = problem.data.X, problem.likelihood
@@ -80,13 +96,13 @@ class Filtering:
             square = min(
                 square, round(np.einsum("i,i", values, values, dtype=float) / X.shape[0], 2)
             )
-        sizes = (X.shape[1], *self.hidden, likelihood.n_outputs)
+        sizes = (X.shape[1], *self._hidden(problem), likelihood.n_outputs)
         return Layout(sizes, float(square + 1) ** -0.5, self.activation, self.weights)
 
     def _settings(self, problem: Problem, layout: Layout) -> tuple[MemberSettings, int]:
         """Settle every "auto", and return the number of members too."""
         n_rows, work = len(problem.data), layout.work(_entries_per_row(problem.data.X))
-        has_kernel = layout.weights != "binary"
+        has_kernel = layout.weights != "binary" and COMPILES
         singly = work <= MAX_ROW_BY_ROW or sparse.issparse(problem.data.X)
         singly = singly and has_kernel and choose_device(self.device, 0) == CPU
         batch_size = resolve(self.batch_size, 1 if singly else int(np.clip(n_rows // 128, 8, 256)))
@@ -106,7 +122,7 @@ class Filtering:
         settings = MemberSettings(
             layout, problem.likelihood, n_passes, batch_size, self.forgetting, engine, self.verbose
         )
-        return settings, n_members
+        return replace(settings, learns_priors=problem.is_table and not self.half_life), n_members
 
     def _ensemble(
         self, plan: HoldOut, settings: MemberSettings, n_members: int
@@ -120,7 +136,8 @@ class Filtering:
         def together(numbers: Any) -> FilterPosterior:
             beliefs = [trained[number].belief for number in numbers]
             rows_seen = len(problem.data) * settings.n_passes
-            return FilterPosterior.of(settings.layout, problem.likelihood, beliefs, rows_seen)
+            posterior = FilterPosterior.of(settings.layout, problem.likelihood, beliefs, rows_seen)
+            return replace(posterior, single=problem.is_table)
 
         judged, corrections, loss = plan.judge(together, engine.device), None, 0.0
         if judged:
@@ -128,9 +145,32 @@ class Filtering:
             outputs = Outputs.stack([part.outputs for part in judged])
             corrections = for_ensemble(problem.likelihood, outputs, corrections, n_members)
         report = _report(problem, trained[-n_members:])
-        return Solution(together(range(-n_members, 0)), corrections, report, judged), loss
+        passes = min(settings.n_passes, 1 / max(self.forgetting, 1e-9))
+        kept = replace(together(range(-n_members, 0)), fitted_rows=passes * len(problem.data))
+        return Solution(kept, corrections, report, judged), loss
+
+    def _exact(self, problem: Problem) -> Solution:
+        posterior = ExactPosterior.fit(problem.data, problem.likelihood)
+        n_rows = len(problem.data)
+        evidence = posterior.log_evidence / n_rows - np.log(np.abs(problem.target_scale)).sum()
+        report = {
+            "n_iter_": 1,
+            "n_members_": len(posterior.points),
+            "log_marginal_likelihood_value_": float(evidence * n_rows),
+            "history_": {"log_evidence": np.array([evidence])},
+        }
+        return Solution(posterior, for_rows(problem.likelihood, problem.data.total_weight), report)
 
     def fit(self, problem: Problem, start: Solution | None) -> Solution:
+        told = problem.validation or problem.cv is not None or problem.groups is not None
+        plain = problem.likelihood.conjugate and problem.data.upper is None and not told
+        if (
+            self.may_be_exact
+            and plain
+            and problem.is_table
+            and MIN_EXACT_ROWS <= len(problem.data) < EXACT_ROWS
+        ):
+            return self._exact(problem)
         settings, n_members = self._settings(problem, self._layout(problem))
         holds_out = n_members > 1 or not settings.published or self.n_members == "auto"
         plan, budgets = HoldOut.members(problem, n_members, holds_out), [settings.n_passes]
@@ -145,6 +185,11 @@ class Filtering:
         return replace(best, corrections=plan.fallback()) if holds_out and not plan.held else best
 
     def update(self, problem: Problem, start: Solution | None, change: Change) -> Solution:
+        if start is not None and isinstance(start.posterior, ExactPosterior):
+            if not change.targets:  # it has its rows, so it can be fitted anew
+                earlier = start.posterior.followed_by(problem.data, change.inputs)
+                return self.fit(replace(problem, data=earlier, is_table=True), None)
+            start = None
         likelihood, data = problem.likelihood, problem.data
         if start is None:
             layout, rows_seen, corrections = self._layout(problem), 0, None
@@ -163,6 +208,12 @@ class Filtering:
             old = old.with_inputs(data.X.shape[1])
             layout, rows_seen, beliefs = old.layout, old.rows_seen, old.beliefs()
             settings, _ = self._settings(problem, layout)
+            if self.half_life is not None and old.fitted_rows:
+                # Keep as much evidence as a stream would hold, however long it had run.
+                keep = min(self.half_life / np.log(2) / old.fitted_rows, 1)
+                for belief in beliefs:
+                    belief.forget(keep)
+                    likelihood.forget(belief.noise, keep)
             report, corrections = dict(start.report), None if change.targets else start.corrections
         current, evidence = (
             Filter(layout, likelihood, data, settings.batch_size, settings.engine),

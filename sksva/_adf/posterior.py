@@ -1,14 +1,19 @@
 """The members' view of the outputs: one Gaussian each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 
 from .._data.batches import Inputs
+from .._engines.devices import tensor
+from .._engines.panels import Panels
+from .._kernels.prediction import output_moments
 from .._likelihoods import Likelihood
-from .._predictive.posterior import Outputs, Posterior
+from .._network.passes import affine
+from .._predictive.posterior import N_FUNCTIONS, Outputs, Posterior
 from .belief import PRIOR_VARIANCE, Belief
 from .layout import Layout
 from .moments import propagate
@@ -26,6 +31,8 @@ class FilterPosterior(Posterior, tag="filters"):
     variances: np.ndarray
     noise: np.ndarray
     rows_seen: int
+    fitted_rows: float = 0.0  # the rows' worth of evidence from ``fit``, until a stream goes on
+    single: bool = False  # whether float32 will do, as it does for a table's inputs
 
     @classmethod
     def of(
@@ -72,30 +79,56 @@ class FilterPosterior(Posterior, tag="filters"):
 
     @property
     def footprint(self) -> int:
-        return 4 * len(self.means) * sum(self.layout.sizes[1:]) + 64 * self.layout.sizes[-1]
+        hidden = 0 if self.single else sum(self.layout.sizes[1:-1])
+        return 4 * len(self.means) * (hidden + self.layout.sizes[-1]) + 64 * self.layout.sizes[-1]
 
-    def _propagate(self, x: Inputs) -> tuple[np.ndarray, np.ndarray]:
-        layers = self.layout.compact.layers
-        if isinstance(x, torch.Tensor) and x.is_cpu and len(x) * self.work <= NUMPY_WORK:
-            return propagate(self.layout, layers(self.means), layers(self.variances), x.numpy())[:2]
-        means, variances = (layers(self._on(x.device, name)) for name in ("means", "variances"))
-        mean, variance, _ = propagate(self.layout, means, variances, x)
-        return mean.cpu().numpy(), variance.cpu().numpy()
-
-    def outputs(self, x: Inputs, spread: bool) -> Outputs:
-        means, variances = self._propagate(x)
+    def _reported(self, means: Any, variances: Any) -> Outputs:
         if self.layout.weights != "gaussian":
             # EBP's variance is a fixed step size, and must not shift the prediction.
             means = self.likelihood.keep_mean(means, variances)
         return Outputs(means, variances, self.likelihood.believed_noise(self.noise)[:, None])
 
-    def draw(self, rng: np.random.Generator) -> Callable[[Inputs], Outputs]:
-        member = rng.integers(len(self.means), size=1)
-        means, variances = self.means[member], self.variances[member]
-        weights = means + np.sqrt(variances) * rng.standard_normal(means.shape, np.float32)
-        if self.layout.weights == "binary":
-            signs = np.where(rng.uniform(-1, 1, means.shape) < means, 1, -1)
-            for layer, own in zip(*map(self.layout.compact.layers, (weights, signs)), strict=True):
-                layer[:, :-1] = own[:, :-1]
-        exact = replace(self, means=weights, variances=0 * variances, noise=self.noise[member])
-        return lambda x: exact.outputs(x, False)._replace(variance=None)
+    def formula(self, x: Any) -> Outputs:
+        layers = self.layout.compact.layers
+        return self._reported(
+            *propagate(self.layout, layers(self.means), layers(self.variances), x)[:2]
+        )
+
+    def outputs(self, x: Inputs, spread: bool) -> Outputs:
+        layout = self.layout
+        if self.single and (panels := Panels.of(x, layout.sizes, len(self.means))):
+            moments = self.means, self.variances, self.means**2, np.array(layout.gains, np.float32)
+            sign = layout.activation == "sign"
+            return self._reported(*panels.run(output_moments, *moments, sign, n_results=2))
+        if isinstance(x, torch.Tensor) and x.is_cpu and len(x) * self.work <= NUMPY_WORK:
+            return self.formula(x.numpy())
+        means, variances = (
+            layout.compact.layers(self._on(x.device, n)) for n in ("means", "variances")
+        )
+        mean, variance, _ = propagate(layout, means, variances, x)
+        return self._reported(mean.cpu().numpy(), variance.cpu().numpy())
+
+    def functions(self, x: Inputs) -> Outputs:
+        """Draw networks from each member, and give their outputs that member's moments."""
+        n_members, network = len(self.means), self.layout.compact
+        count, (mean, variance, noise) = max(N_FUNCTIONS // n_members, 4), self.outputs(x, True)
+        assert variance is not None
+        drawn = np.empty((n_members, count, *mean.shape[1:]))
+        for member, place in np.ndindex(n_members, count):
+            layers, values = network.layers(self._drawn(member, place)), x
+            for number, (layer, gain) in enumerate(zip(layers, self.layout.gains, strict=True)):
+                if number:
+                    values = values.relu() if self.layout.activation == "relu" else values.sign()
+                values = affine(values, tensor(layer, x.device)) * gain
+            drawn[member, place] = values.cpu().numpy()
+        drawn -= drawn.mean(axis=1, keepdims=True)
+        drawn *= np.sqrt(variance[:, None] / (np.mean(drawn**2, axis=1, keepdims=True) + 1e-300))
+        drawn += mean[:, None]
+        return Outputs(drawn.reshape(-1, *mean.shape[1:]), None, noise.repeat(count, axis=0))
+
+    def _drawn(self, member: int, place: int) -> np.ndarray:
+        """Return a member's weights, moved by its standard deviations in fixed directions."""
+        size = self.means.shape[1]
+        bits = np.random.PCG64([member, place]).random_raw(size // 64 + 1).astype("<u8")
+        signs = 2 * np.unpackbits(bits.view(np.uint8))[:size].astype(np.float32) - 1
+        return self.means[member] + np.sqrt(self.variances[member]) * signs

@@ -1,5 +1,7 @@
 """A fitted network as a PyTorch module that does not need this package."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -8,7 +10,8 @@ from .._engines.devices import CPU
 from .._engines.modules import WithArrays, traced
 from .._fitted import Fitted
 from .._network.activations import ACTIVATIONS
-from .._network.architecture import KERNEL
+from .._network.architecture import KERNEL, Architecture
+from .._serving import serving_module
 from .posterior import LaplacePosterior
 
 
@@ -21,6 +24,7 @@ class _Prediction(WithArrays):
             shift = likelihood.shifted(shift, fitted.calibration.shift)
         super().__init__(
             shift=shift,
+            costs=np.ones(1) if fitted.calibration.costs is None else fitted.calibration.costs,
             highest=unbounded[1]
             if targets.seen is None or not targets.lenient
             else targets.seen[1],
@@ -37,7 +41,8 @@ class _Prediction(WithArrays):
         likelihood.tensors = {"constants": self.constants}
         if likelihood.classifies:
             draws = outputs.unflatten(1, (-1, likelihood.n_outputs))
-            return likelihood.link(draws, self.noise).mean(dim=1)
+            costed = likelihood.link(draws, self.noise).mean(dim=1) * self.costs
+            return costed / costed.sum(dim=1, keepdim=True)
         outputs = likelihood.tamed(outputs, None, self.highest) + self.shift
         mean = likelihood.link(outputs, self.noise) * self.scale + self.center
         return mean.clamp(self.bounds[0], self.bounds[1]).squeeze(1)
@@ -56,10 +61,12 @@ def _layer(matrix: Tensor, channels: int | None = None) -> nn.Module:
     return layer
 
 
-def to_module(fitted: Fitted) -> nn.Sequential:
-    """Return the float64 module that gives the estimator's point prediction."""
+def to_module(fitted: Fitted, return_std: bool) -> nn.Module:
+    """Return the float64 module. A point prediction's has the network's layers as modules."""
     posterior, corrections = fitted.posterior, fitted.calibration.corrections
     assert isinstance(posterior, LaplacePosterior)
+    if return_std and not posterior.network.image:
+        return serving_module(fitted, True)
     network, weights = posterior.network, posterior.weights.astype(np.float64)
     *hidden, last = network.layers(torch.from_numpy(weights))
     modules = [fitted.encoder.module()]
@@ -72,6 +79,11 @@ def to_module(fitted: Fitted) -> nn.Sequential:
         modules.append(ACTIVATIONS[network.activation].module())
     if network.image:
         modules.append(nn.Flatten())
+    if return_std:  # only the last layer is uncertain
+        head = Architecture((len(last) - 1, last.shape[1]), network.activation)
+        posterior = replace(posterior, network=head, weights=last.flatten().numpy())
+        modules.append(serving_module(replace(fitted, posterior=posterior), True, len(last) - 1))
+        return nn.Sequential(*modules).eval()
     if fitted.likelihood.classifies:
         # Probabilities are averaged over draws of the last layer, laid side by side.
         if (draws := posterior.last_layer_draws(CPU)) is not None:

@@ -85,6 +85,9 @@ class _Growing(OptimiserParameters):
             else tuple(min(s, int(self.max_units)) for s in sizes)
         )
 
+    def _ramp_height(self) -> float:
+        return 1.0
+
     def _image(self) -> tuple[int, ...] | None:
         """Return the (channels, height, width) that the first layer convolves, if it does."""
         return None

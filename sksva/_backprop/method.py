@@ -27,6 +27,7 @@ from .training import OptimiserSettings, Snapshot, Trainer
 
 STEPS = 12_000
 RATE = 0.005
+INPUT_LASSO = 10.0
 # With fewer rows than this, none can be spared, so the error bars are cross-validated, unless
 # the network has so many weights that refits cost too much.
 FEW_ROWS, MAX_REFITTED_WEIGHTS = 5000, 100_000
@@ -115,6 +116,7 @@ class Backprop:
             self.group_lasso,
             resolve(self.n_iter_no_change, max(n_passes // 4, 10)) if stops else None,
             self.tol,
+            INPUT_LASSO if problem.is_table and self.rule else 0.0,
         )
         # Units must pay their charge, so a layer rarely outgrows the root of the rows.
         has_kernel = kernels_suit(self._grown(first, math.isqrt(n_rows)), data.X)

@@ -1,6 +1,6 @@
 """The parameters that growing and fixed networks share."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 
@@ -96,19 +96,5 @@ class OptimiserParameters(HoldingOut):
     def _resumes(self) -> bool:
         return bool(self.warm_start) and self.__sklearn_is_fitted__()
 
-    def to_torch(self) -> torch.nn.Module:
-        """Return the fitted network, scaling included, as a plain PyTorch module.
-
-        Returns
-        -------
-        torch.nn.Sequential
-            A float64 module on the CPU that maps raw dense rows to what ``predict`` gives
-            for a regressor, or ``predict_proba`` for a classifier. It can be saved and
-            loaded without this package. In its input a missing cell is NaN, and a time or a
-            duration is in seconds, counted from 1970 on the training zone's clock. A level is
-            its position in the module's ``levels[column]``, or -1 if it is not there.
-        """
-        module: Any = to_module(self._require_fitted())
-        fields = enumerate(self._schema.fields if self._schema else ())
-        module.levels = {n: list(field.levels) for n, field in fields if field.kind == "level"}
-        return module
+    def _module(self, return_std: bool) -> torch.nn.Module:
+        return to_module(self._fitted, return_std)

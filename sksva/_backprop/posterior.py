@@ -1,20 +1,20 @@
 """An optimiser's network, with a Laplace approximation around it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .._data.batches import Inputs
-from .._engines.devices import tensor
+from .._engines.devices import CPU, tensor
 from .._likelihoods import Likelihood
 from .._network.architecture import Architecture
 from .._network.optimiser import Descent
-from .._network.passes import forward
+from .._network.passes import forward, forward_formula
 from .._predictive.classes import fixed_normals
-from .._predictive.posterior import Outputs, Posterior
+from .._predictive.posterior import N_FUNCTIONS, Outputs, Posterior, fixed_draws
 from .laplace import MAX_FEATURES, Curvature, features, jacobian
 from .training import Snapshot
 
@@ -110,7 +110,8 @@ class LaplacePosterior(Posterior, tag="laplace"):
 
     def _changes(self, normals: np.ndarray, device: torch.device) -> Tensor:
         """Turn standard normals into changes of the uncertain weights."""
-        changes = tensor(normals, device) * self._on(device, "variances").sqrt()
+        std = self._on(device, "variances").sqrt()
+        changes = tensor(normals, device) * (std[:, None] if self.full else std)
         return changes if self.basis is None else self._on(device, "basis") @ changes
 
     def last_layer_draws(self, device: torch.device) -> Tensor | None:
@@ -147,14 +148,44 @@ class LaplacePosterior(Posterior, tag="laplace"):
         variance[0, :, : self.likelihood.n_targets] = spreads.T if self.full else spreads
         return Outputs(self.likelihood.keep_mean(mean, variance), variance, self._noise)
 
-    def draw(self, rng: np.random.Generator) -> Callable[[Inputs], Outputs]:
+    def formula(self, x: Any) -> Outputs:
+        network, n_targets = self.network, self.likelihood.n_targets
+        outputs, tape = forward_formula(network, self.weights, x)
+        if self.variances is None:
+            return Outputs(outputs[None], None, self._noise)
+        inputs = [np.concatenate([r.inputs, 0 * r.inputs[:, :1] + 1], axis=1) for r in tape]
+        if self.likelihood.classifies and (draws := self.last_layer_draws(CPU)) is not None:
+            return Outputs(outputs + inputs[-1] @ draws.numpy(), None, self._noise)
+
+        def spread(phi: Any) -> Any:
+            return (phi if self.basis is None else phi @ self.basis) ** 2 @ self.variances
+
+        def slopes(target: int) -> Any:
+            delta, parts = 0 * outputs + np.eye(network.sizes[-1])[target], []
+            for number, layer in reversed(list(enumerate(network.layers(self.weights)))):
+                parts.insert(
+                    0, (inputs[number][:, :, None] * delta[:, None]).reshape(-1, layer.size)
+                )
+                delta = delta @ layer[:-1].T * tape[number - 1].slope if number else None
+            return np.concatenate(parts, axis=1)
+
+        if self.full:
+            own = np.stack([spread(slopes(target)) for target in range(n_targets)], 1)
+        else:
+            own = spread(inputs[-1])
+        variance = (own @ np.eye(n_targets, network.sizes[-1]))[None]
+        return Outputs(self.likelihood.keep_mean(outputs[None], variance), variance, self._noise)
+
+    def functions(self, x: Inputs) -> Outputs:
+        if self.likelihood.classifies:
+            return self.outputs(x, True)
         assert self.variances is not None
-        normals = rng.standard_normal(self.variances.shape)
-
-        def function(x: Inputs) -> Outputs:
-            outputs, phi = self._linearised(x)
-            change = phi @ self._changes(normals, x.device)
-            outputs[:, : self.likelihood.n_targets] += change.T if self.full else change
-            return Outputs(outputs.cpu().numpy()[None], None, self._noise)
-
-        return function
+        (outputs, phi), n_targets = self._linearised(x), self.likelihood.n_targets
+        normals = fixed_draws(N_FUNCTIONS, len(self.variances), 1 if self.full else n_targets)
+        if self.full:
+            changes = (phi @ self._changes(normals[..., 0].T, x.device)).permute(2, 1, 0)
+        else:
+            changes = phi @ self._changes(normals, x.device)
+        outputs = outputs.repeat(N_FUNCTIONS, 1, 1)
+        outputs[..., :n_targets] += changes
+        return Outputs(outputs.cpu().numpy(), None, self._noise)

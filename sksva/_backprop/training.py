@@ -33,6 +33,7 @@ class OptimiserSettings:
     group_lasso: float = 0.0
     patience: int | None = None  # None never stops early
     tol: float = 0.0
+    input_lasso: float = 0.0  # a charge, in nats, on the norm of each input's weights
     prior_share: float = 1.0  # what falls to these rows, if they are part of a stream
 
 
@@ -107,6 +108,11 @@ class Trainer:
         network, weights = self.architecture, self.state.weights
         precision = prior_precision(network, weights, self.settings.alpha)
         precision *= self.settings.prior_share
+        if self.settings.input_lasso:
+            norms = network.layers(weights)[0][:-1].norm(dim=1, keepdim=True)
+            network.layers(precision)[0][:-1].add_(
+                self.settings.input_lasso / norms.clamp(min=0.01)
+            )
         if self.settings.group_lasso:
             # A norm is bounded above by a quadratic that touches it at the present
             # weights, so the group lasso is a ridge penalty that is refreshed each pass.
@@ -124,6 +130,8 @@ class Trainer:
         end = min(self.passes + n_passes, settings.n_passes)
         one_by_one = self.validation is not None or settings.group_lasso
         most = 1 if one_by_one else max(ROWS_PER_CALL // len(self.objective.data), 1)
+        if settings.input_lasso:  # its ridge is refreshed between calls
+            most = min(most, max(settings.n_passes // 30, 1))
         while self.passes < end and not self.stopped:
             count = min(most, end - self.passes)
             progress = (self.passes + np.arange(count * per_pass) / per_pass) / settings.n_passes

@@ -17,6 +17,7 @@ class Style(NamedTuple):
     reshapes: bool  # whether a column may be bent, or must stay linear
     pixels: int = 1  # so many neighbouring columns share their units
     kinds: tuple[str, ...] = ()  # of the columns, unless all are numbers
+    is_table: bool = False  # whether the columns are few enough to be looked at one by one
     streams: bool = False  # whether the rows are only a stream's first
     # Gives the rows' targets, and scores of them whose means tell levels apart.
     targets: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None

@@ -17,10 +17,19 @@ from .cycles import Cycles
 from .indicators import Indicators
 from .level_means import LevelMeans
 from .numbers import Numbers
+from .ramps import Ramps
 
 KINDS: tuple[type[Column], ...] = (Numbers, Indicators, LevelMeans, Cycles)
 MAX_ADDED = 20_000  # inputs beyond one for each column
 N_STAND_INS = 8
+SLACK = 3.0  # the furthest that a tamed input lies beyond the training rows' range
+
+
+def saturated(inputs: Any, low: Any, high: Any) -> Any:
+    """Follow arrays or tensors closely for two thirds of ``SLACK`` past a range, then level off."""
+    excess = inputs - (inside := inputs.clip(low, high))
+    square = (excess / SLACK) ** 2
+    return inside + excess / (1 + square * square) ** 0.25
 
 
 def _stand_ins(X: np.ndarray, style: Style) -> np.ndarray:
@@ -56,6 +65,7 @@ class Encoder(Stored, tag="encoder"):
     kept: np.ndarray | None = None
     stand_ins: np.ndarray | None = None
     level_columns: np.ndarray | None = None
+    reach: np.ndarray | None = None  # (2, kept inputs): the range of the training rows
 
     @classmethod
     def fit(cls, X: Any, weight: np.ndarray, style: Style) -> "Encoder":
@@ -126,19 +136,42 @@ class Encoder(Stored, tag="encoder"):
             encoder = replace(encoder, stand_ins=np.where(keeps, self.stand_ins, fresh))
         if (more := Indicators.later(X, style, columns)) is None:
             return encoder, changed
+        _checked_width((*columns, more), X.shape[1])
+        return encoder.plus(more), np.append(changed, np.zeros(more.width, bool))
+
+    def plus(self, more: Column) -> "Encoder":
+        """Return the encoder with further inputs, at the end."""
         added = self.width + np.arange(more.width)
-        encoder = replace(
-            encoder,
-            columns=_checked_width((*columns, more), X.shape[1]),
+        return replace(
+            self,
+            columns=(*self.columns, more),
             muting=None if self.muting is None else np.append(self.muting, np.ones(more.width)),
             kept=None if self.kept is None else np.append(self.kept, added),
         )
-        return encoder, np.append(changed, np.zeros(more.width, bool))
+
+    def ramps(self, X: np.ndarray, gains: np.ndarray, height: float) -> Ramps | None:
+        """Return ramps for the numeric columns, given each kept input's gain."""
+        first, by_input, by_column = self.columns[0], np.zeros(self.width), np.zeros(X.shape[1])
+        if not isinstance(first, Numbers):
+            return None
+        by_input[self._select(np.arange(self.width))] = gains
+        by_column[first.groups] = (by_input * (self.input_relevance == 1))[: first.width]
+        return Ramps.advised(X, by_column, height)
+
+    @property
+    def is_ramp(self) -> np.ndarray:
+        """For each input, dropped or not, whether it is a ramp."""
+        return np.concatenate([np.full(c.width, isinstance(c, Ramps)) for c in self.columns])
 
     @cached_property
     def width(self) -> int:
         """The number of inputs, dropped or not."""
         return sum(column.width for column in self.columns)
+
+    @property
+    def n_kept(self) -> int:
+        """The number of inputs that a network gets."""
+        return self.width if self.kept is None else len(self.kept)
 
     @cached_property
     def keeps_sparsity(self) -> bool:
@@ -160,18 +193,47 @@ class Encoder(Stored, tag="encoder"):
         """Return the kept inputs, in float64. A CSR matrix stays one if it can."""
         return self._select(self._every_input(X))
 
+    def having_seen(self, inputs: np.ndarray, changed: np.ndarray | None = None) -> "Encoder":
+        """Return the encoder with a reach that includes some rows' kept inputs."""
+        low, high = inputs.min(axis=0), inputs.max(axis=0)
+        if self.reach is not None:
+            old = np.pad(self.reach, [(0, 0), (0, len(low) - self.reach.shape[1])])
+            old = old if changed is None else np.where(changed, 0, old)
+            low, high = np.minimum(low, old[0]), np.maximum(high, old[1])
+        return replace(self, reach=np.stack([low, high]).astype(np.float64))
+
+    def tamed(self, inputs: Any) -> tuple[Any, Any]:
+        """Return inputs that lie little beyond the reach, and the squared distance that they lost.
+
+        A network extrapolates in a straight line, so one wild cell would decide its row's mean.
+        """
+        if self.reach is None or sparse.issparse(inputs):
+            return inputs, None
+        rows, columns = np.nonzero(
+            (inputs < self.reach[0] - 1e-6) | (inputs > self.reach[1] + 1e-6)
+        )
+        if not len(rows):
+            return inputs, None
+        wild = inputs[rows, columns]
+        inputs[rows, columns] = tame = saturated(wild, *self.reach[:, columns])
+        return inputs, np.bincount(rows, (wild - tame) ** 2, len(inputs))
+
     def for_training(self, X: Any, y: np.ndarray) -> Any:
-        """Return every input, dropped or not, in float32, with no full-size copy in float64."""
+        """Return the kept inputs in float32, with no full-size copy in float64."""
         if sparse.issparse(X) and self.keeps_sparsity:
             return self._every_input(X).astype(np.float32)
-        inputs = np.empty((X.shape[0], self.width), np.float32)
-        for part in chunks(X, inputs.shape[1]):
-            inputs[part] = self._every_input(X[part], y[part])
+        inputs = np.empty((X.shape[0], self.n_kept), np.float32)
+        for part in chunks(X, self.width):
+            inputs[part] = self._select(self._every_input(X[part], y[part]))
         return inputs
 
     def module(self) -> nn.Module:
-        """Return ``transform`` as a module that needs only PyTorch."""
+        """Return ``transform``, then ``tamed``, as a module that needs only PyTorch."""
         return traced(_Encoding(self))
+
+    def untamed_module(self) -> nn.Module:
+        """Return ``transform`` as a module that ``torch.fx`` can trace."""
+        return _Encoding(replace(self, reach=None))
 
 
 class _Encoding(WithArrays):
@@ -180,10 +242,15 @@ class _Encoding(WithArrays):
         super().__init__(
             muting=np.ones(len(everything)) if encoder.muting is None else encoder.muting,
             kept=everything if encoder.kept is None else encoder.kept,
+            **(
+                {} if encoder.reach is None else {"low": encoder.reach[0], "high": encoder.reach[1]}
+            ),
         )
+        self.tames = encoder.reach is not None
         self.columns = nn.ModuleList(column.module() for column in encoder.columns)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.flatten(1).type_as(self.muting)
         inputs = torch.cat([column(x) for column in self.columns], dim=1)
-        return (inputs * self.muting).index_select(1, self.kept)
+        inputs = (inputs * self.muting).index_select(1, self.kept)
+        return saturated(inputs, self.low, self.high) if self.tames else inputs

@@ -10,19 +10,22 @@ from .._engines.modules import WithArrays
 from .base import Column, Style
 from .schema import FEW_LEVELS
 
-ALL_LEVELS, LEAST_LEVELS = 640, 4  # indicators that the columns share, and that each may have
-COMMON = 10  # rows that a level needs for an indicator, if its column has more than can have one
+ALL_LEVELS = 640  # indicators that the columns share
+LEAST_LEVELS, MOST_LEVELS = 4, 256  # that one column may have
+COMMON = 5  # rows that a level needs for an indicator, if its column has many
+HEIGHT = 2.0  # an even indicator then has the spread of a standardised column
+RARE = 0.1  # a rarer one is not centred: its zeros cost a filter nothing
 
 
 def common_levels(X: np.ndarray, style: Style) -> dict[int, np.ndarray]:
     """Return the codes that get an indicator, for each column of levels."""
     positions = style.positions("level")
-    most = int(np.clip(ALL_LEVELS // max(len(positions), 1), LEAST_LEVELS, FEW_LEVELS))
+    most = int(np.clip(ALL_LEVELS // max(len(positions), 1), LEAST_LEVELS, MOST_LEVELS))
     chosen = {}
     for position in positions.tolist():
         cells = X[:, position]
         codes, counts = np.unique(cells[cells >= 0], return_counts=True)
-        if len(codes) > most or (cells == -1).any():
+        if len(codes) > min(most, FEW_LEVELS) or (cells == -1).any():
             first = np.argsort(-counts, kind="stable")[:most]
             codes = np.sort(codes[first[counts[first] >= COMMON]])
         chosen[position] = codes
@@ -35,7 +38,7 @@ def _matches(cells: Any, values: Any) -> Any:
 
 @dataclass(frozen=True)
 class Indicators(Column, tag="indicators"):
-    """Whether a column has a value, which may be NaN, less the share of rows in which it did.
+    """Whether a column has a value, which may be NaN, less the share of rows that did, if any.
 
     They are not standardised, because dividing by a rare one's spread would blow it up.
     """
@@ -49,7 +52,9 @@ class Indicators(Column, tag="indicators"):
         if not pairs:
             return None
         positions, values = zip(*pairs, strict=True)
-        return cls(np.array(positions), np.array(values), np.array(shares))
+        return cls(
+            np.array(positions), np.array(values), np.where(np.array(shares) > RARE, shares, 0)
+        )
 
     @staticmethod
     def _gaps(X: Any) -> list[tuple[int, float]]:
@@ -80,7 +85,7 @@ class Indicators(Column, tag="indicators"):
         return self.positions
 
     def transform(self, X: Any) -> np.ndarray:
-        return _matches(X[:, self.positions], self.values) - self.shares
+        return HEIGHT * (_matches(X[:, self.positions], self.values) - self.shares)
 
     def module(self) -> nn.Module:
         return _Module(positions=self.positions, levels=self.values, shares=self.shares)
@@ -88,4 +93,5 @@ class Indicators(Column, tag="indicators"):
 
 class _Module(WithArrays):
     def forward(self, x: Tensor) -> Tensor:
-        return _matches(x.index_select(1, self.positions), self.levels).type_as(x) - self.shares
+        found = _matches(x.index_select(1, self.positions), self.levels)
+        return HEIGHT * (found.type_as(x) - self.shares)

@@ -8,11 +8,12 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from .._data.moments import WILD, Moments, as_float64
+from .._data.moments import WILD, Moments, as_float64, filled
 from .._data.tracking import Tracker, far_from
 from .._engines.modules import WithArrays
 from .._warnings import warn
 from .base import Column, Style
+from .indicators import HEIGHT, RARE
 from .warping import Warp, fit_warp
 
 # Scaled values are clipped here, far beyond any data, so that no square overflows.
@@ -27,19 +28,6 @@ def _pooled(moments: Moments, pixels: int) -> Moments:
     spread = np.hypot(np.sqrt((std**2).mean(axis=1)), mean.std(axis=1))
     channels = (mean.mean(axis=1), spread, low.min(axis=1), high.max(axis=1))
     return Moments(moments.count, *(np.repeat(values, pixels) for values in channels))
-
-
-def _filled(X: Any, blank: Any = 0.0) -> Any:
-    """Fill gaps with a spread of their column's other cells, which keeps its moments and shape."""
-    if sparse.issparse(X) or not len(columns := np.flatnonzero(np.isnan(X.min(axis=0)))):
-        return X
-    X, blank = X.astype(np.float64), np.broadcast_to(blank, X.shape[1])
-    for column in columns:
-        gaps = np.isnan(X[:, column])
-        known, count = np.sort(X[~gaps, column]), gaps.sum()
-        middles = (2 * np.arange(count) + 1) * len(known) // (2 * count)
-        X[gaps, column] = known[middles] if len(known) else blank[column]
-    return X
 
 
 def _check_offsets(moments: Moments) -> None:
@@ -92,17 +80,29 @@ class Numbers(Column, tag="numbers"):
             positions = np.setdiff1d(np.arange(X.shape[1]), levels)
             if not len(positions):
                 return None
-        X = _filled(X if positions is None else X[:, positions])
+        X = filled(X if positions is None else X[:, positions])
         moments, dense = Moments.of(X, weight), not sparse.issparse(X)
+        tracker = Tracker.start(moments)
+        if dense and style.streams and style.scaling == "auto":
+            moments = (tracker := Tracker.settling(X, weight)).moments
         if not dense and style.scaling != "none" and len(weight) >= 20:
             _check_offsets(moments)
         shared = moments if style.pixels == 1 else _pooled(moments, style.pixels)
+        numbers = cls.linear(shared, style.scaling, dense)
         return replace(
-            cls.linear(shared, style.scaling, dense),
+            numbers._with_indicators(X, moments) if style.is_table else numbers,
             warp=fit_warp(X, weight, moments) if style.reshapes else None,
-            tracker=Tracker.start(moments),
+            tracker=tracker,
             positions=positions,
         )
+
+    def _with_indicators(self, X: np.ndarray, moments: Moments) -> Self:
+        """Treat a column of two values, such as a one-hot encoder makes, as an indicator."""
+        low, high = moments.low, moments.high
+        two = ((low == X) | (high == X)).all(axis=0) & (self.varies > 0)
+        scale = np.where(two, high / HEIGHT - low / HEIGHT, self.scale)
+        rare = two & (moments.mean / HEIGHT - low / HEIGHT <= RARE * scale)
+        return replace(self, center=np.where(rare, low, self.center), scale=scale)
 
     @property
     def groups(self) -> np.ndarray:
@@ -132,9 +132,7 @@ class Numbers(Column, tag="numbers"):
     def following(self, X: Any, weight: np.ndarray, settling: bool) -> tuple[Self, np.ndarray]:
         """Adopt the stream's units while it settles, and later where they have moved far."""
         assert self.tracker is not None
-        X = _filled(
-            X if self.positions is None else X[:, self.positions], self.tracker.moments.mean
-        )
+        X = filled(X if self.positions is None else X[:, self.positions], self.tracker.moments.mean)
         tracker = self.tracker.plus(X, weight, not (settling or sparse.issparse(X)))
         fresh = self.linear(tracker.moments, self.scaling, self.centred)
         woken = (self.varies == 0) & (fresh.varies > 0)

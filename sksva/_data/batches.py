@@ -10,6 +10,7 @@ import torch
 from scipy import sparse
 
 from .._engines.devices import tensor
+from .._engines.stopping import check_stop
 from .rows import Rows, Schedule
 
 
@@ -84,6 +85,7 @@ class DeviceRows:
         if sparse.issparse(self.X):
             pieces = sparse_batches(self.X[schedule.rows], schedule.bounds, self.device)
         for step, (start, stop) in enumerate(pairwise(schedule.bounds.tolist())):
+            check_stop()
             index = order[start:stop]
             x = self.X.index_select(0, index) if pieces is None else pieces[step]
             yield Batch(x, self.y.index_select(0, index), self.weight[index])

@@ -94,3 +94,23 @@ def quantiles(X: np.ndarray, weight: np.ndarray, levels: np.ndarray) -> np.ndarr
     positions = [np.searchsorted(column, levels * column[-1]) for column in cumulative.T]
     rows = np.take_along_axis(order, np.transpose(positions), axis=0)
     return np.take_along_axis(X, rows, axis=0)
+
+
+def filled(X: Any, blank: Any = 0.0) -> Any:
+    """Fill gaps with a spread of their column's other cells, which keeps its moments and shape."""
+    if sparse.issparse(X) or not len(columns := np.flatnonzero(np.isnan(X.min(axis=0)))):
+        return X
+    X, blank = X.astype(np.float64), np.broadcast_to(blank, X.shape[1])
+    for column in columns:
+        gaps = np.isnan(X[:, column])
+        known, count = np.sort(X[~gaps, column]), gaps.sum()
+        middles = (2 * np.arange(count) + 1) * len(known) // (2 * count)
+        X[gaps, column] = known[middles] if len(known) else blank[column]
+    return X
+
+
+def winsorised(X: np.ndarray) -> np.ndarray:
+    """Bring wild cells in to about ``WILD`` deviations of their column's central four fifths."""
+    low, high = np.quantile(as_float64(X), [0.1, 0.9], axis=0, method="nearest")
+    slack = np.where(high > low, 3 * (high - low), np.inf)
+    return X.clip(low - slack, high + slack)

@@ -14,7 +14,7 @@ from scipy import sparse
 class Rows:
     """Scaled float32 features (an array or CSR), targets (n, n_targets) and weights.
 
-    If columns were dropped, ``hashes`` still tells which rows were identical. With ``upper``,
+    Rows with equal ``hashes`` are copies; without any, identical rows are. With ``upper``,
     a target lies between ``y`` and that. ``offset`` is added to the outputs that predict it.
     """
 

@@ -1,7 +1,6 @@
 """Splits of the training rows that keep repeats and groups on one side."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +19,7 @@ def _bits(values: np.ndarray) -> np.ndarray:
     return bits ^ (bits >> np.uint64(32))
 
 
-def _row_hashes(data: Rows) -> np.ndarray:
+def row_hashes(data: Rows) -> np.ndarray:
     """Hash each row with its target, alike for dense and sparse storage."""
     if data.hashes is not None:
         return data.hashes
@@ -38,14 +37,9 @@ def _row_hashes(data: Rows) -> np.ndarray:
     return hashes
 
 
-def only_columns(data: Rows, kept: np.ndarray) -> Rows:
-    """Drop columns, without making rows that differed in them count as repeats."""
-    return replace(data, X=data.X.take(kept, axis=1), hashes=_row_hashes(data))
-
-
 def count_distinct(data: Rows) -> int:
     """Return the number of different rows."""
-    return len(np.unique(_row_hashes(data)))
+    return len(np.unique(row_hashes(data)))
 
 
 def _leaders(labels: np.ndarray) -> np.ndarray:
@@ -57,9 +51,16 @@ def _leaders(labels: np.ndarray) -> np.ndarray:
 class Splitter:
     """Splits rows by blocks: sets of identical rows, joined by the user's groups."""
 
-    def __init__(self, data: Rows, groups: np.ndarray | None, stratify: bool, seed: int) -> None:
+    def __init__(
+        self,
+        data: Rows,
+        groups: np.ndarray | None,
+        stratify: bool,
+        seed: int,
+        frequencies: bool = False,
+    ) -> None:
         n_rows = len(data)
-        self.twins = self.leaders = _leaders(_row_hashes(data))
+        self.twins = self.leaders = _leaders(row_hashes(data))
         if groups is not None:
             ends = (np.tile(np.arange(n_rows), 2), np.append(self.twins, _leaders(groups)))
             links = sparse.coo_array((np.ones(2 * n_rows), ends), shape=(n_rows, n_rows))
@@ -76,7 +77,7 @@ class Splitter:
         self._turn = self._turn[self.leaders]
         # A few rows, each repeated many times, are the cells of a table. To hold one
         # out would test the model on a kind of row that it will always have seen.
-        self.tabulated = groups is None and self.n_blocks < min(50, n_rows / 10)
+        self.tabulated = groups is None and (frequencies or self.n_blocks < min(50, n_rows / 10))
         enough = MIN_BLOCKS if groups is None else 2
         self.feasible = self.n_blocks >= enough and not self.tabulated
 

@@ -1,13 +1,14 @@
 """Running moments of a stream, which a few wild cells cannot upset."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .._storage import Stored
-from .moments import WILD, Moments
+from .moments import WILD, Moments, winsorised
 
+SETTLING_ROWS = 200
 MEMORY = 20  # rows over which the share of wild cells is averaged
 PERSISTENT = 0.25  # a share beyond which they are no longer wild, but the new normal
 FAR = 5.0  # how far a stream's units may drift before they are replaced
@@ -27,18 +28,36 @@ def recent_share(share: Any, found: np.ndarray, memory: float = MEMORY) -> Any:
 
 @dataclass(frozen=True)
 class Tracker(Stored, tag="tracker"):
-    """The moments so far, and each column's recent share of wild cells."""
+    """The moments so far, and each column's recent share of wild cells.
+
+    Until a stream settles, no moments can tell which cells are wild. So it keeps its ``early``
+    rows, with their weights as a last column, and judges them all anew at each batch.
+    """
 
     moments: Moments
     wild: np.ndarray
+    early: np.ndarray | None = None
 
     @classmethod
     def start(cls, moments: Moments) -> "Tracker":
-        """Return the tracker of a stream's first rows."""
+        """Return the tracker of rows that have been summarised."""
         return cls(moments, np.zeros_like(moments.mean))
+
+    @classmethod
+    def settling(cls, values: np.ndarray, weight: np.ndarray) -> "Tracker":
+        """Return the tracker of all of a stream's rows so far."""
+        tracker = cls.start(Moments.of(winsorised(values), weight))
+        early = np.column_stack([values, weight]) if len(weight) < SETTLING_ROWS else None
+        return replace(tracker, early=early)
 
     def plus(self, values: Any, weight: np.ndarray, guarded: bool) -> "Tracker":
         """Add rows. If ``guarded``, rare cells far from the rest count as only fairly far."""
+        if self.early is not None and isinstance(values, np.ndarray):
+            values, weight = (
+                np.vstack([self.early[:, :-1], values]),
+                np.r_[self.early[:, -1], weight],
+            )
+            return self.settling(values, weight)
         moments, wild = self.moments, self.wild
         if guarded:
             reach = np.where(moments.constant, np.inf, WILD * moments.std)

@@ -2,11 +2,13 @@
 
 from typing import Any, NamedTuple
 
+import numba
 import torch
 from scipy import sparse
 
 from .devices import CPU, choose_device
 
+COMPILES = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 # Beyond this many weights, arithmetic outweighs PyTorch's cost per call.
 MAX_COMPILED_WEIGHTS = 100_000
 # The gradient's kernels need dense rows, so they take sparse ones only if that is cheap.
@@ -37,4 +39,4 @@ def kernels_suit(network: Any, X: Any) -> bool:
 def choose_engine(device: Any, step_work: float, has_kernel: bool) -> Engine:
     """Return the engine for a ``device`` parameter, and steps of so many multiply-adds."""
     chosen = choose_device(device, step_work)
-    return Engine(chosen, has_kernel and chosen == CPU)
+    return Engine(chosen, has_kernel and chosen == CPU and COMPILES)

@@ -1,14 +1,19 @@
 """Choosing a device, moving arrays to it, and refusing jobs that it cannot hold."""
 
-import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 
+from .._warnings import warn
+
 CPU = torch.device("cpu")
+# Where Linux gives a container its memory limit, with control groups of version 2 or 1.
+LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 # Multiply-adds per step at which "auto" takes a GPU. A step is tens of kernel launches,
 # about a millisecond, in which a few CPU cores do this much: see benchmarks/gpu.py.
@@ -20,21 +25,23 @@ def choose_device(device: Any, work: float, *, fall_back: bool = False) -> torch
 
     With ``fall_back``, an absent device gives the CPU in place of an error.
     """
-    if isinstance(device, str) and device == "auto":
-        worthwhile = work >= GPU_WORK and torch.cuda.is_available()
-        return torch.device("cuda") if worthwhile else CPU
+    automatic = isinstance(device, str) and device == "auto"
+    if automatic and not (work >= GPU_WORK and torch.cuda.is_available()):
+        return CPU
     try:
-        chosen = torch.device(device)
+        chosen = torch.device("cuda" if automatic else device)
         if chosen.type == "cpu":
             return CPU
         # Likelihoods and predictions need float64, which some accelerators lack.
         torch.zeros(1, dtype=torch.float64, device=chosen).item()
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        if fall_back:
+        cause = str(error).partition("\n")[0]
+        if automatic:
+            warn(f"A GPU is visible but cannot be used ({cause}), so the CPU is used in its place.")
+        if automatic or fall_back:
             return CPU
         raise ValueError(
-            f"device={device!r} is not available: {str(error).splitlines()[0]}. "
-            "Use device='auto' or device='cpu'."
+            f"device={device!r} is not available: {cause}. Use device='auto' or device='cpu'."
         ) from None
     return chosen
 
@@ -62,10 +69,14 @@ def generator(rng: np.random.Generator, device: torch.device) -> torch.Generator
 
 
 def _host_memory() -> float:
-    try:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError):  # Windows
-        return np.inf
+    """Return the machine's memory, or the limit of the container or the process if that is less."""
+    limits = [psutil.virtual_memory().total]
+    for name in LIMIT_FILES:
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            limits.append(int(Path(name).read_text()))
+    if hasattr(psutil, "RLIMIT_AS"):
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+    return min(limit for limit in limits if limit > 0)
 
 
 def require_memory(n_floats: float, device: torch.device, what: str, remedy: str) -> None:

@@ -27,4 +27,5 @@ def traced(module: nn.Module) -> nn.Module:
     tracer.proxy_buffer_attributes = True
     graph = tracer.trace(module)
     buffers: dict[str, Any] = dict(module.named_buffers())
+    graph.eliminate_dead_code()
     return fx.GraphModule(buffers, graph, type(module).__name__.strip("_"))

@@ -2,11 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import ExitStack
+from functools import partial
+from threading import Event
+from typing import Any, TypeVar
 
 import numpy as np
+import torch
 from joblib import Parallel, delayed
 from joblib.parallel import ThreadingBackend, get_active_backend
+
+from .devices import usual_arithmetic
+from .stopping import STOP, check_stop
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -29,11 +36,24 @@ def side_by_side(
     arguments, prefer = (tasks, rng.spawn(len(tasks)), labels), "threads" if threads else None
     backend, configured = get_active_backend(prefer=prefer)
     n_workers = backend.effective_n_jobs(n_jobs or configured or 1)
+    work = partial(_as_the_caller, run, torch.get_num_threads())
     if not isinstance(backend, ThreadingBackend) or n_workers == 1:
-        return Parallel(n_jobs, prefer=prefer, max_nbytes=None)(map(delayed(run), *arguments))
+        return Parallel(n_jobs, prefer=prefer, max_nbytes=None)(map(delayed(work), *arguments))
     # On joblib's own threads, for which the caller polls, short fits can take half as long again.
-    pool = ThreadPoolExecutor(n_workers)
-    try:
-        return list(pool.map(run, *arguments))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    stop = Event()
+    with ThreadPoolExecutor(n_workers, initializer=STOP.set, initargs=(stop,)) as pool:
+        try:
+            return list(pool.map(work, *arguments))
+        finally:
+            stop.set()
+
+
+def _as_the_caller(run: Callable[..., Result], n_threads: int, *arguments: Any) -> Result:
+    """Run a task on the caller's number of threads, on which the rounding of sums depends."""
+    check_stop()
+    with ExitStack() as stack:
+        stack.enter_context(usual_arithmetic())
+        if (own := torch.get_num_threads()) != n_threads:
+            torch.set_num_threads(n_threads)
+            stack.callback(torch.set_num_threads, own)
+        return run(*arguments)

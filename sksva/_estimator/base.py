@@ -7,21 +7,21 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import torch
-from scipy import sparse
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
-from .._columns.base import Style
 from .._columns.encoder import Encoder
 from .._data.targets import TargetScaler
 from .._engines.devices import choose_device, usual_arithmetic
 from .._fitted import Fitted, Stream
+from .._functions import anchored
 from .._likelihoods import Likelihood
-from .._predictive.base import spawning_rng
+from .._novelty import Novelty
 from .._predictive.calibration import Calibration
 from .._problem import Method, Problem, Solution
-from .._relevance import learn_relevance
 from .._warnings import warn
 from . import persistence
+from .mismatch import check_alike
 from .parameters import (
     BOOL,
     COLUMNS,
@@ -32,7 +32,7 @@ from .parameters import (
     integer,
     with_parameters,
 )
-from .prediction import Predictor
+from .preparing import Preparer
 from .rows import Checked, Given
 from .validation import check_groups, check_length, check_splits, check_weights
 
@@ -70,7 +70,7 @@ def all_or_nothing(method: Function) -> Function:
 
 
 @with_parameters
-class Estimator(Predictor):
+class Estimator(Preparer):
     """Validates, scales, seeds and pickles, and leaves the rest to subclasses.
 
     A task class turns targets into numbers and picks the likelihood. A family class
@@ -155,20 +155,6 @@ class Estimator(Predictor):
         """Return further rows, and the model to go on from, or None to start anew."""
         return rows, old
 
-    def _target_scores(self, rows: Checked) -> np.ndarray:
-        """Return columns of numbers whose means tell a column's levels apart."""
-        raise NotImplementedError
-
-    def _fit_targets(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
-        """Return the targets' scaler and their likelihood."""
-        raise NotImplementedError
-
-    def _chosen(
-        self, problem: Problem, rows: Checked, targets: TargetScaler, held: Checked | None
-    ) -> tuple[TargetScaler, Likelihood]:
-        """Return the scaler and the likelihood again, now that the inputs are known."""
-        return targets, problem.likelihood
-
     def _calibration(
         self, problem: Problem, solution: Solution, rows: Checked, targets: TargetScaler
     ) -> Calibration:
@@ -182,10 +168,6 @@ class Estimator(Predictor):
         return None
 
     # What a family class supplies.
-
-    def _hidden(self) -> tuple[int, ...]:
-        """Return the widths that training starts with."""
-        raise NotImplementedError
 
     def _method(self) -> Method:
         """Return the algorithm, with this estimator's parameters."""
@@ -236,19 +218,6 @@ class Estimator(Predictor):
             Checked(X, y, self._reweigh(y, weight, reset)), given, likelihood
         )
 
-    def _style(self, X: Any) -> Style:
-        # A linear model stays linear in the user's features, with one prior for all.
-        bends = self.scaling == "auto" and bool(self._hidden()) and not sparse.issparse(X)
-        kinds = tuple(field.kind for field in self._schema.fields) if self._schema else ()
-        return Style(self.scaling, bends, kinds=kinds)
-
-    def _first_encoder(self, rows: Checked, style: Style) -> Encoder:
-        style = style._replace(targets=lambda: (rows.y, self._target_scores(rows)))
-        return Encoder.fit(rows.X, rows.weight, style)
-
-    def _mutes_columns(self, X: Any) -> bool:
-        return self._style(X).reshapes
-
     def _structure(self) -> dict[str, Any]:
         present = (name for name in STRUCTURAL if hasattr(self, name))
         return {name: np.ravel(getattr(self, name)).tolist() for name in present}
@@ -275,27 +244,16 @@ class Estimator(Predictor):
         encoder: Encoder,
         targets: TargetScaler,
         stream: Stream | None,
+        rows: Checked,
+        old: Fitted | None,
     ) -> None:
         steps = encoder, solution.posterior, problem.likelihood, calibration, targets
-        self._fitted = Fitted(*steps, self._structure(), problem.split_seed, stream)
+        novelty = None  # a model of format 1 or 2 has no summary of its first rows
+        if not old or old.novelty:
+            levels = self._style(rows.X).positions("level")
+            novelty = Novelty.of(rows.X, levels, old.novelty if old else None)
+        self._fitted = Fitted(*steps, self._structure(), problem.split_seed, stream, None, novelty)
         self.__dict__.update(solution.report)
-
-    def _first_problem(
-        self, rows: Checked, held: Checked | None, groups: np.ndarray | None
-    ) -> tuple[Problem, Encoder, TargetScaler]:
-        """Encode and scale the rows, and let the pilots mute inputs and choose the likelihood."""
-        rng = spawning_rng(self.random_state)
-        encoder = self._first_encoder(rows, self._style(rows.X))
-        (targets, likelihood), seed = self._fit_targets(rows), int(rng.integers(2**63))
-        problem = Problem(rows.scaled(encoder, targets), likelihood, rng, seed, groups=groups)
-        if self._mutes_columns(rows.X) and (relevance := learn_relevance(problem)) is not None:
-            encoder = encoder.muted(relevance)
-            problem = replace(problem, data=rows.scaled(encoder, targets))
-        targets, chosen = self._chosen(problem, rows, targets, held)
-        if chosen is not likelihood:
-            data = replace(rows.with_inputs(problem.data.X, targets), hashes=problem.data.hashes)
-            problem = replace(problem, data=data, likelihood=chosen)
-        return problem, encoder, targets
 
     @all_or_nothing
     def _fit(self, given: Given, groups: Any = None, validation: Given | None = None) -> Any:
@@ -314,30 +272,35 @@ class Estimator(Predictor):
         )
 
         rows, old = self._continued(rows, old)
-        if old:
-            encoder, targets, rng = old.encoder, old.targets, spawning_rng(self.random_state)
-            problem = Problem(
-                rows.scaled(encoder, targets), old.likelihood, rng, old.split_seed, groups=groups
-            )
-        else:
-            problem, encoder, targets = self._first_problem(rows, held, groups)
+        if held:
+            check_alike(rows, held, not is_classifier(self))
+        total = rows.weight.sum()
+        problem, encoder, targets, rows = self._prepared(rows, held, groups, old)
         likelihood = problem.likelihood
+        held = held and held._replace(weight=held.weight / held.weight.mean())
         watched = held and self._admitted(held, targets, likelihood).scaled(encoder, targets)
         problem = replace(problem, target_scale=targets.scale, validation=watched, cv=cv)
 
         solution = self._method().fit(problem, self._solution() if old else None)
         calibration = self._calibration(problem, solution, rows, targets)
         stream = old.stream if old else self._first_stream(rows, targets, likelihood)
-        self._adopt(problem, solution, calibration, encoder, targets, stream)
+        if stream and not old and self._can_memorise() and not problem.frequencies:
+            stream = replace(stream, unit=float(total / len(rows.y)))
+        self._adopt(problem, solution, calibration, encoder, targets, stream, rows, old)
+        self._fitted = anchored(self._fitted, problem.data)
         if solution.complaint:
             warn(
                 f"{type(self).__name__} has not converged: {solution.complaint}.",
                 ConvergenceWarning,
             )
-        if len(rows.y) >= 20 and rows.weight.sum() < 2:
+        if len(rows.y) >= 20 and total < 2:
             warn(
-                f"The sample weights sum to {rows.weight.sum():.2g}. Weights count observations, "
-                "so the prior will outweigh the data. Scale them to a mean of 1."
+                f"The sample weights sum to {total:.2g}, but weights count observations. "
+                + (
+                    "They were scaled to a mean of 1."
+                    if self._can_memorise()
+                    else "The prior will outweigh the data: scale them to a mean of 1."
+                )
             )
 
     @property

@@ -10,6 +10,8 @@ from sklearn.utils.validation import column_or_1d
 
 from .._data.targets import TargetScaler
 from .._likelihoods import Likelihood, Logistic, Softmax
+from .._predictive.calibration import Calibration
+from .._problem import Problem, Solution
 from .base import MAX_SCORES, Estimator
 from .parameters import NON_NEGATIVE, Parameter, instance, with_parameters
 from .rows import Checked
@@ -42,8 +44,8 @@ class Classifier(ClassifierMixin, Estimator):
 
     _parameters: ClassVar = {
         "class_weight": Parameter(
-            "A factor on the sample weights of each class. 'balanced' gives every class "
-            "the same total weight.",
+            "The cost of missing each class. It multiplies the fitted probabilities, and adds no "
+            "observations. 'balanced' gives every class the same total weight.",
             instance("dict", dict),
             "balanced",
             None,
@@ -73,11 +75,10 @@ class Classifier(ClassifierMixin, Estimator):
             )
         return np.array([float(numbers[label]) for label in labels.tolist()])[inverse, None]
 
-    def _reweigh(self, y: np.ndarray, weight: np.ndarray, reset: bool) -> np.ndarray:
-        numbers, labels = y[:, 0].astype(np.int64), self.classes_.tolist()
-        factors = np.ones(len(labels))
-        if isinstance(self.class_weight, dict):
-            given = self.class_weight
+    def _costs(self, rows: Checked | None) -> np.ndarray:
+        """Return each class's weight. Only "balanced" needs the rows."""
+        labels, given = self.classes_.tolist(), self.class_weight
+        if isinstance(given, dict):
             # As in scikit-learn, a fold may lack a class that has a weight.
             if set(given) - set(labels) and set(labels) - set(given):
                 raise ValueError(
@@ -85,18 +86,31 @@ class Classifier(ClassifierMixin, Estimator):
                 )
             if not all(map(NON_NEGATIVE.allows, given.values())):
                 raise ValueError(f"class_weight must hold numbers >= 0; got {given}.")
-            factors = np.array([given.get(label, 1.0) for label in labels])
-        elif self.class_weight == "balanced":
-            totals = np.bincount(numbers, weight, len(labels))
-            present = totals > 0
-            factors[present] = totals.sum() / (present.sum() * totals[present])
-        weight = weight * factors[numbers]
+            return np.array([given.get(label, 1.0) for label in labels], np.float64)
+        if given is None or rows is None:
+            return np.ones(len(labels))
+        totals = np.bincount(rows.y[:, 0].astype(np.int64), rows.weight, len(labels))
+        return np.divide(totals.mean(), totals, out=np.ones(len(labels)), where=totals > 0)
+
+    def _reweigh(self, y: np.ndarray, weight: np.ndarray, reset: bool) -> np.ndarray:
+        numbers, costs = y[:, 0].astype(np.int64), self._costs(Checked(None, y, weight))
+        # A model of format 1 or 2 has learned its class weights as observations, and goes on so.
+        learned = (
+            not reset and self.__sklearn_is_fitted__() and self._fitted.calibration.costs is None
+        )
+        weight = weight * (costs if learned else costs > 0)[numbers]
         if reset and len(np.unique(numbers[weight > 0])) == 1:
             raise ValueError(
                 "Only one class has any weight. A classifier needs rows of at least two "
                 "classes: check sample_weight and class_weight."
             )
         return weight
+
+    def _calibration(
+        self, problem: Problem, solution: Solution, rows: Checked, targets: TargetScaler
+    ) -> Calibration:
+        learned = self._resumes() and self._fitted.calibration.costs is None
+        return Calibration(solution.corrections, costs=None if learned else self._costs(rows))
 
     def _class_likelihood(self, n_classes: int) -> Likelihood:
         return Logistic(np.zeros(1)) if n_classes == 2 else Softmax(np.zeros(n_classes))
@@ -192,3 +206,22 @@ class Classifier(ClassifierMixin, Estimator):
             The entropies.
         """
         return self._summarise(X, lambda d: d.entropy(kind))[0]
+
+    def sample_functions(self, X: Any, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
+        """Draw the class probabilities from the posterior. One seed gives the same on any rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The features.
+        n_samples : int, default=1
+            The number of functions. They come from a fixed set of up to about 128.
+        random_state : int, NumPy generator or None, default=None
+            The seed of the draws.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes, n_samples)
+            The probabilities, in the order of ``classes_``.
+        """
+        return self._drawn(X, n_samples, random_state).mean

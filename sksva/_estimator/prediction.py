@@ -4,13 +4,18 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import torch
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from .._columns.schema import Schema
 from .._engines.devices import usual_arithmetic
 from .._fitted import Fitted
+from .._functions import Drawn, draw
+from .._predictive.base import check_samples, make_rng
 from .._predictive.pieces import join
+from .._serving import serving_module
 from .features import check_features
 
 
@@ -25,7 +30,13 @@ class Predictor(BaseEstimator):
         X, schema = check_features(self, X, self._schema, reset=reset, learns=learns, name=name)
         if reset or learns:
             self._schema = schema
+            if sparse.issparse(X) and self._densifies(X):
+                X = X.toarray()
         return X
+
+    def _densifies(self, X: Any) -> bool:
+        """Tell whether sparse training rows are a narrow table, to be treated as a dense one."""
+        return False
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
@@ -82,3 +93,71 @@ class Predictor(BaseEstimator):
             row indexing.
         """
         return self._whole(X)
+
+    @usual_arithmetic()
+    def _drawn(self, X: Any, n_samples: int, random_state: Any, **per_row: Any) -> Drawn:
+        """Return functions and their noise, shaped (rows, targets or classes, draws)."""
+        fitted, count = self._require_fitted(), check_samples(n_samples)
+        X, seed = self._check_features(X, reset=False), int(make_rng(random_state).integers(2**63))
+        results: list[np.ndarray] = []
+        for part, drawn in draw(fitted, X, count, seed, self._offset(X, **per_row)):
+            results = results or [np.empty((X.shape[0], *v.shape[1:])) for v in drawn]
+            for result, values in zip(results, drawn, strict=True):
+                result[part] = values
+        return Drawn(*results)
+
+    def _offset(self, X: Any) -> np.ndarray | None:
+        """Return what is added to each row's predicting outputs."""
+        return None
+
+    @usual_arithmetic()
+    def predict_novelty(self, X: Any) -> np.ndarray:
+        """Tell how unlike the training rows each row is, in any column, relevant or not.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            A distance, as a ratio to the training rows' median.
+        """
+        if (novelty := self._require_fitted().novelty) is None:
+            raise ValueError(
+                "This model was saved by an earlier release, which kept no summary of the "
+                "training rows. Fit it again to use predict_novelty."
+            )
+        return novelty(self._check_features(X, reset=False))
+
+    def _module(self, return_std: bool) -> torch.nn.Module:
+        return serving_module(self._fitted, return_std)
+
+    @usual_arithmetic()
+    def to_torch(self, return_std: bool = False) -> torch.nn.Module:
+        """Return the fitted model, with its scaling and calibration, as a plain PyTorch module.
+
+        Parameters
+        ----------
+        return_std : bool, default=False
+            Whether the module returns what ``predict_std`` gives too, as a pair.
+
+        Returns
+        -------
+        torch.nn.Module
+            A float64 module on the CPU that maps raw dense rows to what ``predict`` gives
+            for a regressor, or ``predict_proba`` for a classifier. It can be saved and
+            loaded without this package. In its input a missing cell is NaN, and a time or a
+            duration is in seconds, counted from 1970 on the training zone's clock. A level is
+            its position in the module's ``levels[column]``, or -1 if it is not there. A new level
+            or gap counts as typical, and adds no doubt. The exposure is 1. Without ``return_std``,
+            a growing or fixed network is a ``Sequential`` of its layers.
+        """
+        fitted = self._require_fitted()
+        if return_std:
+            fitted.require_spread()
+        module: Any = self._module(bool(return_std))
+        fields = enumerate(self._schema.fields if self._schema else ())
+        module.levels = {n: list(field.levels) for n, field in fields if field.kind == "level"}
+        return module

@@ -91,7 +91,7 @@ class Regressor(RegressionMethods, Estimator):
 
     # What a family may change.
 
-    def _noise_varies(self) -> bool:
+    def _noise_varies(self, n_rows: int) -> bool:
         """Tell whether the usual likelihood has input-dependent noise."""
         return False
 
@@ -99,7 +99,12 @@ class Regressor(RegressionMethods, Estimator):
         """Tell whether the likelihood is to be chosen. A linear model stays linear."""
         return self.likelihood == "auto" and self.scaling != "none" and bool(self._hidden())
 
-    def _can_use(self, likelihood: Likelihood) -> bool:
+    def _can_memorise(self) -> bool:
+        kind = REGRESSION.get(self.likelihood)
+        learns_noise = kind is None or kind.has_noise or bool(kind.noise_blocks)
+        return learns_noise and super()._can_memorise()
+
+    def _can_use(self, likelihood: Likelihood, n_rows: int) -> bool:
         return True
 
     def _usual(self, exposure: Any, noise_varies: bool) -> type[Likelihood]:
@@ -158,7 +163,7 @@ class Regressor(RegressionMethods, Estimator):
         return special.ndtri(stats.rankdata(rates[:, :MAX_SCORES], axis=0) / (len(rates) + 1))
 
     def _fit_targets(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
-        kind = self._usual(rows.exposure, self._noise_varies())
+        kind = self._usual(rows.exposure, self._noise_varies(len(rows.y)))
         return fit_targets(Candidate(kind), rows, self.scaling)
 
     def _chosen(
@@ -173,7 +178,9 @@ class Regressor(RegressionMethods, Estimator):
             any(p.upper is not None for p in known),
         )
         others = (fit_targets(c, rows, self.scaling) for c in shortlist.challengers(y, censored))
-        usable = [units for units in (best, *others) if self._can_use(units[1])] or [best]
+        usable = [units for units in (best, *others) if self._can_use(units[1], len(rows.y))] or [
+            best
+        ]
         targets, likelihood = choose(problem, rows, usable) if len(usable) > 1 else usable[0]
         bounds = shortlist.bounds(y)
         if censored and bounds is not None:  # censored targets go on beyond what they show

@@ -1,12 +1,12 @@
 """The user's rows: as given, validated, and on their way to scaled ones."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._columns.encoder import Encoder
 from .._data.rows import Rows
-from .._data.splits import only_columns
 from .._data.targets import TargetScaler
 
 
@@ -35,6 +35,7 @@ class Checked(NamedTuple):
     weight: np.ndarray
     exposure: np.ndarray | None = None
     upper: np.ndarray | None = None
+    copies: np.ndarray | None = None  # a label that copies of a row share
 
     @property
     def typical(self) -> np.ndarray:
@@ -67,9 +68,8 @@ class Checked(NamedTuple):
             None if part is None else part.astype(np.float32, "C")
             for part in (y, self.weight, None, upper, offset)
         ]
-        return Rows(inputs, *parts)
+        return replace(Rows(inputs, *parts), hashes=self.copies)
 
     def scaled(self, encoder: Encoder, targets: TargetScaler) -> Rows:
         """Return the rows as a network sees them."""
-        data = self.with_inputs(encoder.for_training(self.X, self.y), targets)
-        return data if encoder.kept is None else only_columns(data, encoder.kept)
+        return self.with_inputs(encoder.for_training(self.X, self.y), targets)

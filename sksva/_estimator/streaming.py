@@ -14,11 +14,12 @@ from scipy import sparse
 
 from .._data.moments import WILD
 from .._data.targets import TargetScaler
-from .._data.tracking import Tracker
+from .._data.tracking import SETTLING_ROWS, Tracker
 from .._engines.devices import choose_device
 from .._fitted import Fitted, Stream
 from .._likelihoods import Likelihood
 from .._likelihoods.shortlist import Candidate
+from .._likelihoods.support import REALS
 from .._predictive.base import spawning_rng
 from .._predictive.calibration import Calibration
 from .._problem import Change, Problem, StreamingMethod
@@ -27,8 +28,10 @@ from .classifier import Classifier, check_labels
 from .regressor import Regressor
 from .rows import Checked, Given
 from .targets import fit_targets, in_units, target_moments
+from .validation import check_size
 
-SETTLING_ROWS = 200
+# Deviations at which a stream's Gaussian target is cut off. One row further out would undo all.
+WILD_TARGET = 40.0
 Followed = tuple[Stream, TargetScaler, Likelihood, bool]  # and whether the units have moved far
 
 
@@ -37,6 +40,10 @@ class Streaming(Estimator):
 
     def _method(self) -> StreamingMethod:
         raise NotImplementedError
+
+    def _with_costs(self, calibration: Calibration, old: Fitted | None) -> Calibration:
+        """Return the calibration with any class weights that are now in force."""
+        return calibration
 
     def _first_stream(self, rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> Stream:
         return Stream(len(rows.y), float(rows.weight.sum()), settled=True)
@@ -58,10 +65,18 @@ class Streaming(Estimator):
             self._learn(*self._continued(rows.weighted(), old))
 
     def _learn(self, rows: Checked, old: Fitted | None) -> None:
+        if (
+            old
+            and old.encoder.stand_ins is None
+            and old.encoder.keeps_sparsity
+            and self.scaling == "auto"
+        ):
+            rows = rows._replace(X=sparse.csr_array(rows.X))  # as the stream began
         style, stream = (
             self._style(rows.X),
             old.stream if old and old.stream else Stream(0, 0.0, False),
         )
+        rows = rows._replace(weight=check_size(rows.weight / stream.unit, stream.weight))
         stream = replace(
             stream,
             rows=stream.rows + len(rows.y),
@@ -72,13 +87,19 @@ class Streaming(Estimator):
             encoder, moved = old.encoder.following(rows.X, rows.weight, style, not stream.settled)
             seed, rng = old.split_seed, np.random.default_rng([old.split_seed, stream.rows])
         else:
-            encoder = self._first_encoder(rows, style._replace(reshapes=False, streams=True))
+            encoder = self._first_encoder(
+                rows, style._replace(reshapes=False, is_table=False, streams=True)
+            )
             moved, rng = np.zeros(0, bool), spawning_rng(self.random_state)
             seed = int(rng.integers(2**63))
         stream, targets, likelihood, targets_moved = self._follow_targets(rows, stream, old)
         data = rows.scaled(encoder, targets)
         if style.reshapes and not sparse.issparse(data.X):
             data.X.clip(-2 * WILD, 2 * WILD, out=data.X)
+            if likelihood.support is REALS and likelihood.scales_targets and data.upper is None:
+                data.y.clip(-WILD_TARGET, WILD_TARGET, out=data.y)
+            if encoder.reach is not None or (not old and not likelihood.classifies):
+                encoder = encoder.having_seen(data.X, moved if old else None)
         problem = Problem(data, likelihood, rng, seed, targets.scale)
         solution = self._method().update(
             problem,
@@ -86,8 +107,8 @@ class Streaming(Estimator):
             Change(moved, targets_moved, stream.weight),
         )
         calibration = old.calibration if old and not targets_moved else Calibration()
-        calibration = replace(calibration, corrections=solution.corrections)
-        self._adopt(problem, solution, calibration, encoder, targets, stream)
+        calibration = self._with_costs(replace(calibration, corrections=solution.corrections), old)
+        self._adopt(problem, solution, calibration, encoder, targets, stream, rows, old)
 
     def _check_batch(self, given: Given, classes: Any, likelihood: Likelihood | None) -> Checked:
         return self._check_rows(given, likelihood is None, likelihood)
@@ -145,6 +166,8 @@ class StreamingRegressor(Streaming, Regressor):
             candidate = Candidate(self._usual(rows.exposure, noise_varies=False))
             tracker = self._first_stream(rows, *fit_targets(candidate, rows, self.scaling)).targets
             assert tracker is not None
+            if self.scaling == "auto" and candidate.kind.support is REALS:
+                tracker = Tracker.settling(rows.typical, rows.weight)
         else:
             candidate = Candidate(type(old.likelihood), old.targets.center)
             exposure = np.ones(len(rows.y)) if rows.exposure is None else rows.exposure
@@ -184,6 +207,11 @@ class StreamingClassifier(Streaming, Classifier):
         """
         return self._partial_fit(Given(X, y, sample_weight), classes)
 
+    def _with_costs(self, calibration: Calibration, old: Fitted | None) -> Calibration:
+        if old and old.calibration.costs is None:
+            return calibration
+        return replace(calibration, costs=self._costs(None))
+
     def _check_batch(self, given: Given, classes: Any, likelihood: Likelihood | None) -> Checked:
         first = likelihood is None
         if self.class_weight == "balanced":
@@ -195,7 +223,7 @@ class StreamingClassifier(Streaming, Classifier):
             raise ValueError("classes must be passed on the first call to partial_fit.")
         if first:
             self._check_features(given.X, reset=True)
-            self._set_classes(check_labels(classes, "classes"))
+            self._set_classes(check_labels(np.tile(np.ravel(classes), 3), "classes"))
         elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(
                 f"classes={classes!r} is not the same as on the first call, which gave "

@@ -11,6 +11,9 @@ from sklearn.utils import check_array
 from .._data.rows import chunks
 from .._data.splits import Fold
 
+LARGEST = 1e12  # weight
+NEGLIGIBLE = 1e-20  # of the largest weight: less counts as zero
+
 
 def check_finite(values: Any, name: str, remedy: str, allow_nan: bool = False) -> None:
     """Raise ValueError at the first infinite or NaN cell of a 2-D array or CSR matrix."""
@@ -57,6 +60,17 @@ def check_weights(weight: Any, n_rows: int, name: str = "sample_weight") -> np.n
         raise ValueError(
             f"Negative values in {name}, down to {weight.min():g}. A weight counts "
             "observations: use 0 to leave a row out."
+        )
+    return np.where(weight < NEGLIGIBLE * weight.max(), 0, weight)
+
+
+def check_size(weight: np.ndarray, seen: float = 0.0) -> np.ndarray:
+    """Return positive weights that count observations, unless float32 cannot work with them."""
+    if not (weight.max() <= LARGEST and weight.sum() + seen >= 1 / LARGEST):
+        raise ValueError(
+            f"sample_weight ranges from {weight.min():.3g} to {weight.max():.3g}. Here weights count "
+            f"observations, so the largest must lie from {1 / LARGEST:g} to {LARGEST:g}. Divide "
+            "them by their mean."
         )
     return weight
 

@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
+from numba.core.sigutils import normalize_signature
 from numba.extending import overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -38,25 +41,43 @@ def _digest(*folders: str) -> str:
 _KERNEL_DIGEST, _CALLBACK_DIGEST = _digest("_kernels"), _digest("_kernels", "_likelihoods")
 
 
+class _Cache(FunctionCache):
+    """A cache whose damaged file, or full disk, costs only the time to compile."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # a damaged pickle can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(sig, data)
+
+
+def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
+    # Numba tries beside the source, then the user's cache folder. With neither
+    # writable it raises, and each process compiles for itself.
+    with contextlib.suppress(RuntimeError, OSError):
+        compiled._cache = _Cache(function)
+    return compiled
+
+
 def kernel(function: Function) -> Function:
     """Compile an entry point, which releases the GIL and is cached on disk."""
     function.__qualname__ += "_" + _KERNEL_DIGEST
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    # Numba tries beside the source, then the user's cache folder. With neither
-    # writable it raises, and each process compiles for itself.
-    with contextlib.suppress(RuntimeError):
-        compiled.enable_caching()
-    return compiled
+    return _cached(numba.njit(nogil=True, **_OPTIONS)(function), function)
 
 
 def callback(function: Callable[..., Any], signature: Any, name: str) -> Any:
     """Compile a function that kernels call by its address, and cache it on disk."""
     function.__qualname__ = f"{name}_{_CALLBACK_DIGEST}"
     options = {key: value for key, value in _OPTIONS.items() if key != "no_cfunc_wrapper"}
-    try:
-        return numba.cfunc(signature, cache=True, **options)(function)
-    except RuntimeError:  # no folder is writable
-        return numba.cfunc(signature, **options)(function)
+    compiled = _cached(CFunc(function, normalize_signature(signature), {}, options), function)
+    compiled.compile()
+    return compiled
 
 
 def formula(function: Function) -> Function:

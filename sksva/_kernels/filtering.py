@@ -42,7 +42,7 @@ def workspace(sizes: np.ndarray, n_samples: int) -> tuple[np.ndarray, ...]:
 
 
 @inline
-def _activate(
+def activate_moments(
     means: np.ndarray, variances: np.ndarray, jacobian: Any, at: Any, count: Any, sign: bool
 ) -> None:
     """Turn units' input moments into their output moments, and keep the Jacobian."""
@@ -142,7 +142,7 @@ def filter_rows(
         at, offset = u64(0), (n_inputs + u64(1)) * first_width
         for layer in range(1, n_layers):
             height, gain = u64(_padded(sizes[layer])), gains[layer]
-            _activate(unit_mean, unit_variance, jacobian, at, height, sign)
+            activate_moments(unit_mean, unit_variance, jacobian, at, height, sign)
             unit_mean[at + u64(sizes[layer])] = ONE
             unit_variance[at + u64(sizes[layer])] = ZERO
             for unit in range(at + height, at + height + u64(sizes[layer + 1])):

@@ -1,4 +1,4 @@
-"""A Numba type that holds eight float32 numbers in a vector register.
+"""A Numba type that holds float32 numbers in a vector register: 16 with AVX-512, and else 8.
 
 The kernels' inner loops are a few dozen numbers long. LLVM can vectorise them unaided,
 but its overlap checks and remainder loops then cost more than the arithmetic. Vector
@@ -10,10 +10,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
-WIDTH = 8
+# Numba keys its disk cache on the same list, which NUMBA_CPU_FEATURES overrides.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+WIDTH = 16 if "+avx512f" in _FEATURES else 8
 intrinsic: Any = extending.intrinsic  # its annotations do not describe calls from kernels
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _FLAGS = ("contract",)

@@ -19,7 +19,8 @@ BLOCK = 128
 
 
 @helper
-def _activate(code: int, values: np.ndarray, slopes: np.ndarray) -> None:
+def activate(code: int, values: np.ndarray, slopes: np.ndarray) -> None:
+    """Apply an activation in place, and write its slopes."""
     if code == codes.RELU:
         for index in range(values.size):
             slope = ONE if values[index] > ZERO else ZERO
@@ -94,7 +95,7 @@ def batch_gradient(
         combine(weights[offset:], 1, width, below, result.reshape(width, n))
         if layer < n_layers - 1:
             slope = slopes[after : after + width * n]
-            _activate(activation, result, slope)
+            activate(activation, result, slope)
             if dropout > 0:
                 _drop(dropout, np.uint32(key + layer * 0x632BE5AB), result, slope)
         at, offset = after, offset + height * width

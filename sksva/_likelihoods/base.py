@@ -53,6 +53,7 @@ class Likelihood(Stored):
     takes_censoring: ClassVar[bool] = False
     exponential: ClassVar[bool] = False  # whether the first output is a log mean
     suits_filters: ClassVar[bool] = True
+    conjugate: ClassVar[bool] = False  # whether it has ``as_gaussian``
     tilt_is_stochastic: ClassVar[bool] = False
     outputs_per_target: ClassVar[int] = 1
     noise_blocks: ClassVar[tuple[int, ...]] = ()  # the blocks that are log noise levels
@@ -154,6 +155,10 @@ class Likelihood(Stored):
     def tilt_loop(cls) -> Callable[..., float]:
         """Return the twin of ``tilt`` and ``absorb`` to compile."""
         raise NotImplementedError(f"The {cls.name} likelihood has no compiled tilt.")
+
+    def as_gaussian(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return targets that are an output plus constant Gaussian noise, and ln dy / d(those)."""
+        raise NotImplementedError
 
     def known_noise(self, std: np.ndarray) -> np.ndarray:
         """Return the noise parameters for a known standard deviation per target."""

@@ -43,6 +43,7 @@ class BetaMixture(Mixture):
     """Beta components with the given means and variances."""
 
     _without_evidence = (3.0, 3.0)
+    _ends = (1e-9, 1 - 1e-9)
 
     def _parameters(self) -> tuple[np.ndarray, np.ndarray]:
         mean = self._means

@@ -23,11 +23,11 @@ class Classes(Likelihood):
         self, mean: np.ndarray, variance: np.ndarray | None, noise: np.ndarray
     ) -> ClassDistribution:
         if variance is not None:
-            n_components, n_rows, n_outputs = mean.shape
+            n_components, _, n_outputs = mean.shape
             n_draws = max(math.ceil(N_DRAWS / n_components), 2)
             normals = fixed_normals(n_components, n_draws, n_outputs)
             mean = mean[:, None] + np.sqrt(variance)[:, None] * normals
-            mean = mean.reshape(-1, n_rows, n_outputs)
+            mean = mean.reshape(n_components * n_draws, -1, n_outputs)
         return ClassDistribution._from_draws(self._log_probabilities(mean))
 
     def error(self, outputs: Tensor, y: Tensor, noise: Tensor) -> Tensor:

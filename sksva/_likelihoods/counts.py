@@ -17,6 +17,8 @@ from .base import Likelihood
 from .pointwise import Pointwise
 from .support import Summary, Support
 
+N_TERMS = 200  # that the bulk of a row's counts may take in its CRPS
+
 
 @formula
 def log_rate(output: Any, constants: Any) -> Any:
@@ -27,6 +29,12 @@ def log_rate(output: Any, constants: Any) -> Any:
 @dataclass(eq=False, repr=False)
 class CountMixture(Mixture):
     """Negative binomial components with the given variances; Poisson is the limit."""
+
+    _ends = (0, np.inf)
+
+    def _given(self, means: np.ndarray) -> Self:
+        excess = (self._aleatoric - self._means) * (means / self._means) ** 2
+        return replace(self, _means=means, _epistemic=0 * means, _aleatoric=means + excess)
 
     def _is_atom(self, y: np.ndarray) -> np.ndarray:
         return np.ones(y.shape, bool)
@@ -65,6 +73,17 @@ class CountMixture(Mixture):
             high = np.where(undecided & reached, middle, high)
             low = np.where(undecided & ~reached, middle, low)
 
+    def _crps(self, y: np.ndarray) -> np.ndarray:
+        """Sum over the integers. Where there are very many, runs of them share a probability."""
+        start, last = (self._quantile(level) for level in (1e-7, 1 - 1e-7))
+        total, bulk = np.maximum(start - y, 0), self._quantile(0.99) - start
+        while (running := start <= last).any():
+            length = np.ceil(np.maximum(bulk, start - self._mean()) / N_TERMS).clip(min=1) * running
+            chance, below = self._cdf(start + length // 2), (y - start).clip(0, length)
+            total += below * chance**2 + (length - below) * (1 - chance) ** 2
+            start = start + length
+        return total + np.maximum(y - start, 0)
+
     def _draw(self, rng: np.random.Generator) -> np.ndarray:
         size = self._sizes()
         rates = np.minimum(rng.gamma(size, self._means / size), 1e18)
@@ -90,7 +109,7 @@ class Counts(Pointwise):
         return log_rate(outputs, self.tensors["constants"]).exp()
 
     def tamed(self, mean: Any, variance: np.ndarray | None, highest: Any) -> Any:
-        xp: Any = np if isinstance(mean, np.ndarray) else torch
+        xp: Any = np if isinstance(highest, np.ndarray) else torch
         offset = self.constants if xp is np else self.tensors["constants"][0]
         doubt = 0.0 if variance is None else np.minimum(variance, MAX_LOG_VARIANCE)
         excess = (mean + offset + doubt / 2 - xp.log(highest)).clip(min=0)

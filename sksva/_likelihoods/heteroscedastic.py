@@ -101,7 +101,7 @@ class Heteroscedastic(LocationScale):
 
     def shifted(self, mean: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """Move each row by its own noise, since it is the noisy rows whose skew was ignored."""
-        mean, level = np.split(mean, 2, axis=-1)
+        mean, level = mean[..., : self.n_targets], mean[..., self.n_targets :]
         return np.concatenate(
             [mean + shift * np.exp(np.minimum(level, self._highest_level)), level], -1
         )

@@ -12,6 +12,7 @@ from .._kernels.compile import formula
 from .._kernels.constants import HALF_LOG_TWO_PI
 from .._kernels.operations import clip, log
 from .._predictive.mixtures import AmountMixture
+from .._predictive.quantiles import quick_quantiles
 from .amounts import FLOOR, OFFSET, SPREAD, Amounts
 from .base import Likelihood, Tilt
 from .gaussian import Gaussian, gaussian_tilt
@@ -54,6 +55,10 @@ class LognormalMixture(AmountMixture):
 
     def _survivals(self, y: np.ndarray) -> np.ndarray:
         return special.ndtr(-self._scores(y))
+
+    def _quantile(self, level: Any) -> np.ndarray:
+        found = quick_quantiles(*self._normal(), np.inf, level)
+        return super()._quantile(level) if found is None else np.exp(found)
 
     def _draw(self, rng: np.random.Generator) -> np.ndarray:
         return rng.lognormal(*self._normal())
@@ -100,6 +105,10 @@ class Lognormal(Amounts, Gaussian):
         z = _standard(y, constants)
         log_z = gaussian_tilt(z, target, constants, share, belief, ends, scratch)
         return log_z - _log_stretch(y, constants)
+
+    def as_gaussian(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        logs, table = np.log(y.clip(min=1e-40)), self.table
+        return (logs - table[:, OFFSET]) / table[:, SPREAD], logs + np.log(table[:, SPREAD])
 
     def known_noise(self, std: np.ndarray) -> np.ndarray:
         return Likelihood.known_noise(self, std)

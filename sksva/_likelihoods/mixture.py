@@ -1,6 +1,6 @@
 """Targets with several modes: four Gaussians whose means, widths and weights are all outputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import Tensor
 from .._kernels.compile import formula
 from .._kernels.constants import HALF_LOG_TWO_PI, MAX_LOG
 from .._kernels.operations import exp, log, maximum
+from .._predictive.classes import log_softmax
 from .._predictive.mixtures import Mixture
 from .heteroscedastic import Heteroscedastic
 from .normal import free_variance, normal_terms
@@ -53,6 +54,11 @@ class ModesMixture(Mixture):
         means = (weights * centres).sum(axis=-1)
         noise = (weights * (variances + (centres - means[..., None]) ** 2)).sum(axis=-1)
         return cls(means, doubt, noise, weights, centres, variances)
+
+    def _given(self, means: np.ndarray) -> Self:
+        return replace(
+            super()._given(means), _centres=self._centres + (means - self._means)[..., None]
+        )
 
     def _widths(self) -> np.ndarray:
         return np.sqrt(self._variances + self._epistemic[..., None])
@@ -132,10 +138,10 @@ class GaussianMixture(Heteroscedastic):
         return super(Heteroscedastic, self).shifted(mean, shift)
 
     def predictive(self, mean: np.ndarray, variance: np.ndarray | None, noise: np.ndarray) -> Any:
-        f = mean.reshape(*mean.shape[:-1], -1, self.n_targets).swapaxes(-1, -2)
+        f = mean.reshape(len(mean), -1, self.outputs_per_target, self.n_targets).swapaxes(-1, -2)
         levels = np.minimum(f[..., LEVEL:ODDS], self._highest_level[:, None]).clip(min=-MAX_LOG / 2)
         return ModesMixture.of(
-            special.softmax(f[..., ODDS:], axis=-1),
+            np.exp(log_softmax(f[..., ODDS:])),
             f[..., :1] + f[..., SHIFT:LEVEL] + ANCHORS,
             np.exp(2 * levels) + self.table,
             0 * f[..., 0] if variance is None else variance[..., : self.n_targets],

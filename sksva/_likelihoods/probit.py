@@ -56,8 +56,9 @@ class Probit(Classes):
         self, mean: np.ndarray, variance: np.ndarray | None, noise: np.ndarray
     ) -> ClassDistribution:
         """Take the probabilities in closed form, and only their spread from draws."""
-        assert variance is not None
         std = np.sqrt(np.maximum(self.constants, 1e-12))
+        if variance is None:
+            return super().predictive(mean / std, None, noise)
         drawn = super().predictive(mean / std, variance / std**2, noise)
         exact = super().predictive(mean / np.sqrt(std**2 + variance), None, noise)
         drawn._log_mean = exact._log_mean

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import special
 from torch import Tensor
 
 from .._kernels.compile import helper
 from .._kernels.special import ZERO, exp32, f32
+from .._predictive.classes import log_softmax
 from .base import Loss, Tilt
 from .classes import Classes
 
@@ -147,7 +147,7 @@ class Softmax(Classes):
         return outputs.softmax(dim=-1)
 
     def _log_probabilities(self, outputs: np.ndarray) -> np.ndarray:
-        return special.log_softmax(outputs, axis=-1)
+        return log_softmax(outputs)
 
 
 class SoftmaxLogBound(Softmax):

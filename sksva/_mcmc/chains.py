@@ -15,9 +15,11 @@ from .._network.activations import ACTIVATIONS
 from .._network.architecture import Architecture
 from .._network.objective import Objective
 from .._network.start import optimised_start
+from .._predictive.sanity import N_ATTEMPTS, is_wild
 from .._progress import progress
 from .adaptation import Probe, force_limit, uncorrected_step
 from .dynamics import TRANSITIONS, Motion
+from .posterior import SampledPosterior
 from .potential import Chains, Potential
 from .prior import Prior
 
@@ -129,7 +131,12 @@ class _Runner:
             position = tensor(np.tile(settings.initial_weights, (n_chains, 1)), settings.device)
         else:
             position = optimised_start(
-                self.objective, n_chains, settings.n_start, settings.batch_size, self.rng
+                self.objective,
+                n_chains,
+                settings.n_start,
+                settings.batch_size,
+                self.rng,
+                settings.prior.start_precision,
             )
         if settings.fixed_noise is not None:
             network.noise(position).copy_(tensor(settings.fixed_noise, settings.device))
@@ -233,7 +240,26 @@ def diverged(settings: ChainSettings) -> ValueError:
 def run_chains(
     settings: ChainSettings, data: Rows, n_chains: int, rng: np.random.Generator, label: str
 ) -> Trace:
-    """Run a batch of chains."""
+    """Run a batch of chains, and start it anew if one of them goes wrong."""
+    if (
+        settings.step_size is not None
+        or settings.initial_weights is not None
+        or settings.temperature > 1
+    ):
+        return _attempt(settings, data, n_chains, rng, label)  # these may well fit badly
+    for _ in range(N_ATTEMPTS):
+        trace = _attempt(settings, data, n_chains, rng, label)
+        chains = (
+            SampledPosterior.of(settings.network, settings.likelihood, d[None]) for d in trace.draws
+        )
+        if not any(is_wild(chain, settings.likelihood, data) for chain in chains):
+            return trace
+    raise diverged(settings)
+
+
+def _attempt(
+    settings: ChainSettings, data: Rows, n_chains: int, rng: np.random.Generator, label: str
+) -> Trace:
     total = settings.n_warmup + settings.n_transitions
     with progress(settings.verbose, total, label, "step") as bar:
         runner = _Runner(settings, data, n_chains, rng)

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from .._data.rows import Shuffler
+from .._engines.stopping import short_calls
 from .._kernels import langevin as kernels
 from .potential import Chains, Potential
 
@@ -104,23 +105,25 @@ def _compiled_underdamped(motion: Motion, chains: Chains, count: int) -> Report:
         *(value.numpy() for value in vars(chains).values()), strict=True
     ):
         keys = motion.rng.integers(2**32, size=count, dtype=np.uint32)
-        loss = kernels.underdamped(
-            problem,
-            position,
-            momentum,
-            scale,
-            precision,
-            schedule.rows,
-            schedule.bounds,
-            np.full(count, step.item()),
-            keys,
-            motion.friction,
-            motion.potential.temperature,
-            motion.max_force,
-            work,
-            np.empty_like(position),
-        )
-        losses.append(loss)
+        total = 0.0
+        for start, stop in short_calls(count, objective.step_work(schedule)):
+            total += (stop - start) * kernels.underdamped(
+                problem,
+                position,
+                momentum,
+                scale,
+                precision,
+                schedule.rows,
+                schedule.bounds[start : stop + 1],
+                np.full(stop - start, step.item()),
+                keys[start:stop],
+                motion.friction,
+                motion.potential.temperature,
+                motion.max_force,
+                work,
+                np.empty_like(position),
+            )
+        losses.append(total / count)
     return Report.uncorrected(torch.from_numpy(np.array(losses)))
 
 

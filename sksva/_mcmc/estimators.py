@@ -20,19 +20,22 @@ from .._likelihoods import Likelihood
 from .._problem import resolve
 from .moves import Hamiltonian, Langevin, Moves
 from .parameters import SamplerParameters
-from .prior import ENOUGH_ROWS
-
-# About as many weights. Depth fits better, but on few rows it only widens the intervals.
-SHALLOW, DEEP = (32, 32), (24, 24, 24)
 
 
 @with_parameters
 class _Langevin(SamplerParameters):
+    hidden_layer_sizes: Any = "auto"
     dynamics: str = "underdamped"
     metropolis: bool = False
     noise_through_activation: bool = False
 
     _parameters: ClassVar = {
+        "hidden_layer_sizes": Parameter(
+            f"{HIDDEN_LAYER_SIZES.doc} 'auto' is two or three layers that widen with the rows, or "
+            "the widths of ``initial_weights``.",
+            SIZES,
+            "auto",
+        ),
         "dynamics": Parameter(
             "'overdamped' is the thesis's Langevin sampler. The others have momentum, and "
             "explore much faster.",
@@ -49,6 +52,19 @@ class _Langevin(SamplerParameters):
             BOOL,
         ),
     }
+
+    def _hidden(self) -> tuple[int, ...]:
+        automatic = [32, 32]
+        if self.initial_weights is not None:  # their shapes are checked later
+            automatic = [max(np.atleast_1d(w).shape[-1], 1) for w in self.initial_weights[:-1]]
+        return widths(resolve(self.hidden_layer_sizes, automatic))
+
+    def _ramp_height(self) -> float:
+        return 1.0 if self.initial_weights is None and self.alpha == "auto" else 0.0
+
+    def _sampling(self) -> dict[str, Any]:
+        is_open = isinstance(self.hidden_layer_sizes, str) and self.initial_weights is None
+        return super()._sampling() | ({"hidden": None} if is_open else {})
 
     def _moves(self) -> Moves:
         return self._build(Langevin)
@@ -82,19 +98,22 @@ class _SamplingRegressor(SamplerParameters, Regressor):
         )
     }
 
-    def _noise_varies(self) -> bool:
+    def _noise_varies(self, n_rows: int) -> bool:
         return bool(self._hidden()) and self.noise_std == "auto"
 
     def _looks_at_target(self) -> bool:
         return self.noise_std == "auto" and super()._looks_at_target()
 
-    def _can_use(self, likelihood: Likelihood) -> bool:
+    def _can_memorise(self) -> bool:
+        return self.noise_std == "auto" and super()._can_memorise()
+
+    def _can_use(self, likelihood: Likelihood, n_rows: int) -> bool:
         last = (self.initial_weights or [None])[-1]
         return last is None or np.shape(last)[-1:] == (likelihood.n_outputs,)
 
     def _sampling(self) -> dict[str, Any]:
         # A likelihood that the user names is reported as it is.
-        heavy_tails = self.likelihood == "auto" and self._noise_varies()
+        heavy_tails = self.likelihood == "auto" and self._noise_varies(0)
         return super()._sampling() | {"noise_std": self.noise_std, "heavy_tails": heavy_tails}
 
 
@@ -102,31 +121,10 @@ class _SamplingRegressor(SamplerParameters, Regressor):
 class LangevinMLPRegression(_Langevin, _SamplingRegressor):
     """The parameters and behaviour of ``sksva.LangevinMLPRegressor``."""
 
-    hidden_layer_sizes: Any = "auto"
-
-    _parameters: ClassVar = {
-        "hidden_layer_sizes": Parameter(
-            f"{HIDDEN_LAYER_SIZES.doc} 'auto' is {DEEP}, or {SHALLOW} below {ENOUGH_ROWS} rows "
-            "(counted by their weights), or the widths of ``initial_weights``.",
-            SIZES,
-            "auto",
-        )
-    }
-
-    def _sampling(self) -> dict[str, Any]:
-        return super()._sampling() | {"hidden_for_few": self._hidden(SHALLOW)}
-
-    def _hidden(self, automatic: Any = DEEP) -> tuple[int, ...]:
-        if self.initial_weights is not None:  # their shapes are checked later
-            automatic = [max(np.atleast_1d(w).shape[-1], 1) for w in self.initial_weights[:-1]]
-        return widths(resolve(self.hidden_layer_sizes, automatic))
-
 
 @with_parameters
 class LangevinMLPClassification(_Langevin, Classifier):
     """The parameters and behaviour of ``sksva.LangevinMLPClassifier``."""
-
-    hidden_layer_sizes: Any = (100,)
 
 
 @with_parameters

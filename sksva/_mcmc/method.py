@@ -25,11 +25,22 @@ START_SHARE, WARMUP_SHARE = 0.3, 0.7  # of the steps after warm-up
 # So warm-up starts hot. This fades in as the prior's own guard for few rows ends.
 MELTING_HEAT, MELTED_ROWS = 1.75, (ENOUGH_ROWS, 2 * ENOUGH_ROWS)
 DIAGNOSED_ROWS = 50
+GROWTH = 0.3  # the power of the rows at which automatic layers widen
 
 
-def _report(problem: Problem, posterior: SampledPosterior, trace: Trace) -> dict[str, Any]:
-    outputs = posterior.of_rows(problem.data.at_most(DIAGNOSED_ROWS), CPU).mean
-    outputs = outputs[..., : problem.likelihood.n_targets].reshape(*trace.loss.shape, -1)
+def automatic_widths(problem: Problem) -> tuple[int, ...]:
+    """Return the hidden layers for ``hidden_layer_sizes="auto"``."""
+    n_rows, classifies = len(problem.data), problem.likelihood.classifies
+    if classifies and not problem.is_table:
+        return (100,)
+    width = 4 * round(6 * np.clip(n_rows / 5000, 1, 20) ** GROWTH)
+    # Depth fits a real target better, but on few rows it only widens the intervals.
+    if classifies or problem.data.total_weight < ENOUGH_ROWS:
+        return (width + 8,) * 2
+    return (width,) * 3
+
+
+def _report(outputs: np.ndarray, trace: Trace) -> dict[str, Any]:
     return {
         "history_": {"loss": trace.loss, "prediction": outputs[..., 0].copy()},
         "diagnostics_": {
@@ -46,8 +57,7 @@ def _report(problem: Problem, posterior: SampledPosterior, trace: Trace) -> dict
 class Sampling:
     """Chains of Markov transitions, whose draws are the posterior."""
 
-    hidden: tuple[int, ...]
-    hidden_for_few: tuple[int, ...]  # below ``ENOUGH_ROWS``
+    hidden: tuple[int, ...] | None  # None suits the problem
     moves: Moves
     heavy_tails: bool
     noise_std: float | str
@@ -81,7 +91,7 @@ class Sampling:
     def _settings(self, problem: Problem) -> ChainSettings:
         """Settle every "auto"."""
         likelihood, data = problem.likelihood, problem.data
-        hidden = self.hidden if data.total_weight >= ENOUGH_ROWS else self.hidden_for_few
+        hidden = automatic_widths(problem) if self.hidden is None else self.hidden
         sizes = (data.X.shape[1], *hidden, likelihood.n_outputs)
         network = Architecture(sizes, self.activation, likelihood.n_noise)
         moves = self.moves.transitions(len(data), network)
@@ -122,7 +132,14 @@ class Sampling:
             n_warmup=resolve(self.n_warmup, int(WARMUP_SHARE * n_transitions)),
             n_transitions=n_transitions,
             n_draws=n_draws,
-            prior=Prior(network, resolve(self.alpha, None), data, likelihood, engine.device),
+            prior=Prior(
+                network,
+                resolve(self.alpha, None),
+                data,
+                likelihood,
+                engine.device,
+                problem.is_table,
+            ),
             fixed_noise=None if std is None else likelihood.known_noise(std / problem.target_scale),
             initial_weights=self._initial_weights(network),
             engine=engine,
@@ -145,13 +162,17 @@ class Sampling:
         traces = side_by_side(run, counts, problem.rng, "chains", n_jobs, threads=True)
         trace = Trace(*(np.concatenate(parts) for parts in zip(*traces, strict=True)))
         draws = trace.draws if axes is None else rotated_weights(network, trace.draws, axes)
-        strays = problem.likelihood.exponential and bool(network.hidden)
-        posterior = SampledPosterior(network, draws, problem.likelihood.n_targets * strays)
-        report = _report(problem, posterior, trace)
+        posterior = SampledPosterior.of(network, problem.likelihood, draws)
+        posterior = replace(posterior, single=problem.is_table)
+        outputs = posterior.of_rows(problem.data.at_most(DIAGNOSED_ROWS), CPU).mean
+        outputs = outputs[..., : problem.likelihood.n_targets].reshape(*trace.loss.shape, -1)
+        report = _report(outputs, trace)
         report["n_iter_"] = settings.n_transitions
         found = []
         if settings.temperature > 0:  # an optimiser has nothing to mix
             linear, count = not network.hidden, settings.n_transitions
-            found = diagnostics.complaints(report["diagnostics_"], trace.loss, linear, count)
+            found = diagnostics.complaints(
+                report["diagnostics_"], outputs, trace.loss, linear, count
+            )
         corrections = for_draws(problem.likelihood) if self.heavy_tails else None
         return Solution(posterior, corrections, report, complaint="; ".join(found))

@@ -9,7 +9,9 @@ from .._network.architecture import Architecture
 from .._problem import resolve
 
 STEPS = 16_000  # per chain on 1,000 rows; they grow as the root of the rows
-BUDGET = 1.5e8  # steps times weights, which bounds the time of a default fit on any engine
+# Steps times weights, which bounds the time of a default fit on any engine. From so many rows on it
+# grows with them.
+BUDGET, BUDGET_ROWS = 3.5e7, 10_000
 # A network's batch is a fifth of the rows, within these bounds. On few rows a smaller batch is as
 # accurate, and cheaper.
 BATCH_SHARE, SMALL_BATCH, LARGE_BATCH = 0.2, 64, 128
@@ -78,5 +80,5 @@ class Langevin:
         if not network.hidden:
             # Steps are cheap, and so short that a fresh draw takes several passes.
             steps = np.clip(400 * n_rows / batch_size, 4000, 200_000)
-        count = int(min(steps, max(BUDGET / network.work, 1000)))
+        count = int(min(steps, max(BUDGET * max(n_rows / BUDGET_ROWS, 1) / network.work, 1000)))
         return Transitions(self.dynamics, batch_size, count, 1, bool(self.noise_through_activation))

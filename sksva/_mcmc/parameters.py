@@ -18,6 +18,7 @@ from .._estimator.parameters import (
     widths,
     with_parameters,
 )
+from .export import to_arviz
 from .method import Sampling
 from .moves import Moves
 from .posterior import SampledPosterior
@@ -88,7 +89,7 @@ class SamplerParameters(Estimator):
     _attributes: ClassVar = {
         "weights_ : list of ndarray": "The draws of each layer, shaped (chains, draws, "
         "inputs + 1, units), in scaled units. The last row is the biases, and a "
-        "column dropped as irrelevant has zeros.",
+        "column dropped as irrelevant has zeros. The weights of ramps are left out.",
         "diagnostics_ : dict of ndarray": "'r_hat' and 'ess' (effective sample size) of "
         "the outputs at up to 50 training rows; and for each chain its mean 'acceptance', "
         "its 'divergences' after warm-up, and its 'step_size'.",
@@ -109,10 +110,10 @@ class SamplerParameters(Estimator):
 
     def _sampling(self) -> dict[str, Any]:
         """Return the method's settings that depend on the task."""
-        return {"noise_std": "auto", "heavy_tails": False, "hidden_for_few": self._hidden()}
+        return {"noise_std": "auto", "heavy_tails": False, "hidden": self._hidden()}
 
     def _method(self) -> Sampling:
-        return self._build(Sampling, hidden=self._hidden(), moves=self._moves(), **self._sampling())
+        return self._build(Sampling, moves=self._moves(), **self._sampling())
 
     @property
     def weights_(self) -> list[np.ndarray]:
@@ -129,4 +130,29 @@ class SamplerParameters(Estimator):
             first[..., np.append(encoder.kept, -1), :] = layers[0]
             layers[0] = first
         layers[0][..., :-1, :] *= relevance[:, None]
+        layers[0] = layers[0][..., np.append(~encoder.is_ramp, True), :]
         return layers
+
+    def to_arviz(self, X: Any, y: Any, *, exposure: Any = None, y_upper: Any = None) -> Any:
+        """Return each draw's predictions and log-likelihoods, for ArviZ, the ``arviz`` extra.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features. For ``arviz.loo``, give the training rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Their targets or labels.
+        exposure : float or array-like of shape (n_samples,), default=None
+            For counts: the time or size that multiplies each row's rate.
+        y_upper : array-like of the shape of y, default=None
+            The upper ends of censored targets.
+
+        Returns
+        -------
+        arviz.InferenceData or xarray.DataTree
+            Its ``posterior`` has "prediction", and its ``log_likelihood`` has "y".
+        """
+        fitted, X = self._require_fitted(), self._check_features(X, reset=False)
+        offset = self._offset(X, **({} if exposure is None else {"exposure": exposure}))
+        observed = (y,) if y_upper is None else (y, y_upper)
+        return to_arviz(fitted, X, observed, offset, getattr(self, "classes_", None))

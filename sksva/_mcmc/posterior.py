@@ -1,14 +1,18 @@
 """The draws' view of the outputs: one exact component each."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
-from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
 from .._data.batches import Inputs
+from .._engines.panels import Panels
+from .._kernels import prediction as kernels
+from .._likelihoods import Likelihood
+from .._network.activations import ACTIVATIONS
 from .._network.architecture import Architecture
-from .._network.passes import forward
+from .._network.passes import forward, forward_formula
 from .._predictive.posterior import Outputs, Posterior
 
 REACH = 2.0  # interquartile ranges, beyond which a Gaussian has 0.35% of its draws
@@ -25,6 +29,13 @@ class SampledPosterior(Posterior, tag="draws"):
     network: Architecture
     draws: np.ndarray
     n_logarithms: int = 0
+    single: bool = False  # whether float32 will do, as it does for a table's tamed inputs
+
+    @classmethod
+    def of(cls, network: Architecture, likelihood: Likelihood, draws: np.ndarray) -> Self:
+        """Return the posterior of some draws."""
+        strays = likelihood.exponential and bool(network.hidden)
+        return cls(network, draws, likelihood.n_targets * strays)
 
     @property
     def _count(self) -> int:
@@ -36,18 +47,34 @@ class SampledPosterior(Posterior, tag="draws"):
 
     @property
     def footprint(self) -> int:
-        return self._count * (self.network.footprint + 2 * self.network.sizes[-1])
+        return self._count * (
+            (not self.single) * self.network.footprint + 2 * self.network.sizes[-1]
+        )
+
+    def _reported(self, mean: Any) -> Outputs:
+        if self.n_logarithms:
+            logs, last = np.sort(mean[..., : self.n_logarithms], axis=0), self._count - 1
+            low, middle, high = (
+                logs[int(at)] * (1 - at % 1) + logs[math.ceil(at)] * (at % 1)
+                for at in (last / 4, last / 2, 3 * last / 4)
+            )
+            limit = middle + REACH * (high - low)
+            mean[..., : self.n_logarithms] = np.minimum(mean[..., : self.n_logarithms], limit)
+        return Outputs(mean, None, self.network.noise(self._flat).astype(np.float64))
+
+    @property
+    def _flat(self) -> np.ndarray:
+        return self.draws.reshape(self._count, -1)
+
+    def formula(self, x: Any) -> Outputs:
+        return self._reported(forward_formula(self.network, self._flat, x)[0])
 
     def outputs(self, x: Inputs, spread: bool) -> Outputs:
+        if self.single and (panels := Panels.of(x, self.network.sizes, self._count)):
+            code = ACTIVATIONS[self.network.activation].code
+            return self._reported(panels.run(kernels.exact_outputs, self._flat, code)[0])
         outputs, _ = forward(self.network, self._on(x.device, "draws").flatten(0, 1), x)
-        noise = self.network.noise(self.draws.reshape(self._count, -1)).astype(np.float64)
-        mean = outputs.cpu().numpy()
-        if self.n_logarithms:
-            logs = mean[..., : self.n_logarithms]
-            low, middle, high = np.quantile(logs, [0.25, 0.5, 0.75], axis=0)
-            np.minimum(logs, middle + REACH * (high - low), out=logs)
-        return Outputs(mean, None, noise)
+        return self._reported(outputs.cpu().numpy())
 
-    def draw(self, rng: np.random.Generator) -> Callable[[Inputs], Outputs]:
-        chosen = self.draws.reshape(self._count, -1)[rng.integers(self._count, size=(1, 1))]
-        return partial(SampledPosterior(self.network, chosen).outputs, spread=False)
+    def functions(self, x: Inputs) -> Outputs:
+        return self.outputs(x, True)

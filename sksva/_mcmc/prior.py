@@ -14,6 +14,9 @@ HIDDEN_BIAS_PRECISION = 1.0
 FREE_PRECISION = 0.1  # of the last biases and the noise parameters
 GAIN = 6.0  # a typical weight's variance is this over the fan-in
 WIDEST = 4.0  # it may rise to this multiple; without a limit, a few rows let it run away
+# Most of a table's inputs matter little, and a few a lot. So their prior is so much firmer, and may
+# widen so much more. The optimiser that starts a chain is held firmly too, or it overfits them.
+TABLE_FIRMNESS, TABLE_WIDEST, TABLE_START = 4.0, 30.0, 30.0
 # A network fits a few rows exactly, and is wild between them. Each of these fades in below so many.
 ENOUGH_ROWS = 250
 SCARCE_GAIN = 0.7  # smaller weights keep the function tame between the rows
@@ -37,6 +40,7 @@ class Prior:
         data: Rows,
         likelihood: Likelihood,
         device: torch.device,
+        is_table: bool = False,
     ) -> None:
         n_rows = data.total_weight
         scarcity = max(ENOUGH_ROWS / n_rows - 1, 0) if network.hidden and alpha is None else 0
@@ -65,6 +69,12 @@ class Prior:
                 members = np.zeros((1, 1), np.int64)
             layer[:-1], layer[-1] = len(typical) + members, 0 if is_last else 1
             typical += [float(np.clip(fan_in / gain, 1, 200))] * members.size
+        ranges = np.full(len(typical), WIDEST)
+        self.start_precision = 1.0
+        if is_table and alpha is None and not scarcity:
+            for number in range(self._n_fixed, self._n_fixed + network.sizes[0]):
+                typical[number], ranges[number] = typical[number] * TABLE_FIRMNESS, TABLE_WIDEST
+            self.start_precision = TABLE_START
         stiffness = 1 + SCARCE_STIFFNESS * scarcity
         for output in likelihood.noise_outputs:
             typical[output - likelihood.n_outputs] *= stiffness
@@ -75,7 +85,7 @@ class Prior:
             np.bincount(group, minlength=len(typical)),
         )
         self._group, self._shape = group, 1 + FIRM_ROWS / n_rows
-        self._lowest = self._typical / WIDEST if network.hidden else 0.0
+        self._lowest = self._typical / ranges if network.hidden else 0.0
         self._initial = self._typical[group].astype(np.float32)
         if alpha is not None:
             self._initial[: network.n_weights] = alpha

@@ -1,9 +1,11 @@
 """Activation functions."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from scipy import special
 from torch import Tensor, nn
 
 from .._kernels import codes
@@ -16,6 +18,7 @@ class Activation(NamedTuple):
     slope: Callable[[Tensor, Tensor], Tensor]
     module: type[nn.Module]
     code: int
+    formula: Callable[[Any], tuple[Any, Any]]  # the function and its slope, in NumPy
 
 
 def _silu_slope(x: Tensor, y: Tensor) -> Tensor:
@@ -23,8 +26,25 @@ def _silu_slope(x: Tensor, y: Tensor) -> Tensor:
     return gate + y * (1 - gate)
 
 
+def _silu(x: Any) -> tuple[Any, Any]:
+    gate = special.expit(x)
+    return x * gate, gate * (1 + x * (1 - gate))
+
+
 ACTIVATIONS = {
-    "relu": Activation(torch.relu, lambda x, y: y.sign(), nn.ReLU, codes.RELU),
-    "silu": Activation(nn.functional.silu, _silu_slope, nn.SiLU, codes.SILU),
-    "tanh": Activation(torch.tanh, lambda x, y: 1 - y * y, nn.Tanh, codes.TANH),
+    "relu": Activation(
+        torch.relu,
+        lambda x, y: y.sign(),
+        nn.ReLU,
+        codes.RELU,
+        lambda x: (np.maximum(x, 0), np.where(x > 0, 1, 0)),
+    ),
+    "silu": Activation(nn.functional.silu, _silu_slope, nn.SiLU, codes.SILU, _silu),
+    "tanh": Activation(
+        torch.tanh,
+        lambda x, y: 1 - y * y,
+        nn.Tanh,
+        codes.TANH,
+        lambda x: (np.tanh(x), 1 - np.tanh(x) ** 2),
+    ),
 }

@@ -14,6 +14,7 @@ from torch import Tensor
 from .._data.batches import Batch, DeviceRows
 from .._data.rows import Rows, Schedule
 from .._engines.choice import Engine, stays_sparse
+from .._engines.stopping import check_stop
 from .._kernels import network as kernels
 from .._likelihoods import Likelihood
 from .._likelihoods.compiled import loss_address
@@ -63,6 +64,10 @@ class Objective:
             self.likelihood.table,
         )
 
+    def step_work(self, schedule: Schedule) -> float:
+        """Return the multiply-adds in one step of a schedule."""
+        return 3 * self.architecture.work * max(len(schedule.rows) / (len(schedule.bounds) - 1), 32)
+
     def workspace(self, schedule: Schedule | None = None) -> np.ndarray:
         """Allocate the kernels' scratch space for a schedule, or for a block of rows."""
         n_rows = kernels.BLOCK if schedule is None else np.diff(schedule.bounds).max()
@@ -102,6 +107,7 @@ class Objective:
 
     def gradient(self, weights: Tensor, batch: Any = None) -> tuple[Tensor, Tensor]:
         """Return all rows' summed loss and its gradient, or a batch's estimates."""
+        check_stop()
         gradient = torch.empty_like(weights)
         if self.compiled:
             rows = np.arange(len(self.data)) if batch is None else batch

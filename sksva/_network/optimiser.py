@@ -9,6 +9,7 @@ from torch.optim.adam import adam
 
 from .._data.rows import Schedule
 from .._engines.devices import generator
+from .._engines.stopping import short_calls
 from .._kernels import descent as kernels
 from .._kernels.constants import ADAM_EPSILON, FIRST_DECAY, MAX_GRADIENT_NORM, SECOND_DECAY
 from .objective import Objective
@@ -90,24 +91,26 @@ def descend(
     if objective.compiled:
         losses = np.empty(len(rates))
         weights, first, second = (vector.numpy().reshape(-1) for vector in state.tensors)
-        kernels.descend(
-            objective.kernel_arguments,
-            weights,
-            first,
-            second,
-            decay.numpy().reshape(-1),
-            schedule.rows,
-            schedule.bounds,
-            rates,
-            rng.integers(2**32, size=len(rates), dtype=np.uint32),
-            state.steps,
-            mean_weight,
-            float(dropout),
-            solver == "adam",
-            objective.workspace(schedule),
-            np.empty_like(weights),
-            losses,
-        )
+        keys = rng.integers(2**32, size=len(rates), dtype=np.uint32)
+        for start, stop in short_calls(len(rates), objective.step_work(schedule)):
+            kernels.descend(
+                objective.kernel_arguments,
+                weights,
+                first,
+                second,
+                decay.numpy().reshape(-1),
+                schedule.rows,
+                schedule.bounds[start : stop + 1],
+                rates[start:stop],
+                keys[start:stop],
+                state.steps + start,
+                mean_weight,
+                float(dropout),
+                solver == "adam",
+                objective.workspace(schedule),
+                np.empty_like(weights),
+                losses[start:stop],
+            )
         state.steps += len(rates)
         return torch.from_numpy(losses.reshape(-1, *state.weights.shape[:-1]))
 

@@ -88,6 +88,17 @@ def forward(
     return affine(x, last), [*tape, Record(x)]
 
 
+def forward_formula(architecture: Architecture, weights: Any, x: Any) -> tuple[Any, list[Record]]:
+    """Do as ``forward`` for dense layers, in NumPy."""
+    *hidden, last = architecture.layers(weights)
+    tape = []
+    for layer in hidden:
+        value, slope = ACTIVATIONS[architecture.activation].formula(affine(x, layer))
+        tape.append(Record(x, slope))
+        x = value
+    return affine(x, last), [*tape, Record(x)]
+
+
 def dense_deltas(
     layers: list[Tensor], tape: list[Record], delta: Tensor
 ) -> Iterator[tuple[int, Tensor]]:

@@ -16,10 +16,17 @@ STEPS_PER_CALL = 2000
 
 
 def _optimise(
-    objective: Objective, weights: Tensor, n_steps: int, batch_size: int, rng: np.random.Generator
+    objective: Objective,
+    weights: Tensor,
+    n_steps: int,
+    batch_size: int,
+    rng: np.random.Generator,
+    alpha: float,
 ) -> Tensor:
     network, state = objective.architecture, Descent.start(weights)
     precision = torch.ones_like(weights)
+    for layer in network.layers(precision):
+        layer[..., :-1, :].fill_(alpha)
     network.noise(precision).zero_()
     shuffler = Shuffler(len(objective.data), min(batch_size, 128), rng)
     fan_in = max(rows for rows, _ in network.shapes)
@@ -31,15 +38,23 @@ def _optimise(
 
 
 def optimised_start(
-    objective: Objective, n_chains: int, n_steps: int, batch_size: int, rng: np.random.Generator
+    objective: Objective,
+    n_chains: int,
+    n_steps: int,
+    batch_size: int,
+    rng: np.random.Generator,
+    alpha: float = 1.0,
 ) -> Tensor:
-    """Return a fitted network for each chain, shaped (chains, size)."""
+    """Return a fitted network for each chain, shaped (chains, size).
+
+    ``alpha`` is the precision of the weights' prior.
+    """
     network, warm_up = objective.architecture, WarmUp(objective.likelihood)
     first = replace(network, sizes=warm_up.sizes(network.sizes), n_noise=warm_up.simple.n_noise)
     weights = tensor(np.stack([first.initial(rng) for _ in range(n_chains)]), objective.device)
     if n_warm := warm_up.length(n_steps):
         warm = Objective(first, warm_up.simple, objective.data, objective.engine)
-        fitted = _optimise(warm, weights, n_warm, batch_size, rng)
+        fitted = _optimise(warm, weights, n_warm, batch_size, rng, alpha)
         weights = fitted.new_zeros(n_chains, network.size)
         warm_up.widen(first.layers(fitted), network.layers(weights), first.noise(fitted))
-    return _optimise(objective, weights, n_steps - n_warm, batch_size, rng)
+    return _optimise(objective, weights, n_steps - n_warm, batch_size, rng, alpha)

@@ -8,6 +8,14 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 KINDS = ("total", "epistemic", "aleatoric")
+SAMPLED_CELLS = 50_000
+
+
+def check_samples(n_samples: Any) -> int:
+    """Return a number of draws, or raise ValueError."""
+    if not isinstance(n_samples, numbers.Integral) or int(n_samples) < 1:
+        raise ValueError(f"n_samples must be a positive integer; got {n_samples!r}.")
+    return int(n_samples)
 
 
 def check_kind(kind: str) -> None:
@@ -72,6 +80,20 @@ class Distribution(ABC):
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
         """Draw observations, independently between rows, along a new last axis."""
-        if not isinstance(n_samples, numbers.Integral) or n_samples < 1:
-            raise ValueError(f"n_samples must be a positive integer; got {n_samples!r}.")
-        return self._sample(int(n_samples), make_rng(random_state))
+        count, rng = check_samples(n_samples), make_rng(random_state)
+        size = max(SAMPLED_CELLS // count, 1)
+        if len(self) <= size and count <= SAMPLED_CELLS:
+            return self._sample(count, rng)
+        first = self._take(np.arange(1))._sample(1, rng)
+        draws = np.empty((len(self), *first.shape[1:-1], count), first.dtype)
+        self._fill(draws, rng)
+        return draws
+
+    def _fill(self, draws: np.ndarray, rng: np.random.Generator) -> None:
+        """Write draws into an array, a few at a time: making one takes many times its room."""
+        size = max(SAMPLED_CELLS // draws.shape[-1], 1)
+        for start in range(0, len(self), size):
+            part = self._take(np.arange(start, min(start + size, len(self))))
+            for first in range(0, draws.shape[-1], SAMPLED_CELLS):
+                block = draws[start : start + size, ..., first : first + SAMPLED_CELLS]
+                block[:] = part._sample(block.shape[-1], rng)

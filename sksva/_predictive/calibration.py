@@ -33,13 +33,23 @@ class Calibration(Stored, tag="calibration"):
     corrections: np.ndarray | None = None
     shift: np.ndarray | None = None  # of the outputs, so that the means add up
     correlation: np.ndarray | None = None  # of the targets' errors
+    costs: np.ndarray | None = None  # of the classes, unless they were learned as weights
 
     def distribution(self, likelihood: Likelihood, outputs: Outputs) -> Any:
         """Return the predictive distribution of the scaled targets."""
         (mean, variance, noise), corrections = outputs, self.corrections
-        if corrections is not None and likelihood.classifies:
-            variance = None if variance is None else variance * corrections**2
-            return likelihood.predictive(mean * corrections, variance, noise)
+        if likelihood.classifies:
+            if corrections is not None:
+                mean, variance = (
+                    mean * corrections,
+                    None if variance is None else variance * corrections**2,
+                )
+            classes = likelihood.predictive(mean, variance, noise)
+            return (
+                classes
+                if self.costs is None or not np.ptp(self.costs)
+                else classes._costed(self.costs)
+            )
         mean = mean if self.shift is None else likelihood.shifted(mean, self.shift)
         fitted = likelihood.predictive(mean, variance, noise)
         if corrections is not None:
@@ -114,3 +124,12 @@ def without_evidence(likelihood: Likelihood) -> np.ndarray | None:
 def for_draws(likelihood: Likelihood) -> np.ndarray | None:
     """Return corrections that give each draw's noise heavier tails, and change no variance."""
     return _preset(likelihood, "_for_draws")
+
+
+def for_rows(likelihood: Likelihood, count: float) -> np.ndarray | None:
+    """Return corrections for a scale that so many rows have estimated: a Student-t's tails."""
+    if (corrections := for_draws(likelihood)) is not None:
+        dof = max(count - 1, 4)
+        corrections[:2] *= dof / (dof - 2)
+        corrections[3] = np.minimum(corrections[3], dof)
+    return corrections

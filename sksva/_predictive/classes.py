@@ -26,6 +26,12 @@ def fixed_normals(n_components: int, n_draws: int, n_outputs: int) -> np.ndarray
     return np.take_along_axis(strata[:, :, None], order, axis=1)[:, :, None]
 
 
+def log_softmax(values: np.ndarray) -> np.ndarray:
+    """Normalise along the last axis. SciPy's own would not take a ``Symbol``."""
+    values = values - values.max(axis=-1, keepdims=True)
+    return values - np.log(np.exp(values).sum(axis=-1, keepdims=True))
+
+
 @dataclass(eq=False, repr=False)
 class ClassDistribution(Distribution):
     """A predictive distribution over classes, whose labels are ``classes``."""
@@ -59,6 +65,20 @@ class ClassDistribution(Distribution):
             start += len(part)
         return cls(classes, log_mean, spread, noise)
 
+    def _costed(self, costs: np.ndarray) -> Self:
+        """Multiply the probabilities by costs. Spreads follow by the delta method."""
+        logs = np.log(costs, out=np.full(len(costs), -1e4), where=costs > 0)
+        new = replace(self, _log_mean=log_softmax(self._log_mean + logs))
+        before, after = (part._indicator_variance for part in (self, new))
+        new._spread = after * (self._spread * after / (before**2 + 1e-300)).clip(0, 1)
+        old, fresh = (special.entr(part.mean()).sum(axis=1) for part in (self, new))
+        new._noise = self._noise * fresh / (old + 1e-300)
+        return new
+
+    @property
+    def _indicator_variance(self) -> np.ndarray:
+        return -self.mean() * np.expm1(self._log_mean)
+
     def __len__(self) -> int:
         return len(self._noise)
 
@@ -87,7 +107,7 @@ class ClassDistribution(Distribution):
         check_kind(kind)
         if kind == "epistemic":
             return np.sqrt(self._spread)
-        total = -self.mean() * np.expm1(self._log_mean)
+        total = self._indicator_variance
         return np.sqrt(np.maximum(total if kind == "total" else total - self._spread, 0))
 
     def entropy(self, kind: str = "total") -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import optimize, special
 
 from .mixtures import Evidence, Mixture
+from .quantiles import quick_quantiles
 
 MIN_DOF = 3.0
 FEW_ROWS = 30  # below so many held-out rows, small errors may well be luck
@@ -61,6 +62,10 @@ class ContinuousMixture(Mixture):
     def _bracket(self, level: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         own = self._means + self._widths() * special.stdtrit(self._finite_dof, level)
         return own.min(axis=0), own.mean(axis=0), own.max(axis=0)
+
+    def _quantile(self, level: Any) -> np.ndarray:
+        found = quick_quantiles(self._means, self._widths(), self._dof, level)
+        return super()._quantile(level) if found is None else found
 
     def _draw(self, rng: np.random.Generator) -> np.ndarray:
         return self._means + self._widths() * rng.standard_t(self._finite_dof, self._means.shape)

@@ -1,6 +1,6 @@
 """Mixtures whose components have point masses at 0, and perhaps at 1."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -40,6 +40,15 @@ class Inflated(Mixture):
         total = (1 - z) * (z * rest**2 + rest_variance)
         aleatoric = np.maximum(total - epistemic, 0)
         return cls((1 - z) * rest, epistemic, aleatoric, inner, z, vz, o, vo, one is not None)
+
+    @property
+    def _ends(self) -> tuple[float, float]:  # type: ignore[override]
+        return self._inner._ends
+
+    def _given(self, means: np.ndarray) -> Self:
+        """Keep the chances of the point masses, and move the inner law."""
+        inner = (means / (1 - self._zero) - self._one) / (1 - self._one)
+        return replace(self, _means=means, _inner=self._inner._given(inner.clip(*self._ends)))
 
     def _is_atom(self, y: np.ndarray) -> np.ndarray:
         return (y == 0) | ((y == 1) & self._has_one)

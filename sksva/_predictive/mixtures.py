@@ -43,6 +43,7 @@ class Mixture(RegressionDistribution):
     _aleatoric: np.ndarray
     _correlation: np.ndarray | None = field(default=None, kw_only=True)
 
+    _ends: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of the mean
     # The corrections for too few rows to hold any out, and for a sampler's automatic likelihood.
     _for_draws: ClassVar[tuple[float, ...] | None] = None
     _without_evidence: ClassVar[tuple[float, ...] | None] = None
@@ -111,17 +112,38 @@ class Mixture(RegressionDistribution):
             logs += copula.log_ratio(self._correlation, below, above)
         return log_mean_exp(logs)
 
-    def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+    def _picked(self, n_samples: int, rng: np.random.Generator) -> Self:
+        """Return a random component for each draw and row, with the draws as its components."""
         components = rng.integers(len(self._means), size=(n_samples, len(self)))
+        return self._select(components, np.arange(len(self)))
+
+    def _one_each(self, rng: np.random.Generator) -> np.ndarray:
+        """Draw from each component, along a last axis."""
         if self._correlation is None:
-            draws = self._select(components, np.arange(len(self)))._draw(rng)
-        else:
-            alone = self._select(
-                components.reshape(1, -1), np.tile(np.arange(len(self)), n_samples)
-            )
-            levels = copula.levels(self._correlation, len(alone), rng)
-            draws = alone._quantile(levels).reshape(n_samples, *self._shape)
-        return np.moveaxis(draws, 0, -1)
+            return np.moveaxis(self._draw(rng), 0, -1)
+        components, rows = np.indices(self._means.shape[:2]).reshape(2, 1, -1)
+        alone = self._select(components, rows)
+        draws = alone._quantile(copula.levels(self._correlation, len(alone), rng))
+        return np.moveaxis(draws.reshape(self._means.shape), 0, -1)
+
+    def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        return self._picked(n_samples, rng)._one_each(rng)
+
+    def _functions(self, scores: np.ndarray) -> np.ndarray:
+        mean, std = self._mean()[..., None], self._std("epistemic")[..., None]
+        if self._ends != (0, np.inf):
+            return (mean + std * scores).clip(*self._ends)
+        square = np.log1p((std / mean) ** 2)  # of the log-normal with these moments
+        return mean * np.exp(np.sqrt(square) * scores - square / 2)
+
+    def _about(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        means = np.moveaxis(self._functions(scores), -1, 0)
+        return self._picked(len(means), rng)._given(means)._one_each(rng)
+
+    def _given(self, means: np.ndarray) -> Self:
+        """Return the components with other means, about which there is no doubt."""
+        ratio = (means / self._means) ** 2 if self._ends == (0, np.inf) else 1
+        return replace(self, _means=means, _epistemic=0 * means, _aleatoric=self._aleatoric * ratio)
 
     def _shifted(self, change: np.ndarray) -> Self:
         """Move each row by so much, if the law has no range of its own to keep."""
@@ -205,6 +227,7 @@ class AmountMixture(Mixture):
     """A mixture over positive values, whose quantiles are sought by their logarithm."""
 
     _without_evidence = (3.0, 3.0)
+    _ends = (0, np.inf)
 
     def _from_line(self, x: np.ndarray) -> tuple[np.ndarray, Any]:
         return np.exp(x), np.exp(x)

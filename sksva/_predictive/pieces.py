@@ -43,10 +43,10 @@ class Pieces(RegressionDistribution):
     def _gather(self, method: Callable[[Any], np.ndarray]) -> np.ndarray:
         return np.concatenate([method(part) for part in self._parts])[self._order]
 
-    def _gather_at(self, name: str, *values: np.ndarray) -> np.ndarray:
+    def _gather_at(self, name: str, *values: np.ndarray, **shared: Any) -> np.ndarray:
         cut = (np.split(array[np.argsort(self._order)], self._edges[1:-1]) for array in values)
         pieces = zip(*cut, strict=True)
-        return self._gather(lambda part: getattr(part, name)(*next(pieces)))
+        return self._gather(lambda part: getattr(part, name)(*next(pieces), **shared))
 
     def _mean(self) -> np.ndarray:
         return self._gather(lambda part: part._mean())
@@ -54,7 +54,18 @@ class Pieces(RegressionDistribution):
     def _std(self, kind: str) -> np.ndarray:
         return self._gather(lambda part: part._std(kind))
 
-    def _quantile(self, level: float) -> np.ndarray:
+    def _functions(self, scores: np.ndarray) -> np.ndarray:
+        return self._gather_at("_functions", scores)
+
+    def _about(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self._gather_at("_about", scores, rng=rng)
+
+    def _crps(self, y: np.ndarray) -> np.ndarray:
+        return self._gather_at("_crps", y)
+
+    def _quantile(self, level: Any) -> np.ndarray:
+        if np.ndim(level):
+            return self._gather_at("_quantile", level)
         return self._gather(lambda part: part._quantile(level))
 
     def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The one thing that a fitted family reports: a Gaussian mixture over outputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +12,13 @@ from .._data.batches import Inputs, to_inputs
 from .._data.rows import Rows, chunks
 from .._engines.devices import tensor
 from .._storage import Stored
+
+N_FUNCTIONS = 128
+
+
+def fixed_draws(*shape: int, seed: int = 0) -> np.ndarray:
+    """Return standard normals. NumPy promises that ``RandomState`` streams never change."""
+    return np.random.RandomState(seed).standard_normal(shape)
 
 
 class Outputs(NamedTuple):
@@ -79,9 +86,13 @@ class Posterior(Stored, ABC):
     def outputs(self, x: Inputs, spread: bool) -> Outputs:
         """Return the outputs. Without ``spread``, only the prediction must be right."""
 
+    def formula(self, x: Any) -> Outputs:
+        """Return the outputs of dense rows by NumPy operations that a ``Symbol`` can record."""
+        raise NotImplementedError
+
     @abstractmethod
-    def draw(self, rng: np.random.Generator) -> Callable[[Inputs], Outputs]:
-        """Return one function from the posterior, which gives one exact component."""
+    def functions(self, x: Inputs) -> Outputs:
+        """Return about ``N_FUNCTIONS`` draws as exact components: the same draws on any rows."""
 
     @cached_property
     def _tensors(self) -> dict[tuple[str, torch.device], torch.Tensor]:

@@ -43,7 +43,37 @@ class RegressionDistribution(Distribution):
     def _cdf(self, y: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def _quantile(self, level: float) -> np.ndarray: ...
+    def _quantile(self, level: Any) -> np.ndarray: ...
+
+    def _functions(self, scores: np.ndarray) -> np.ndarray:
+        """Return noiseless means, given standard normal scores shaped (rows, targets, draws)."""
+        raise NotImplementedError
+
+    def _about(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw observations about the functions with those scores."""
+        raise NotImplementedError
+
+    def _pinball(self, y: np.ndarray, level: Any) -> np.ndarray:
+        error = y - self._quantile(level)
+        return np.maximum(level * error, (level - 1) * error)
+
+    def _crps(self, y: np.ndarray) -> np.ndarray:
+        """Integrate twice the pinball loss over levels sin(angle)**2, dense in the tails.
+
+        An atom at either end may hold nearly all levels, so its part is taken exactly.
+        """
+        first, last = (self._quantile(level) for level in (1e-9, 1 - 1e-9))
+        low = np.where(self._is_atom(first), self._cdf(first), 0)
+        before = self._cdf(last - 1e-9 * np.maximum(np.abs(last), last - first))
+        high = np.maximum(np.where(self._is_atom(last), before, 1), low)
+        total = 2 * (y - first) * low * (low / 2 - (y < first))
+        total += 2 * (y - last) * (1 - high) * ((1 + high) / 2 - (y < last))
+        angles = (np.arange(64) + 0.5) * np.pi / 128
+        shares = np.sin(2 * angles) / np.sin(2 * angles).sum()
+        for share, place in zip(shares, np.sin(angles) ** 2, strict=True):
+            level = (low + (high - low) * place).clip(1e-15, 1 - 1e-15)
+            total += 2 * share * (high - low) * self._pinball(y, level)
+        return total
 
     def __len__(self) -> int:
         return self._shape[0]

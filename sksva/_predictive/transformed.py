@@ -170,7 +170,7 @@ class Transformed(RegressionDistribution):
         below = np.where(self._falls, 1 - below, below)
         return np.where(outside, y > self._quantile(0.5), below) if outside.any() else below
 
-    def _quantile(self, level: float) -> np.ndarray:
+    def _quantile(self, level: Any) -> np.ndarray:
         inner = self._inner._quantile(level)
         if self._falls.any():
             inner = np.where(self._falls, self._inner._quantile(1 - level), inner)

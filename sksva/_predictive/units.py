@@ -87,9 +87,22 @@ class InUnits(RegressionDistribution):
             else np.where(y < bounds[0], 0, np.where(y < bounds[1], below, 1))
         )
 
+    def _crps(self, y: np.ndarray) -> np.ndarray:
+        if self._inner._is_atom(np.full(self._shape, 0.5)).all():  # counts, which are never scaled
+            return self._inner._crps(y)
+        return super()._crps(y)
+
     def _quantile(self, level: Any) -> np.ndarray:
         return self._back(self._inner._quantile(1 - level if self._units.falls else level))
 
+    def _draws_back(self, draws: np.ndarray) -> np.ndarray:
+        return np.moveaxis(self._back(np.moveaxis(draws, 1, -1)), -1, 1)
+
     def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        draws = np.moveaxis(self._inner._sample(n_samples, rng), 1, -1)
-        return np.moveaxis(self._back(draws), -1, 1)
+        return self._draws_back(self._inner._sample(n_samples, rng))
+
+    def _functions(self, scores: np.ndarray) -> np.ndarray:
+        return self._draws_back(self._inner._functions(scores))
+
+    def _about(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self._draws_back(self._inner._about(scores, rng))

@@ -1,0 +1,84 @@
+"""Further inputs for a numeric column, which let a network bend it where it likes."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from torch import Tensor, nn
+
+from .._engines.modules import WithArrays
+from .base import Column, Style
+
+ROWS_PER_RAMP, MAX_RAMPS = 25, 200
+ROWS_PER_KNOT, FEWEST, MOST = 500, 16, 48  # the limit for one column rises with the rows
+TAIL = 0.002  # of the cells at either end, which may be wild and so set no knot
+
+
+def _risen(cells: Any, starts: Any, lengths: Any) -> Any:
+    return ((cells - starts) / lengths).clip(0, 1)
+
+
+def _counts(gains: np.ndarray, n_rows: int) -> np.ndarray:
+    """Share out the ramps by the root of each column's gain, which is the size of its effect."""
+    sizes, total = np.sqrt(gains.clip(min=0)), min(n_rows / ROWS_PER_RAMP, MAX_RAMPS)
+    most = np.clip(n_rows // ROWS_PER_KNOT, FEWEST, MOST)
+    return np.minimum(np.round(total * sizes / (sizes.sum() + 1e-300)), most).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Ramps(Column, tag="ramps"):
+    """Each rises from one quantile of its column to the next, and is flat on either side.
+
+    With independent weights, a column's ramps add up to a random walk along it (Gorishniy and
+    others, 2022). Where a cell is missing they are zero, which is their mean.
+    """
+
+    positions: np.ndarray
+    starts: np.ndarray
+    lengths: np.ndarray
+    centers: np.ndarray
+    height: float
+
+    @classmethod
+    def fit(cls, X: Any, weight: np.ndarray, style: Style) -> None:
+        """Return nothing: ramps need advice, which comes after the other inputs."""
+
+    @classmethod
+    def advised(cls, X: np.ndarray, gains: np.ndarray, height: float) -> Self | None:
+        """Return the ramps of some rows, given what trees gained from each column."""
+        ramps = []
+        for position, count in enumerate(_counts(gains, len(X)).tolist()):
+            cells = X[:, position].astype(np.float64)
+            if count < 2 or not len(cells := cells[~np.isnan(cells)]):
+                continue
+            levels = np.linspace(TAIL, 1 - TAIL, count + 1)
+            knots = np.unique(np.quantile(cells, levels, method="nearest"))
+            if len(knots) > 2:  # one ramp would only repeat the column
+                for start, length in zip(knots, np.diff(knots), strict=False):
+                    ramps.append((position, start, length, _risen(cells, start, length).mean()))
+        if not ramps:
+            return None
+        positions, starts, lengths, centers = map(np.array, zip(*ramps, strict=True))
+        return cls(positions, starts, lengths, centers, height)
+
+    @property
+    def groups(self) -> np.ndarray:
+        return self.positions
+
+    def transform(self, X: Any) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            values = _risen(X[:, self.positions], self.starts, self.lengths)
+        values -= self.centers
+        values *= self.height
+        values[np.isnan(values)] = 0
+        return values
+
+    def module(self) -> nn.Module:
+        return _Module(**{k: np.asarray(getattr(self, k)) for k in self.__dataclass_fields__})
+
+
+class _Module(WithArrays):
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.index_select(1, self.positions)
+        values = (_risen(x, self.starts, self.lengths) - self.centers) * self.height
+        return values.masked_fill(x.isnan(), 0)

@@ -1,0 +1,167 @@
+"""Bulk prediction: the twins of ``forward``, of ``propagate``, and of a mixture's quantiles.
+
+A row has a lane of its own throughout, so its result does not depend on the rows beside it.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .compile import helper, inline, kernel, with_views
+from .filtering import TINY, activate_moments
+from .network import activate
+from .products import combine
+from .special import ONE, ZERO
+
+PANEL = 32  # rows: a multiple of the products' tile at any vector width
+N_PIECES, KNEE = 4096, 4.0  # of a table of a cdf, which is cubic in z / (KNEE + |z|) along each
+
+
+@helper
+def _write(values: np.ndarray, first_row: int, out: np.ndarray) -> None:
+    for row in range(PANEL):
+        for output in range(len(values)):
+            out[first_row + row, output] = values[output, row]
+
+
+@with_views
+def _activated(code: int, values: np.ndarray, spare: np.ndarray) -> None:
+    activate(code, values.reshape(-1), spare.reshape(-1))
+
+
+@kernel
+def exact_outputs(
+    inputs: np.ndarray,
+    sizes: np.ndarray,
+    weights: np.ndarray,
+    code: int,
+    work: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write the outputs of networks whose flat weights are the rows of ``weights``."""
+    for network in range(len(weights)):
+        for panel in range(len(inputs)):
+            below, offset = inputs[panel], 0
+            for layer in range(1, sizes.size):
+                width, above = sizes[layer], work[layer % 2]
+                combine(weights[network][offset:], 1, width, below, above[:width])
+                offset += len(below) * width
+                if layer < sizes.size - 1:
+                    _activated(code, above[:width], work[2])
+                    above[width][:] = ONE
+                below = above[: width + 1]
+            _write(below[: sizes[-1]], panel * PANEL, out[0, network])
+
+
+@with_views
+def _layer_moments(
+    means: Any,
+    variances: Any,
+    squares: Any,
+    width: int,
+    gain: Any,
+    work: Any,
+    height: int,
+    first: bool,
+) -> None:
+    """Turn the inputs' mean, variance and second moment in ``work[:3]`` into units' moments."""
+    combine(means, 1, width, work[0][:height], work[3][:width])
+    combine(variances, 1, width, work[2][:height], work[4][:width])
+    flat = work.reshape(6, -1)
+    mean, variance, spread = flat[3], flat[4], flat[5]
+    if first:
+        spread[: width * PANEL] = ZERO
+    else:
+        combine(squares, 1, width, work[1][:height], work[5][:width])
+    for index in range(width * PANEL):
+        mean[index] *= gain
+        variance[index] = gain * gain * (variance[index] + spread[index]) + TINY
+
+
+@with_views
+def _next_inputs(work: Any, width: int, sign: bool) -> None:
+    flat, count = work.reshape(6, -1), width * PANEL
+    mean, variance, square, spare = flat[0], flat[1], flat[2], flat[5]
+    activate_moments(flat[3], flat[4], (spare, spare, spare, spare), 0, count, sign)
+    for index in range(count):
+        mean[index], variance[index] = flat[3, index], flat[4, index]
+        square[index] = flat[3, index] ** 2 + flat[4, index]
+    for index in range(count, count + PANEL):
+        mean[index], variance[index], square[index] = ONE, ZERO, ONE
+
+
+@kernel
+def output_moments(
+    inputs: np.ndarray,
+    sizes: np.ndarray,
+    means: np.ndarray,
+    variances: np.ndarray,
+    squares: np.ndarray,
+    gains: np.ndarray,
+    sign: bool,
+    work: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write each member's output means and variances. ``squares`` are those of ``means``."""
+    for panel in range(len(inputs)):
+        for member in range(len(means)):
+            for line in range(sizes[0] + 1):
+                for row in range(PANEL):
+                    value = inputs[panel, line, row]
+                    work[0, line, row], work[2, line, row] = value, value * value
+            at = 0
+            for layer in range(sizes.size - 1):
+                height, width = sizes[layer] + 1, sizes[layer + 1]
+                if layer:
+                    _next_inputs(work, height - 1, sign)
+                m, v, square = means[member][at:], variances[member][at:], squares[member][at:]
+                _layer_moments(m, v, square, width, gains[layer], work, height, layer == 0)
+                at += height * width
+            _write(work[3][: sizes[-1]], panel * PANEL, out[0, member])
+            _write(work[4][: sizes[-1]], panel * PANEL, out[1, member])
+
+
+@inline
+def _tabled(table: np.ndarray, z: float) -> tuple[float, float]:
+    """Return a standard law's cdf and density."""
+    inverse = 1 / (KNEE + abs(z))
+    place = (z * inverse + 1) * (N_PIECES / 2)
+    piece = np.uint64(min(place, N_PIECES - 1)) if place >= 0 else np.uint64(0)
+    t, a, b, c = place - piece, table[piece, 1], table[piece, 2], table[piece, 3]
+    slope = (a + t * (2 * b + 3 * t * c)) * (N_PIECES / 2 * KNEE) * inverse * inverse
+    return table[piece, 0] + t * (a + t * (b + t * c)), slope
+
+
+@kernel
+def mixture_quantiles(
+    centres: np.ndarray,
+    precisions: np.ndarray,
+    table: np.ndarray,
+    level: float,
+    standard: float,
+    out: np.ndarray,
+) -> None:
+    """Solve for each row's quantile, given its components' centres and inverse widths.
+
+    ``standard`` is the quantile of the law in ``table``. Newton's steps stay within a bracket.
+    """
+    n_components = centres.shape[1]
+    for row in range(len(out)):
+        low, high, x = np.inf, -np.inf, 0.0
+        for k in range(n_components):
+            own = centres[row, k] + standard / precisions[row, k]
+            low, high, x = min(low, own), max(high, own), x + own / n_components
+        for _ in range(200):
+            excess, density = -level * n_components, 0.0
+            for k in range(n_components):
+                below, slope = _tabled(table, (x - centres[row, k]) * precisions[row, k])
+                excess, density = excess + below, density + slope * precisions[row, k]
+            low, high = (x, high) if excess < 0 else (low, x)
+            step = x - excess / density
+            inside = low <= step <= high
+            # Newton's next error is about the square of this one.
+            if abs(excess) < 1e-5 * n_components * min(level, 1 - level) or not high > low:
+                x = step if inside else x
+                break
+            x = step if inside else (low + high) / 2
+        out[row] = x
