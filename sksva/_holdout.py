@@ -16,7 +16,7 @@ from ._warnings import warn
 
 N_FOLDS = 8  # where the user asks for no number
 FEW_BLOCKS = 200  # below this, every row is needed for calibration
-ENOUGH_HELD_OUT = 500  # rows, to stop refitting on further folds
+N_REFIT_FOLDS, ENOUGH_HELD_OUT = 5, 300  # each fold costs a fit, until so many rows are judged
 
 
 def _user_folds(problem: Problem) -> list[Fold] | None:
@@ -75,8 +75,8 @@ class HoldOut:
         if problem.validation is not None:
             return cls.nothing(problem, 1)
         if (folds := _user_folds(problem)) is None:
-            count = math.ceil(ENOUGH_HELD_OUT * N_FOLDS / max(problem.splitter.n_blocks, 1))
-            folds = problem.splitter.folds(N_FOLDS)[:count]
+            count = math.ceil(ENOUGH_HELD_OUT * N_REFIT_FOLDS / max(problem.splitter.n_blocks, 1))
+            folds = problem.splitter.folds(N_REFIT_FOLDS)[:count]
         return cls._of(problem, folds, [*(rows for rows, _ in folds), np.arange(len(problem.data))])
 
     @classmethod

@@ -7,11 +7,12 @@ then choose how many inputs keep their scale, and what is left to the others.
 """
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import torch
 
-from ._data.rows import Rows, Shuffler, spaced
+from ._data.rows import Rows, Shuffler
 from ._engines.choice import choose_engine
 from ._engines.devices import CPU, tensor
 from ._holdout import HoldOut
@@ -28,6 +29,7 @@ SATURATION = 0.15  # inputs with this share of the strongest one's effect keep t
 FLOOR = 0.02  # of a scale between rounds, from which a weak input can still recover
 PATIENCE = 3  # ever larger sets of inputs that may fail to improve on the best
 BACKGROUNDS = (0.1, 0.3)  # scales that the other inputs may keep, in place of none
+FIRMER = (0.2, 0.05)  # scales of all inputs alike, which muting must beat too
 MAX_CONFIRMED, N_SHUFFLES = 64, 4  # shuffling weeds out inputs that fit only by chance
 MIN_GAIN = 0.1  # the share of the held-out loss that muting must save
 
@@ -147,12 +149,10 @@ def _best_cut(problem: Problem, train: Rows, held: Rows, ranks: np.ndarray) -> _
 def learn_relevance(problem: Problem) -> np.ndarray | None:
     """Return a scale per column, zero to drop it, or None where that brings no clear gain."""
     n_rows, n_columns = problem.data.X.shape
-    if n_rows < MIN_ROWS or not MIN_COLUMNS <= n_columns <= MAX_COLUMNS:
+    # From more rows, a network can learn what would escape so small a pilot.
+    if not (MIN_ROWS <= n_rows <= MAX_ROWS and MIN_COLUMNS <= n_columns <= MAX_COLUMNS):
         return None
-    groups = None if problem.groups is None else problem.groups[spaced(n_rows, MAX_ROWS)]
-    problem = replace(
-        problem, data=problem.data.at_most(MAX_ROWS), groups=groups, validation=None, cv=None
-    )
+    problem = replace(problem, validation=None, cv=None)
     plan = HoldOut.one_split(problem, 0.2)
     if not plan.held:
         return None
@@ -164,6 +164,10 @@ def learn_relevance(problem: Problem) -> np.ndarray | None:
         softer = _Pilot(problem, train, np.maximum(best.scale, background))
         if _exceeds(best.losses(held), softer.losses(held), 1):
             best = softer
-    before, after = plain.losses(held), best.losses(held)
-    clear = after.mean() < (1 - MIN_GAIN) * before.mean() and _exceeds(before, after, 2)
-    return np.maximum(best.scale, restored) if clear else None
+    # Many weak inputs also overfit the plain pilot. They want a firmer prior for all, not a cut.
+    firmer = (_Pilot(problem, train, np.full(n_columns, scale)) for scale in FIRMER)
+    after = best.losses(held)
+    for before in (pilot.losses(held) for pilot in chain([plain], firmer)):
+        if not (after.mean() < (1 - MIN_GAIN) * before.mean() and _exceeds(before, after, 2)):
+            return None
+    return np.maximum(best.scale, restored)

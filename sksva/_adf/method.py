@@ -30,7 +30,8 @@ ALL_MEMBERS_WEIGHTS = 2e7  # the members' weights together, at most
 # beyond the second as few as one.
 LIGHT_WORK, HEAVY_WORK = 4e8, 1e10
 MAX_ROW_BY_ROW = 100_000  # weights per row beyond which batches are faster
-PASSES = 100  # over 1,000 rows; they fall as the root of the rows
+PASSES = 85  # over 1,000 rows; they fall as the root of the rows
+LEAST_GAIN = 0.05  # nats a row
 FEW_ROWS = 5000  # below this, many passes can overfit, so held-out rows choose how many
 
 
@@ -117,7 +118,7 @@ class Filtering:
             "Reduce hidden_layer_sizes or n_members.",
         )
         # Labels say less than real values do, and further passes only overfit them.
-        most = 18 if problem.likelihood.classifies else 200
+        most = 18 if problem.likelihood.classifies and not problem.is_table else 200
         n_passes = resolve(self.max_iter, int(np.clip(PASSES * (1000 / n_rows) ** 0.5, 10, most)))
         settings = MemberSettings(
             layout, problem.likelihood, n_passes, batch_size, self.forgetting, engine, self.verbose
@@ -127,7 +128,7 @@ class Filtering:
     def _ensemble(
         self, plan: HoldOut, settings: MemberSettings, n_members: int
     ) -> tuple[Solution, float]:
-        """Train every filter of a plan, and return the held-out loss too."""
+        """Train every filter of a plan, and return the held-out loss per row too."""
         problem, engine = plan.problem, settings.engine
         train = partial(train_member, settings, problem.data, problem.validation)
         threads = engine.compiled or engine.device != CPU
@@ -142,6 +143,7 @@ class Filtering:
         judged, corrections, loss = plan.judge(together, engine.device), None, 0.0
         if judged:
             corrections, loss = plan.calibrate(judged)
+            loss /= sum(len(part.rows) for part in judged)
             outputs = Outputs.stack([part.outputs for part in judged])
             corrections = for_ensemble(problem.likelihood, outputs, corrections, n_members)
         report = _report(problem, trained[-n_members:])
@@ -179,9 +181,9 @@ class Filtering:
         trials = (self._ensemble(plan, replace(settings, n_passes=n), n_members) for n in budgets)
         best, least = next(trials)
         for solution, loss in trials:
-            if loss > least:
+            best, gain, least = solution if loss < least else best, least - loss, loss
+            if gain < LEAST_GAIN:  # the next gain would be smaller still, at thrice the cost
                 break
-            best, least = solution, loss
         return replace(best, corrections=plan.fallback()) if holds_out and not plan.held else best
 
     def update(self, problem: Problem, start: Solution | None, change: Change) -> Solution:

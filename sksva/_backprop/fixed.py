@@ -33,7 +33,13 @@ class _Fixed(OptimiserParameters, Streaming):
         return widths(self.hidden_layer_sizes)
 
     def _method(self) -> StreamingBackprop:
-        return self._build(StreamingBackprop, hidden=self._hidden(), image_shape=None, rule=None)
+        return self._build(
+            StreamingBackprop,
+            hidden=self._hidden(),
+            image_shape=None,
+            rule=None,
+            suits_tables=False,
+        )
 
 
 @with_parameters

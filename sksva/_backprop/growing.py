@@ -10,6 +10,7 @@ from .._columns.base import Style
 from .._estimator.classifier import Classifier
 from .._estimator.holdout import HoldingOutRegressor
 from .._estimator.parameters import (
+    ACTIVATION,
     BOOL,
     NON_NEGATIVE,
     SIZES,
@@ -22,7 +23,7 @@ from .._estimator.parameters import (
 from .._estimator.validation import check_finite
 from .._problem import resolve
 from .growth import Rule
-from .method import Backprop
+from .method import TABLE_ROWS, Backprop
 from .parameters import OptimiserParameters
 
 GAMMA = 1.0
@@ -30,7 +31,8 @@ GAMMA = 1.0
 
 @with_parameters
 class _Growing(OptimiserParameters):
-    initial_layer_sizes: Any = (16,)
+    initial_layer_sizes: Any = "auto"
+    activation: str = "auto"
     gamma: float | str = "auto"
     growth_rule: str = "propose"
     growth_step: int | str = "auto"
@@ -40,7 +42,15 @@ class _Growing(OptimiserParameters):
 
     _parameters: ClassVar = {
         "initial_layer_sizes": Parameter(
-            "The width of each hidden layer at the start. The depth does not change.", SIZES
+            "The width of each hidden layer at the start. The depth does not change. 'auto' is two "
+            "layers for a table, which are wider for many rows, and otherwise one of 16.",
+            SIZES,
+            "auto",
+        ),
+        "activation": Parameter(
+            f"{ACTIVATION.doc} 'auto' is 'silu' with a table's automatic layers, and otherwise 'relu'.",
+            *ACTIVATION.allowed,
+            "auto",
         ),
         "gamma": Parameter(
             "The charge for a hidden unit, in nats of the negative log-likelihood of all "
@@ -78,15 +88,20 @@ class _Growing(OptimiserParameters):
     }
 
     def _hidden(self) -> tuple[int, ...]:
-        sizes = widths(self.initial_layer_sizes)
+        sizes = widths(resolve(self.initial_layer_sizes, (16,)))
         return (
             sizes
             if self.growth_rule == "none"
             else tuple(min(s, int(self.max_units)) for s in sizes)
         )
 
+    @property
+    def _sizes_itself(self) -> bool:
+        """Whether a table gets the automatic layers, and what goes with them."""
+        return isinstance(self.initial_layer_sizes, str) and self.growth_rule == "propose"
+
     def _ramp_height(self) -> float:
-        return 1.0
+        return 1.0 if self._sizes_itself else 0.0
 
     def _image(self) -> tuple[int, ...] | None:
         """Return the (channels, height, width) that the first layer convolves, if it does."""
@@ -101,13 +116,17 @@ class _Growing(OptimiserParameters):
             self.max_units,
             bool(self.prune),
         )
-        shape = {"hidden": self._hidden(), "image_shape": self._image()}
+        shape: dict[str, Any] = {"hidden": self._hidden(), "image_shape": self._image()}
+        shape |= {"activation": resolve(self.activation, None), "suits_tables": self._sizes_itself}
         return self._build(Backprop, rule=rule, group_lasso=0.0, **shape)
 
 
 @with_parameters
 class GrowingMLPRegression(_Growing, HoldingOutRegressor):
     """The parameters and behaviour of ``sksva.GrowingMLPRegressor``."""
+
+    def _noise_varies(self, n_rows: int) -> bool:
+        return self._sizes_itself and self.scaling == "auto" and n_rows >= TABLE_ROWS
 
 
 @with_parameters
@@ -120,6 +139,7 @@ class GrowingCNNClassification(_Growing, Classifier):
     """The parameters and behaviour of ``sksva.GrowingCNNClassifier``."""
 
     initial_layer_sizes: Any = (8, 8)
+    activation: str = "relu"
     max_units: int = 64
     image_shape: Any = None
 
@@ -127,6 +147,7 @@ class GrowingCNNClassification(_Growing, Classifier):
         "initial_layer_sizes": Parameter(
             "The number of filters in each layer at the start.", SIZES
         ),
+        "activation": ACTIVATION,
         "image_shape": Parameter(
             "The (channels, height, width), or (height, width), of a flat row. Without "
             "it, a flat row is a 1x1 image with a channel for each column.",

@@ -27,7 +27,10 @@ from .training import OptimiserSettings, Snapshot, Trainer
 
 STEPS = 12_000
 RATE = 0.005
-INPUT_LASSO = 10.0
+# On a table, each input pays so many nats for the norm of its weights. With that, many passes gain
+# little on many inputs, so the multiply-adds of the first network's forward passes have a budget.
+INPUT_LASSO, TABLE_WORK, TABLE_PASSES = 10.0, 1e9, 50
+TABLE_ROWS = 250  # from which a table's noise may vary
 # With fewer rows than this, none can be spared, so the error bars are cross-validated, unless
 # the network has so many weights that refits cost too much.
 FEW_ROWS, MAX_REFITTED_WEIGHTS = 5000, 100_000
@@ -59,7 +62,7 @@ class Backprop:
     image_shape: tuple[int, ...] | None
     rule: Rule | None
     group_lasso: float
-    activation: str
+    activation: str | None  # None suits the layers
     alpha: float | str
     dropout: float
     solver: str
@@ -74,12 +77,22 @@ class Backprop:
     batch_size: int | str
     device: Any
     verbose: int
+    suits_tables: bool = False  # whether a table gets layers, passes and a prior of its own
+
+    def _on_table(self, problem: Problem) -> bool:
+        return self.suits_tables and problem.is_table
 
     def _architecture(self, problem: Problem) -> Architecture:
         likelihood = problem.likelihood
         n_inputs, *sides = self.image_shape or (problem.data.X.shape[1],)
-        sizes, image = (n_inputs, *self.hidden, likelihood.n_outputs), tuple(sides) or None
-        return Architecture(sizes, self.activation, likelihood.n_noise, image)  # type: ignore[arg-type]
+        hidden, activation = self.hidden, self.activation or "relu"
+        if self._on_table(problem) and self.rule:
+            width = min(
+                8 * round(np.clip(len(problem.data) ** 0.4 / 8, 3, 12)), self.rule.max_units
+            )
+            hidden, activation = (int(width),) * 2, self.activation or "silu"
+        sizes, image = (n_inputs, *hidden, likelihood.n_outputs), tuple(sides) or None
+        return Architecture(sizes, activation, likelihood.n_noise, image)  # type: ignore[arg-type]
 
     def _grown(self, network: Architecture, width: int) -> Architecture:
         """Return the network once each layer has had the chance to reach a width."""
@@ -99,6 +112,8 @@ class Backprop:
         automatic = np.clip(steps / math.ceil(n_rows / batch_size), 40 * effort, 2000)
         # A wide network fits in fewer passes, and each costs more.
         automatic = min(automatic, max(2e11 / (network.work * n_rows), 20))
+        if self._on_table(problem):
+            automatic = min(automatic, max(TABLE_WORK / (first.work * n_rows), TABLE_PASSES))
         n_passes = resolve(self.max_iter, int(automatic))
         fan_in = max(min(rows, 1000) for rows, _ in network.shapes)
         stops = resolve(self.early_stopping, problem.validation is not None)
@@ -116,7 +131,7 @@ class Backprop:
             self.group_lasso,
             resolve(self.n_iter_no_change, max(n_passes // 4, 10)) if stops else None,
             self.tol,
-            INPUT_LASSO if problem.is_table and self.rule else 0.0,
+            INPUT_LASSO if self._on_table(problem) else 0.0,
         )
         # Units must pay their charge, so a layer rarely outgrows the root of the rows.
         has_kernel = kernels_suit(self._grown(first, math.isqrt(n_rows)), data.X)
@@ -153,6 +168,8 @@ class Backprop:
         watched = None if run.watched is None else objective.on_rows(run.watched)
         with progress(self.verbose, settings.n_passes, label, "pass") as bar:
             trainer = Trainer(objective, watched, run.start.state, settings, rng, bar)
+            if not run.start.state.steps:
+                trainer.begin_simply()
             decisions = [] if self.rule is None else Growth(trainer, self.rule).run()
             trainer.finish()
             if self.group_lasso:

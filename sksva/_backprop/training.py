@@ -1,6 +1,6 @@
 """Passes of an optimiser, with a step-size schedule, early stopping and a history."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from .._data.rows import Shuffler
+from .._engines.devices import tensor
 from .._likelihoods.support import REALS
 from .._network.architecture import Architecture
 from .._network.objective import Objective
 from .._network.optimiser import Descent, decaying, descend
+from .._network.warm_up import WarmUp
 
 # Biases and noise parameters are all but free.
 BIAS_PRECISION = 0.1
@@ -82,6 +84,38 @@ class Trainer:
             self.history |= {"validation_loss": [], "validation_error": []}
         self.best: Snapshot | None = None
         self._best_loss, self._stalled = np.inf, 0
+        self._warm_up: tuple[WarmUp, Objective] | None = None
+        self._n_warm = 0
+
+    def begin_simply(self) -> None:
+        """Make the first passes of a new network with a simpler likelihood, if there is one."""
+        warm_up, whole, network = (
+            WarmUp(self.objective.likelihood),
+            self.objective,
+            self.architecture,
+        )
+        if (simple := warm_up.simple) is not whole.likelihood and self.validation is None:
+            self._n_warm = warm_up.length(self.settings.n_passes)
+        if self._n_warm:
+            first = replace(network, sizes=warm_up.sizes(network.sizes), n_noise=simple.n_noise)
+            self._warm_up, self.objective = (
+                (warm_up, whole),
+                Objective(first, simple, whole.data, whole.engine),
+            )
+            self.state = Descent.start(tensor(first.initial(self.rng), whole.device))
+
+    def _widen(self, warm_up: WarmUp, whole: Objective) -> None:
+        """Go on with the outputs that warm-up lacked, and a fresh optimiser."""
+        first, trained = self.architecture, self.state.weights
+        sizes = (*first.sizes[:-1], whole.architecture.sizes[-1])
+        network = replace(whole.architecture, sizes=sizes)
+        weights = trained.new_zeros(network.size)
+        warm_up.widen(first.layers(trained), network.layers(weights), first.noise(trained))
+        self.objective, self.state, self._warm_up = (
+            whole.resized(network),
+            Descent.start(weights),
+            None,
+        )
 
     @property
     def architecture(self) -> Architecture:
@@ -133,7 +167,7 @@ class Trainer:
         if settings.input_lasso:  # its ridge is refreshed between calls
             most = min(most, max(settings.n_passes // 30, 1))
         while self.passes < end and not self.stopped:
-            count = min(most, end - self.passes)
+            count = min(most, (min(end, self._n_warm) if self._warm_up else end) - self.passes)
             progress = (self.passes + np.arange(count * per_pass) / per_pass) / settings.n_passes
             factors = decaying(progress) if settings.decays else np.ones_like(progress)
             losses = descend(
@@ -147,6 +181,8 @@ class Trainer:
                 settings.dropout,
             )
             self._record(losses.cpu().numpy().reshape(count, per_pass))
+            if self._warm_up and self.passes == self._n_warm:
+                self._widen(*self._warm_up)
         return self.history["loss"][-1]
 
     def _diverged(self) -> ValueError:

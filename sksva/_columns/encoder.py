@@ -17,7 +17,7 @@ from .cycles import Cycles
 from .indicators import Indicators
 from .level_means import LevelMeans
 from .numbers import Numbers
-from .ramps import Ramps
+from .ramps import Ramps, Splits
 
 KINDS: tuple[type[Column], ...] = (Numbers, Indicators, LevelMeans, Cycles)
 MAX_ADDED = 20_000  # inputs beyond one for each column
@@ -149,14 +149,15 @@ class Encoder(Stored, tag="encoder"):
             kept=None if self.kept is None else np.append(self.kept, added),
         )
 
-    def ramps(self, X: np.ndarray, gains: np.ndarray, height: float) -> Ramps | None:
-        """Return ramps for the numeric columns, given each kept input's gain."""
-        first, by_input, by_column = self.columns[0], np.zeros(self.width), np.zeros(X.shape[1])
-        if not isinstance(first, Numbers):
+    def ramps(self, X: np.ndarray, splits: Splits, height: float) -> Ramps | None:
+        """Return ramps for the numeric columns that are not muted, given splits of kept inputs."""
+        if not isinstance(numbers := self.columns[0], Numbers):
             return None
-        by_input[self._select(np.arange(self.width))] = gains
-        by_column[first.groups] = (by_input * (self.input_relevance == 1))[: first.width]
-        return Ramps.advised(X, by_column, height)
+        is_open = (np.arange(self.width) < numbers.width) & (self.input_relevance == 1)
+        inputs = self._select(np.arange(self.width))[splits.positions]
+        own = is_open[inputs]
+        splits = Splits(self.groups[inputs[own]], splits.rows[own], splits.gains[own])
+        return Ramps.advised(X, self.groups[is_open], splits, height) if is_open.any() else None
 
     @property
     def is_ramp(self) -> np.ndarray:

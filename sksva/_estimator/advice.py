@@ -1,23 +1,24 @@
-"""A few boosted trees tell which inputs shape the target. Their predictions are thrown away."""
+"""A few boosted trees tell where inputs shape the target. Their predictions are thrown away."""
 
 import numpy as np
 from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
+from .._columns.ramps import Splits
 from .._data.rows import spaced
 
 N_TREES, N_LEAVES, RATE = 40, 8, 0.2
 MAX_CELLS, MIN_ROWS = 300_000, 2000
 
 
-def tree_gains(X: np.ndarray, scores: np.ndarray, seed: int) -> np.ndarray:
-    """Return the fall in the scores' squared error that is due to splits on each input.
+def tree_splits(X: np.ndarray, scores: np.ndarray, seed: int) -> Splits:
+    """Return the trees' splits, and the fall in the scores' squared error that each brings.
 
     Each tree grows on half of the rows and is judged on the others, so noise gains nothing.
     """
     rows = spaced(len(X), max(MAX_CELLS // X.shape[1], MIN_ROWS))
     X, left = X[rows], scores[rows] - scores[rows].mean(axis=0)
-    gains, state = np.zeros(X.shape[1]), np.random.RandomState(seed % 2**32)
+    found, state = [], np.random.RandomState(seed % 2**32)
     for _ in range(N_TREES):
         grown, judged = np.split(state.permutation(len(X)), [len(X) // 2])
         model = DecisionTreeRegressor(
@@ -30,6 +31,8 @@ def tree_gains(X: np.ndarray, scores: np.ndarray, seed: int) -> np.ndarray:
         saved = values * (2 * (visits @ left[judged]) - np.asarray(visits.sum(axis=1)) * values)
         saved, splits = saved.sum(axis=1), tree.children_left >= 0
         gained = saved[tree.children_left] + saved[tree.children_right] - saved
-        np.add.at(gains, tree.feature[splits], gained[splits])
+        inputs = X[:, tree.feature[splits]]
+        below = np.where(inputs <= tree.threshold[splits], inputs, -np.inf).argmax(axis=0)
+        found.append((tree.feature[splits], rows[below], gained[splits]))
         left -= RATE * values[tree.apply(X)]
-    return gains
+    return Splits(*map(np.concatenate, zip(*found, strict=True)))

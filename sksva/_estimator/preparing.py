@@ -16,14 +16,14 @@ from .._likelihoods import Likelihood
 from .._predictive.base import spawning_rng
 from .._problem import Problem
 from .._relevance import learn_relevance
-from .advice import tree_gains
+from .advice import tree_splits
 from .prediction import Predictor
 from .rows import Checked
 from .validation import check_size
 
 MAX_TABLE_COLUMNS = 700  # more are pixels or words
 MAX_DENSIFIED = 5e7  # cells of a sparse table
-MIN_RAMP_ROWS = 250
+MIN_RAMP_ROWS, MAX_ADVISING_ROWS = 250, 20_000
 
 
 class Prepared(NamedTuple):
@@ -150,11 +150,14 @@ class Preparer(Predictor):
         distinct = np.sort(np.unique(rows.copies, return_index=True)[1])
         if len(distinct) < MIN_RAMP_ROWS:
             return prepared
-        some = distinct[spaced(len(distinct), 10_000)]
-        gains = tree_gains(
-            problem.data.X[some], self._target_scores(rows.take(some)), problem.split_seed
+        some = distinct[spaced(len(distinct), MAX_ADVISING_ROWS)]
+        scores = self._target_scores(rows.take(some))
+        splits = tree_splits(problem.data.X[some], scores, problem.split_seed)
+        ramps = encoder.ramps(
+            rows.X[distinct],
+            splits._replace(rows=np.searchsorted(distinct, some[splits.rows])),
+            self._ramp_height(),
         )
-        ramps = encoder.ramps(rows.X[distinct], gains, self._ramp_height())
         return prepared if ramps is None else _encoded(prepared, encoder.plus(ramps))
 
 

@@ -14,6 +14,7 @@ STABLE = 0.5  # step size times the fastest frequency; motion is unstable beyond
 # How far batch noise may raise a network's loss, which binds when rows have large weights, and a
 # linear model's temperature.
 NATS_PER_ROW, NATS_PER_WEIGHT = 0.1, 0.5
+HEATED_ROWS = 3000  # from so many rows, the rise for each falls as their root
 LINEAR_HEATING = 0.1
 # A chain that fits badly sees little curvature, and a longer step would keep it there.
 MAX_DIFFUSION = 0.025  # step size squared over friction
@@ -86,9 +87,8 @@ def uncorrected_step(
     stable = STABLE * (largest + 1).rsqrt()
     heating = max(noise_ratio(objective, batch_size), 1e-9) / (2 * friction)
     if objective.architecture.hidden:
-        nats = min(
-            NATS_PER_ROW * objective.total_weight, NATS_PER_WEIGHT * objective.architecture.size
-        )
+        per_row = NATS_PER_ROW * min(HEATED_ROWS / len(objective.data), 1) ** 0.5
+        nats = min(per_row * objective.total_weight, NATS_PER_WEIGHT * objective.architecture.size)
         allowed = 2 * nats / (trace + 1)
         diffusion = EXPONENTIAL_DIFFUSION if objective.likelihood.exponential else MAX_DIFFUSION
         stable = stable.clamp(max=(diffusion * friction) ** 0.5)

@@ -1,7 +1,7 @@
 """Runs a batch of chains: an optimiser's start, warm-up, then draws."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,12 @@ from .prior import Prior
 WARMUP_BLOCKS = 24
 COOLING = (0.25, 0.5)  # the shares of warm-up between which its first heat fades
 MAX_RECOVERIES = 8
+# At an optimiser's end gradients are small, and understate the curvature. So a network's steps
+# start at a share of their size, and regain it by a factor in each block of warm-up.
+FIRST_CAUTION, REGAINED = 0.25, 1.25
+# A block stumbles if its mean loss rises by so many nats a row. It is tried again with a shorter
+# step, a few times: a chain that is thrown takes most of a run to come back.
+STUMBLE, RETRIES, SHORTER = 1.0, 3, 0.8
 MAX_CALL = 2000  # transitions in one call, which bounds the batches held in memory
 FRICTION = 0.02
 CHECKED_ROWS = 500
@@ -43,6 +49,7 @@ class ChainSettings:
     noise_through_activation: bool
     temperature: float
     first_heat: float  # the multiple of the temperature at which warm-up starts
+    last_heat: float  # and at which it ends
     step_size: float | None
     precondition: bool
     batch_size: int
@@ -77,8 +84,8 @@ class Trace(NamedTuple):
     step_size: np.ndarray
 
 
-def _block_lengths(total: int, count: int) -> list[int]:
-    bounds = np.linspace(0, total, min(count, total) + 1).round().astype(int)
+def _block_lengths(total: int, n_blocks: int) -> list[int]:
+    bounds = np.linspace(0, total, min(n_blocks, total) + 1).round().astype(int)
     return [int(stop - start) for start, stop in pairwise(bounds)]
 
 
@@ -115,10 +122,15 @@ class _Runner:
             position.new_full((n_chains, 1), settings.step_size or 0.0),
         )
         self.curvature: torch.Tensor | None = None
-        self.caution = torch.ones_like(self.chains.step)
+        self.guarded = (
+            bool(network.hidden) and settings.step_size is None and not settings.corrected
+        )
+        careful = self.guarded and settings.n_warmup >= WARMUP_BLOCKS
+        self.caution = torch.full_like(self.chains.step, FIRST_CAUTION if careful else 1.0)
         self.recoveries = np.zeros(n_chains, np.int64)
         self.sample = self.objective.on_rows(data.at_most(CHECKED_ROWS))
         self.loss = self._sample_loss()
+        self.mean_loss = self.loss
         if not np.isfinite(self.loss).all():
             raise ValueError(
                 "The chains diverged at their start: X or y is too large. Use scaling='auto'."
@@ -171,6 +183,8 @@ class _Runner:
                 settings.temperature,
             )
             step = step * self.caution
+            if self.guarded:
+                self.caution = (self.caution * REGAINED).clamp(max=1)
             chains.step = step if first else (chains.step * step).sqrt()
 
     def set_temperature(self, temperature: float) -> None:
@@ -204,22 +218,29 @@ class _Runner:
         if tuning and settings.step_size is None:
             motion = replace(motion, target_acceptance=0.6 if settings.n_leapfrog == 1 else 0.8)
         margin = self._margin(settled)
-        while True:
+        rise = max(settings.temperature, 1) * (
+            STUMBLE * self.objective.total_weight + min(settings.network.size, 200)
+        )
+        for attempt in count():
             report = self._transit(length, motion)
             position = self.chains.position.cpu().numpy().copy()
             loss = self._sample_loss()
             failed = ~((loss < self.loss + margin) & (np.abs(position).max(axis=1) < 1e10))
-            if not failed.any():
+            stumbled = (report[0] > self.mean_loss + rise) & self.guarded & (attempt < RETRIES)
+            if not (failed | stumbled).any():
                 break
             self.recoveries += failed
             if settings.step_size is not None or self.recoveries.max() > MAX_RECOVERIES:
                 raise diverged(settings)
-            cut = tensor(np.where(failed, 0.5, 1).astype(np.float32)[:, None], settings.device)
+            cut = tensor(
+                np.select([failed, stumbled], [0.5, SHORTER], 1).astype(np.float32)[:, None],
+                settings.device,
+            )
             before.step *= cut
             before.momentum = motion.normal(before.momentum) * settings.temperature**0.5
             self.caution *= cut
             self.chains = before.copy()
-        self.loss = loss
+        self.loss, self.mean_loss = loss, report[0]
         if settled and settings.prior.inferred and settings.temperature > 0:
             self.chains.precision = settings.prior.resample(position, self.rng)
         return report, position
@@ -266,7 +287,9 @@ def _attempt(
         runner.adapt(first=True)
         lengths = _block_lengths(settings.n_warmup, WARMUP_BLOCKS)
         for number, length in enumerate(lengths, start=1):
-            heat = np.interp(number / len(lengths), COOLING, [settings.first_heat, 1])
+            heat = np.interp(
+                number / len(lengths), COOLING, [settings.first_heat, settings.last_heat]
+            )
             runner.set_temperature(settings.temperature * float(heat))
             # Straight after the optimiser the loss must rise, and unused weights are still
             # at zero, which a Gibbs step would take for a tiny prior scale.

@@ -20,10 +20,13 @@ from .prior import ENOUGH_ROWS, Prior
 from .rotation import principal_axes, rotated_rows, rotated_weights
 
 MAX_STORED = 5e7  # numbers in all draws together, at "auto"
-START_SHARE, WARMUP_SHARE = 0.3, 0.7  # of the steps after warm-up
+START_SHARE, TABLE_START_SHARE, WARMUP_SHARE = 0.3, 1.0, 0.7  # of the steps after warm-up
 # An optimiser leaves a network fitted to its rows' noise, and a chain is slow to undo that.
 # So warm-up starts hot. This fades in as the prior's own guard for few rows ends.
 MELTING_HEAT, MELTED_ROWS = 1.75, (ENOUGH_ROWS, 2 * ENOUGH_ROWS)
+# The noise of small batches heats a chain, and more so the more rows they stand for. So on a table
+# the noise that is added on purpose falls to these shares, at these numbers of rows.
+COOLED_ROWS, COOLED = (500, 3000, 100_000), (1.0, 0.75, 0.4)
 DIAGNOSED_ROWS = 50
 GROWTH = 0.3  # the power of the rows at which automatic layers widen
 
@@ -114,7 +117,10 @@ class Sampling:
             "Reduce hidden_layer_sizes, n_chains or max_draws.",
         )
         melts = hidden and self.initial_weights is None and moves.dynamics != "hamiltonian"
-        std = resolve(self.noise_std, None)
+        std, rows = resolve(self.noise_std, None), min(data.total_weight, len(data))
+        on_table = melts and problem.is_table and rows >= ENOUGH_ROWS
+        cooled = np.interp(np.log(rows), np.log(COOLED_ROWS), COOLED)
+        start_share = TABLE_START_SHARE if on_table else START_SHARE
         return ChainSettings(
             network=network,
             likelihood=likelihood,
@@ -125,10 +131,11 @@ class Sampling:
             first_heat=float(
                 np.interp(data.total_weight, MELTED_ROWS, [1, MELTING_HEAT if melts else 1])
             ),
+            last_heat=float(cooled) if on_table and moves.batch_size < len(data) else 1.0,
             step_size=resolve(self.step_size, None),
             precondition=bool(self.precondition),
             batch_size=moves.batch_size,
-            n_start=int(np.clip(START_SHARE * n_transitions * moves.n_leapfrog, 200, 20_000)),
+            n_start=int(np.clip(start_share * n_transitions * moves.n_leapfrog, 200, 40_000)),
             n_warmup=resolve(self.n_warmup, int(WARMUP_SHARE * n_transitions)),
             n_transitions=n_transitions,
             n_draws=n_draws,

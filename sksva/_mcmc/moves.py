@@ -11,7 +11,7 @@ from .._problem import resolve
 STEPS = 16_000  # per chain on 1,000 rows; they grow as the root of the rows
 # Steps times weights, which bounds the time of a default fit on any engine. From so many rows on it
 # grows with them.
-BUDGET, BUDGET_ROWS = 3.5e7, 10_000
+BUDGET, BUDGET_ROWS = 3e7, 7000
 # A network's batch is a fifth of the rows, within these bounds. On few rows a smaller batch is as
 # accurate, and cheaper.
 BATCH_SHARE, SMALL_BATCH, LARGE_BATCH = 0.2, 64, 128

@@ -16,7 +16,7 @@ GAIN = 6.0  # a typical weight's variance is this over the fan-in
 WIDEST = 4.0  # it may rise to this multiple; without a limit, a few rows let it run away
 # Most of a table's inputs matter little, and a few a lot. So their prior is so much firmer, and may
 # widen so much more. The optimiser that starts a chain is held firmly too, or it overfits them.
-TABLE_FIRMNESS, TABLE_WIDEST, TABLE_START = 4.0, 30.0, 30.0
+TABLE_FIRMNESS, TABLE_WIDEST, TABLE_START = 4.0, 30.0, 20.0
 # A network fits a few rows exactly, and is wild between them. Each of these fades in below so many.
 ENOUGH_ROWS = 250
 SCARCE_GAIN = 0.7  # smaller weights keep the function tame between the rows

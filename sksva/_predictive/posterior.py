@@ -47,11 +47,11 @@ class Outputs(NamedTuple):
         """Pool several sets of components for the same rows."""
         if len(parts) == 1:
             return parts[0]
-        variances = [part.variance for part in parts if part.variance is not None]
+        variances = [0 * p.mean if p.variance is None else p.variance for p in parts]
         noises = [np.broadcast_to(p.noise, (len(p.mean), *p.noise.shape[1:])) for p in parts]
         return cls(
             np.concatenate([part.mean for part in parts]),
-            np.concatenate(variances) if variances else None,
+            None if all(part.variance is None for part in parts) else np.concatenate(variances),
             np.concatenate(noises),
         )
 
