@@ -24,7 +24,7 @@ class _Serving(nn.Module):
         if (reach := fitted.encoder.reach) is None:
             outputs = fitted.posterior.formula(inputs)
         else:
-            tame = saturated(inputs, *reach)
+            tame = saturated(inputs, reach[0], reach[1], fitted.encoder.slack)
             outputs = fitted.posterior.formula(tame)
             outputs = fitted.doubted(outputs, ((inputs - tame) ** 2).sum(axis=1))
         dist = fitted.scaled_distribution(outputs, None)

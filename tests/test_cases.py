@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.class_weight import compute_class_weight
 from support import (
     CLASSES,
     CLASSIFIERS,
@@ -253,13 +253,14 @@ def test_data_frames_are_silent_and_reordered_columns_raise(kind, library):
 
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
-def test_balanced_classes_equal_the_matching_weights(kind):
+def test_class_weights_multiply_the_probabilities(kind):
     X, y = data_for(kind)
     y[:30] = 0
-    weighted = quick(kind).fit(X, y, compute_sample_weight("balanced", y))
-    assert_allclose(
-        answers(quick(kind, class_weight="balanced").fit(X, y), X), answers(weighted, X), atol=1e-7
+    costed = quick(kind).fit(X, y).predict_proba(X) * compute_class_weight(
+        "balanced", classes=np.arange(3), y=y
     )
+    balanced = quick(kind, class_weight="balanced").fit(X, y).predict_proba(X)
+    assert_allclose(balanced, costed / costed.sum(axis=1, keepdims=True), atol=1e-7)
 
 
 @pytest.mark.parametrize("kind", HOLDING_OUT)

@@ -12,6 +12,7 @@ import sksva
 
 ROOT = Path(__file__).parent.parent
 FUNCTIONS = [sksva.predict_dist, sksva.cross_val_predict_dist, sksva.metrics.interval_coverage]
+FUNCTIONS += [sksva.inspection.importance, sksva.inspection.partial_dependence]
 PAGES = [page for page in sorted(ROOT.glob("doc/*.rst")) if ">>>" in page.read_text()]
 
 

@@ -224,3 +224,14 @@ def test_too_many_inputs_are_refused(monkeypatch):
     monkeypatch.setattr(encoder, "MAX_ADDED", 5)
     with pytest.raises(ValueError, match=r"6 columns would become \d+ inputs"):
         quick(sksva.PBPRegressor).fit(*shop())
+
+
+@pytest.mark.parametrize("kind", [sksva.PBPClassifier, sksva.GrowingMLPClassifier])
+def test_a_rule_of_thresholds_is_learned_sharply(kind):
+    X = np.random.default_rng(0).normal(size=(4000, 6))
+    y = ((X[:, 0] > 0.5) & (X[:, 1] < 0.2)) | (X[:, 2] < -1.2)
+    model = kind(random_state=0).fit(X[:1500], y[:1500])
+    assert model.score(X[1500:], y[1500:]) > 0.99
+    ramps = model._fitted.encoder.columns[-1]
+    assert set(ramps.positions) <= {0, 1, 2}
+    assert abs(ramps.starts[ramps.lengths.argmin()] - np.array([0.5, 0.2, -1.2])).min() < 0.05

@@ -29,13 +29,13 @@ def install(tmp_path):
     return tmp_path
 
 
-def run(folder, home):
+def run(folder, home, first=""):
     environment = {
         k: v for k, v in os.environ.items() if k not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")
     }
     environment |= {"HOME": str(home), "PYTHONPATH": str(folder)}
     return subprocess.check_output(
-        [sys.executable, "-c", SCRIPT], cwd=folder, env=environment, text=True
+        [sys.executable, "-B", "-c", first + SCRIPT], cwd=folder, env=environment, text=True
     ).strip()
 
 
@@ -52,3 +52,17 @@ def test_a_read_only_install(install):
     blocked.touch()
     assert [run(install, install), run(install, install)] == ["compiled", "loaded"]
     assert run(install, blocked) == "compiled"
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_truncated_file_is_compiled_anew(install, suffix):
+    run(install, install)
+    (path,) = install.rglob(f"*.{suffix}")
+    path.write_bytes(path.read_bytes()[:40])
+    assert [run(install, install), run(install, install)] == ["compiled", "loaded"]
+
+
+def test_a_full_disk(install):
+    """No file may grow past a few bytes."""
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9, 9))"
+    assert run(install, install, limit) == "compiled"

@@ -131,7 +131,7 @@ def test_few_rows_on_a_clean_line_get_narrow_intervals(kind, outlier):
 
 
 def test_a_sparse_column_with_a_large_offset_warns():
-    X, y = curved(100)
+    X, y = curved(100, 800)
     X[:, 1] += 2000
     with pytest.warns(UserWarning, match=r"never centred.*columns \[1\].*toarray"):
         quick(sksva.PBPRegressor).fit(sparse.csr_array(X), y)

@@ -71,8 +71,13 @@ def test_stored_models_predict_the_same_and_go_on_training(version, suffix):
         pins = list(file.values())
     for case, pin in zip(pickle.loads(path.read_bytes()), pins, strict=True):
         model, X, y = case["model"], case["X"], case["y"]
-        assert_allclose(pinned(model, X, y), pin, rtol=1e-7, atol=1e-8)
-        assert_allclose(answers(model, X), case["answers"], rtol=1e-7, atol=1e-10)
+        # Processors round the float32 kernels differently. Formats 1 and 2 never use those.
+        slack = 1000 if getattr(model._fitted.posterior, "single", False) else 1
+        assert slack == 1 or version >= 3
+        assert_allclose(pinned(model, X, y), pin, rtol=1e-7 * slack, atol=1e-8 * slack)
+        assert_allclose(
+            answers(model, X), case["answers"], rtol=1e-7 * slack, atol=1e-10 * slack**1.5
+        )
         score = model.score(X, y)
         if hasattr(model, "partial_fit"):
             assert model.partial_fit(X, y).score(X, y) > score - 0.2

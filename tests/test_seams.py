@@ -107,8 +107,8 @@ class Line(Posterior, tag="test line"):
     def outputs(self, x, spread):
         return Outputs((x.numpy() @ self.weights)[None], None, self.log_std[None, None])
 
-    def draw(self, rng):
-        return lambda x: self.outputs(x, False)
+    def functions(self, x):
+        return self.outputs(x, False)
 
 
 class LeastSquares:
@@ -152,14 +152,13 @@ def test_a_family_needs_only_a_method_and_a_posterior():
 def test_drawn_functions_have_the_posterior_s_moments_on_any_rows(kind, hidden):
     X, y = data_for(kind)
     posterior = quick(kind, hidden_layer_sizes=hidden).fit(X, y)._fitted.posterior
-    x, rng = torch.tensor(2 * X[:4]), np.random.default_rng(0)
+    x = torch.tensor(2 * X[:4])
     mean, variance, _ = posterior.outputs(x, True)
     std = np.sqrt(mean.var(axis=0) + (0 if variance is None else variance.mean(axis=0)))[:, 0]
-    draws = np.stack([posterior.draw(rng)(x).mean[0, :, 0] for _ in range(1000)])
-    assert_allclose(draws.std(axis=0), std, rtol=0.1)
-    assert (np.abs(draws.mean(axis=0) - mean.mean(axis=0)[:, 0]) < 0.15 * std).all()
-    function = posterior.draw(rng)
-    assert_allclose(function(x[2:]).mean, function(x).mean[:, 2:])
+    draws = posterior.functions(x).mean[..., 0]
+    assert_allclose(draws.std(axis=0), std, rtol=3 / np.sqrt(2 * 128))  # three standard errors
+    assert (np.abs(draws.mean(axis=0) - mean.mean(axis=0)[:, 0]) < 3 * std / np.sqrt(128)).all()
+    assert_allclose(posterior.functions(x[2:]).mean[..., 0], draws[:, 2:])
 
 
 def test_a_filter_s_pickle_has_no_padding():

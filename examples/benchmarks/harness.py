@@ -3,7 +3,9 @@
 import argparse
 import json
 import multiprocessing
+import re
 import resource
+import textwrap
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -23,6 +25,15 @@ from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 Scores = dict[str, Any]
+RESULTS, MANUAL = Path(__file__).parent / "results", Path(__file__).parents[2] / "doc"
+
+
+def write_table(name: str, text: str) -> None:
+    """Replace the rows of the manual's ``csv-table`` that has this ``:name:``."""
+    pattern = re.compile(rf"(   :name: {name}\n   :header-rows: 1\n\n)(?:   .*\n)*")
+    for page in MANUAL.glob("*.rst"):
+        if found := pattern.search(old := page.read_text()):
+            page.write_text(old[: found.end(1)] + textwrap.indent(text, "   ") + old[found.end() :])
 
 
 class Benchmark:
@@ -32,10 +43,13 @@ class Benchmark:
     when the script runs again. Delete the file, or pass ``--results``, to start anew.
     """
 
-    def __init__(self, name: str, description: str | None, **flags: str) -> None:
+    def __init__(
+        self, name: str, description: str | None, needs_data: bool = True, **flags: str
+    ) -> None:
         parser = argparse.ArgumentParser(description=description)
-        parser.add_argument("data", type=Path, help="the benchmark data folder")
-        parser.add_argument("--results", type=Path, default=Path(__file__).parent / "results")
+        if needs_data:
+            parser.add_argument("data", type=Path, help="the benchmark data folder")
+        parser.add_argument("--results", type=Path, default=RESULTS)
         parser.add_argument("--sets", nargs="*", help="measure only these data sets")
         parser.add_argument("--models", nargs="*", help="measure only these models")
         parser.add_argument("--device", default="cpu")
@@ -52,7 +66,7 @@ class Benchmark:
         for flag, text in flags.items():
             parser.add_argument(f"--{flag}", action="store_true", help=text)
         self.options = parser.parse_args()
-        self.data: Path = self.options.data
+        self.data: Path = getattr(self.options, "data", Path())
         self.options.results.mkdir(parents=True, exist_ok=True)
         self.path: Path = self.options.results / f"{name}.jsonl"
         self.path.touch()
@@ -125,9 +139,10 @@ class Benchmark:
         return model
 
     def publish(self, name: str, table: pd.DataFrame) -> None:
-        """Print a summary, and save it for the manual to include."""
+        """Print a summary, and write it into the manual if it is of the manual's own results."""
         shown = table.map(lambda v: readable(v) if isinstance(v, float) else v)
-        shown.to_csv(self.options.results / f"{name}.csv")
+        if self.options.results == RESULTS:
+            write_table(name, shown.to_csv())
         print(f"\n{name}\n{shown.to_string()}")
 
 

@@ -53,8 +53,10 @@ CLASSES = {
 }
 
 
-def load_table(name: str, validation: bool = False) -> Split:
-    """Return up to 3,000 training rows, at most 70% of a table, and up to 3,000 test rows.
+def load_table(
+    name: str, validation: bool = False, n_train: int = N_ROWS, n_test: int = N_ROWS
+) -> Split:
+    """Return up to so many training rows, at most 70% of a table, and so many test rows.
 
     With ``validation``, the test rows give way to rows that the split leaves unused or, if those
     are few, to a fifth of the training rows.
@@ -64,11 +66,11 @@ def load_table(name: str, validation: bool = False) -> Split:
     X = X[X[table.target].notna()]
     y = X[table.target].to_numpy(float if name in AMOUNTS else str)
     X = X.drop(columns=["rownames", table.target, *table.dropped.split()])
-    size = min(N_ROWS, 7 * len(y) // 10)
+    size = min(n_train, 7 * len(y) // 10)
     shuffled = np.random.default_rng(0).permutation(len(y))
-    train, test, unused = np.split(shuffled, [size, size + N_ROWS])
+    train, test, unused = np.split(shuffled, [size, size + n_test])
     if validation and len(unused) >= size / 5:
-        test = unused[:N_ROWS]
+        test = unused[:n_test]
     elif validation:
         train, test = np.split(train, [4 * size // 5])
     return Split(X.iloc[train], X.iloc[test], y[train], y[test])

@@ -135,6 +135,9 @@ class PBPRegression(_PBP, HoldingOutRegressor, StreamingRegressor):
     def _is_exact(self, n_rows: int) -> bool:
         return n_rows < EXACT_ROWS and self._method().may_be_exact and self.scaling == "auto"
 
+    def _wants_lines(self, n_rows: int) -> bool:
+        return self._is_exact(n_rows)  # for its linear path
+
     @property
     def _adapts(self) -> bool:
         # In a stream that drifts, noise that may vary would explain the drift away.

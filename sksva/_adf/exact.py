@@ -25,6 +25,7 @@ GAINS = 2.0 ** np.arange(-2, 2.6, 0.5)  # of the hidden layer, on inputs of unit
 BENDS = np.array([0.01, 0.1, 0.5, 1.0])  # the hidden layer's share of the prior variance
 NOISES = np.geomspace(1e-9, 30, 43)  # variances, over the prior's
 RELEVANCE_STD, GAIN_STD = 0.75, 1.0  # of the prior on the logs of the inputs' gains, and of GAINS
+ROWS_PER_INPUT = 10  # with fewer, the inputs' gains are held closer together, or they overfit
 MAX_PRIOR = 1e4  # variance of a scaled target
 BIAS_STD = 1.0
 
@@ -81,6 +82,8 @@ def _relevance(X: np.ndarray, y: np.ndarray, root: np.ndarray, start: np.ndarray
     """Return a factor on each input that raises the evidence, from a point of the grid."""
     (gain, share, noise), units, y = start, _units(X.shape[1]), y * root[:, None]
 
+    spread = RELEVANCE_STD * min(len(X) / (ROWS_PER_INPUT * X.shape[1]), 1) ** 0.5
+
     def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
         scaled, level, own = X * np.exp(logs[1:]), np.exp(logs[0]), logs[1:] - logs[1:].mean()
         hidden = _hidden(scaled, units, gain)
@@ -95,8 +98,8 @@ def _relevance(X: np.ndarray, y: np.ndarray, root: np.ndarray, start: np.ndarray
         by_level, by_kernel = level * by_kernel.trace(), 2 * by_kernel * np.outer(root, root)
         by_sums = share * (by_kernel @ hidden) * (1 - N_UNITS * hidden**2) * gain / N_UNITS**0.5
         by_scaled = by_sums @ units[1:].T + (1 - share) * by_kernel @ scaled
-        prior = own / RELEVANCE_STD**2 + logs[1:].mean() / GAIN_STD**2 / len(own)
-        value += (own @ own / RELEVANCE_STD**2 + logs[1:].mean() ** 2 / GAIN_STD**2) / 2
+        prior = own / spread**2 + logs[1:].mean() / GAIN_STD**2 / len(own)
+        value += (own @ own / spread**2 + logs[1:].mean() ** 2 / GAIN_STD**2) / 2
         return value, np.append(by_level, (by_scaled * scaled).sum(axis=0) + prior)
 
     bounds = [tuple(np.log(NOISES[[4, -1]]))] + [(-4, 4)] * X.shape[1]

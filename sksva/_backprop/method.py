@@ -29,7 +29,11 @@ STEPS = 12_000
 RATE = 0.005
 # On a table, each input pays so many nats for the norm of its weights. With that, many passes gain
 # little on many inputs, so the multiply-adds of the first network's forward passes have a budget.
-INPUT_LASSO, TABLE_WORK, TABLE_PASSES = 10.0, 1e9, 50
+INPUT_LASSO, TABLE_WORK, TABLE_PASSES = 10.0, 5e8, 80
+LASSO_ROWS = 100  # with fewer, the charge fades, or no input could pay it
+TINY_ROWS = (
+    20  # with fewer, a start can stall on calling them all noise, so the best of four is kept
+)
 TABLE_ROWS = 250  # from which a table's noise may vary
 # With fewer rows than this, none can be spared, so the error bars are cross-validated, unless
 # the network has so many weights that refits cost too much.
@@ -131,7 +135,7 @@ class Backprop:
             self.group_lasso,
             resolve(self.n_iter_no_change, max(n_passes // 4, 10)) if stops else None,
             self.tol,
-            INPUT_LASSO if self._on_table(problem) else 0.0,
+            INPUT_LASSO * min(n_rows / LASSO_ROWS, 1) ** 2 * self._on_table(problem),
         )
         # Units must pay their charge, so a layer rarely outgrows the root of the rows.
         has_kernel = kernels_suit(self._grown(first, math.isqrt(n_rows)), data.X)
@@ -218,8 +222,14 @@ class Backprop:
         run = Run(
             self._start(problem, engine, start), data.take(own), plan.held[0] if watches else None
         )
-        (rng,) = problem.rng.spawn(1)
-        trainer, decisions = self._train(problem, settings, engine, run, rng, "training")
+        runs = [run]
+        if self._on_table(problem) and len(data) < TINY_ROWS and start is None:
+            runs += [run._replace(start=self._start(problem, engine, None)) for _ in range(3)]
+        train = partial(self._train, problem, settings, engine)
+        trainer, decisions = min(
+            side_by_side(train, runs, problem.rng, "training", 1, True),
+            key=lambda trained: trained[0].history["loss"][-1],
+        )
         report = self._report(trainer, decisions, start)
         if not self.error_bars:
             return Solution(

@@ -22,13 +22,15 @@ from .ramps import Ramps, Splits
 KINDS: tuple[type[Column], ...] = (Numbers, Indicators, LevelMeans, Cycles)
 MAX_ADDED = 20_000  # inputs beyond one for each column
 N_STAND_INS = 8
-SLACK = 3.0  # the furthest that a tamed input lies beyond the training rows' range
+# The furthest that a tamed input lies beyond the training rows' range. The fewer the rows, the more
+# often an ordinary one lies beyond that, so below so many rows the slack grows.
+SLACK, SLACK_ROWS, MAX_SLACK = 3.0, 750, 15.0
 
 
-def saturated(inputs: Any, low: Any, high: Any) -> Any:
-    """Follow arrays or tensors closely for two thirds of ``SLACK`` past a range, then level off."""
+def saturated(inputs: Any, low: Any, high: Any, slack: float) -> Any:
+    """Follow arrays or tensors closely for two thirds of the slack past a range, then level off."""
     excess = inputs - (inside := inputs.clip(low, high))
-    square = (excess / SLACK) ** 2
+    square = (excess / slack) ** 2
     return inside + excess / (1 + square * square) ** 0.25
 
 
@@ -66,6 +68,7 @@ class Encoder(Stored, tag="encoder"):
     stand_ins: np.ndarray | None = None
     level_columns: np.ndarray | None = None
     reach: np.ndarray | None = None  # (2, kept inputs): the range of the training rows
+    slack: float = SLACK
 
     @classmethod
     def fit(cls, X: Any, weight: np.ndarray, style: Style) -> "Encoder":
@@ -159,6 +162,15 @@ class Encoder(Stored, tag="encoder"):
         splits = Splits(self.groups[inputs[own]], splits.rows[own], splits.gains[own])
         return Ramps.advised(X, self.groups[is_open], splits, height) if is_open.any() else None
 
+    def unbent(self, X: np.ndarray) -> Ramps | None:
+        """Return straight copies of the skewed columns, since a target may follow them linearly."""
+        numbers = self.columns[0]
+        if not isinstance(numbers, Numbers) or numbers.warp is None:
+            return None
+        bent = numbers.warp.columns[np.isinf(numbers.warp.fence)]
+        bent = bent[self.input_relevance[bent] == 1]
+        return Ramps.straight(X, numbers.groups[bent]) if len(bent) else None
+
     @property
     def is_ramp(self) -> np.ndarray:
         """For each input, dropped or not, whether it is a ramp."""
@@ -201,7 +213,9 @@ class Encoder(Stored, tag="encoder"):
             old = np.pad(self.reach, [(0, 0), (0, len(low) - self.reach.shape[1])])
             old = old if changed is None else np.where(changed, 0, old)
             low, high = np.minimum(low, old[0]), np.maximum(high, old[1])
-        return replace(self, reach=np.stack([low, high]).astype(np.float64))
+        slack = float(np.clip(SLACK * SLACK_ROWS / len(inputs), SLACK, MAX_SLACK))
+        reach = np.stack([low, high]).astype(np.float64)
+        return replace(self, reach=reach, slack=slack if self.reach is None else self.slack)
 
     def tamed(self, inputs: Any) -> tuple[Any, Any]:
         """Return inputs that lie little beyond the reach, and the squared distance that they lost.
@@ -215,8 +229,8 @@ class Encoder(Stored, tag="encoder"):
         )
         if not len(rows):
             return inputs, None
-        wild = inputs[rows, columns]
-        inputs[rows, columns] = tame = saturated(wild, *self.reach[:, columns])
+        wild, (low, high) = inputs[rows, columns], self.reach[:, columns]
+        inputs[rows, columns] = tame = saturated(wild, low, high, self.slack)
         return inputs, np.bincount(rows, (wild - tame) ** 2, len(inputs))
 
     def for_training(self, X: Any, y: np.ndarray) -> Any:
@@ -247,11 +261,11 @@ class _Encoding(WithArrays):
                 {} if encoder.reach is None else {"low": encoder.reach[0], "high": encoder.reach[1]}
             ),
         )
-        self.tames = encoder.reach is not None
+        self.slack = None if encoder.reach is None else encoder.slack
         self.columns = nn.ModuleList(column.module() for column in encoder.columns)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.flatten(1).type_as(self.muting)
         inputs = torch.cat([column(x) for column in self.columns], dim=1)
         inputs = (inputs * self.muting).index_select(1, self.kept)
-        return saturated(inputs, self.low, self.high) if self.tames else inputs
+        return saturated(inputs, self.low, self.high, self.slack) if self.slack else inputs

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from torch import Tensor, nn
 
+from .._data.moments import WILD
 from .._engines.modules import WithArrays
 from .base import Column, Style
 
@@ -61,7 +62,7 @@ class Ramps(Column, tag="ramps"):
     starts: np.ndarray
     lengths: np.ndarray
     centers: np.ndarray
-    height: float
+    heights: np.ndarray
 
     @classmethod
     def fit(cls, X: Any, weight: np.ndarray, style: Style) -> None:
@@ -86,7 +87,16 @@ class Ramps(Column, tag="ramps"):
         if not ramps:
             return None
         positions, starts, lengths, centers = map(np.array, zip(*ramps, strict=True))
-        return cls(positions, starts, lengths, centers, height)
+        return cls(positions, starts, lengths, centers, np.full(len(ramps), height))
+
+    @classmethod
+    def straight(cls, X: np.ndarray, positions: np.ndarray) -> Self:
+        """Return a ramp for each column that is the column itself, standardised, far beyond X."""
+        cells = X[:, positions].astype(np.float64)
+        low, span = np.nanmin(cells, axis=0), np.nanmax(cells, axis=0) - np.nanmin(cells, axis=0)
+        risen = _risen(cells, low - 4 * span, 9 * span)
+        spread = np.maximum(np.nanstd(risen, axis=0), 1 / (9 * WILD))
+        return cls(positions, low - 4 * span, 9 * span, np.nanmean(risen, axis=0), 1 / spread)
 
     @property
     def groups(self) -> np.ndarray:
@@ -96,16 +106,16 @@ class Ramps(Column, tag="ramps"):
         with np.errstate(over="ignore"):
             values = _risen(X[:, self.positions], self.starts, self.lengths)
         values -= self.centers
-        values *= self.height
+        values *= self.heights
         values[np.isnan(values)] = 0
         return values
 
     def module(self) -> nn.Module:
-        return _Module(**{k: np.asarray(getattr(self, k)) for k in self.__dataclass_fields__})
+        return _Module(**{k: getattr(self, k) for k in self.__dataclass_fields__})
 
 
 class _Module(WithArrays):
     def forward(self, x: Tensor) -> Tensor:
         x = x.index_select(1, self.positions)
-        values = (_risen(x, self.starts, self.lengths) - self.centers) * self.height
+        values = (_risen(x, self.starts, self.lengths) - self.centers) * self.heights
         return values.masked_fill(x.isnan(), 0)

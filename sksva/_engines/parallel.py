@@ -1,7 +1,7 @@
 """Runs an estimator's members or chains side by side."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from functools import partial
 from threading import Event
@@ -43,7 +43,10 @@ def side_by_side(
     stop = Event()
     with ThreadPoolExecutor(n_workers, initializer=STOP.set, initargs=(stop,)) as pool:
         try:
-            return list(pool.map(work, *arguments))
+            futures = [pool.submit(work, *own) for own in zip(*arguments, strict=True)]
+            for future in as_completed(futures):
+                future.result()  # the first error stops the rest
+            return [future.result() for future in futures]
         finally:
             stop.set()
 

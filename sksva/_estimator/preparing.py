@@ -1,6 +1,7 @@
 """From checked rows to a problem: weights, inputs, advice and the likelihood."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +71,10 @@ class Preparer(Predictor):
     def _ramp_height(self) -> float:
         """Return the height of a table's ramps, or 0 if the method has no defence against them."""
         return 0.0
+
+    def _wants_lines(self, n_rows: int) -> bool:
+        """Tell whether the method gains from straight copies of the columns that were bent."""
+        return False
 
     def _style(self, X: Any) -> Style:
         # A linear model stays linear in the user's features, with one prior for all.
@@ -147,18 +152,19 @@ class Preparer(Predictor):
             return prepared
         # Trees would learn a row from its copies, and so see a gain in noise.
         assert rows.copies is not None
-        distinct = np.sort(np.unique(rows.copies, return_index=True)[1])
-        if len(distinct) < MIN_RAMP_ROWS:
-            return prepared
-        some = distinct[spaced(len(distinct), MAX_ADVISING_ROWS)]
-        scores = self._target_scores(rows.take(some))
-        splits = tree_splits(problem.data.X[some], scores, problem.split_seed)
-        ramps = encoder.ramps(
-            rows.X[distinct],
-            splits._replace(rows=np.searchsorted(distinct, some[splits.rows])),
-            self._ramp_height(),
+        distinct, more = (
+            np.sort(np.unique(rows.copies, return_index=True)[1]),
+            [encoder.unbent(rows.X) if self._wants_lines(len(rows.y)) else None],
         )
-        return prepared if ramps is None else _encoded(prepared, encoder.plus(ramps))
+        if len(distinct) >= MIN_RAMP_ROWS:
+            some = spaced(len(distinct), MAX_ADVISING_ROWS)
+            scores = self._target_scores(rows.take(distinct[some]))
+            splits = tree_splits(problem.data.X[distinct[some]], scores, problem.split_seed)
+            splits = splits._replace(rows=some[splits.rows])
+            more.append(encoder.ramps(rows.X[distinct], splits, self._ramp_height()))
+        if not any(more):
+            return prepared
+        return _encoded(prepared, reduce(Encoder.plus, filter(None, more), encoder))
 
 
 def _encoded(prepared: Prepared, encoder: Encoder) -> Prepared:

@@ -20,6 +20,7 @@ from .._likelihoods import Likelihood
 from .._problem import resolve
 from .moves import Hamiltonian, Langevin, Moves
 from .parameters import SamplerParameters
+from .prior import ENOUGH_ROWS
 
 
 @with_parameters
@@ -99,7 +100,11 @@ class _SamplingRegressor(SamplerParameters, Regressor):
     }
 
     def _noise_varies(self, n_rows: int) -> bool:
-        return bool(self._hidden()) and self.noise_std == "auto"
+        if not self._hidden() or self.noise_std != "auto":
+            return False
+        if self.initial_weights:
+            return np.shape(self.initial_weights[-1])[-1:] != (self.n_outputs_,)
+        return n_rows >= ENOUGH_ROWS or not isinstance(self.hidden_layer_sizes, str)
 
     def _looks_at_target(self) -> bool:
         return self.noise_std == "auto" and super()._looks_at_target()
@@ -113,7 +118,9 @@ class _SamplingRegressor(SamplerParameters, Regressor):
 
     def _sampling(self) -> dict[str, Any]:
         # A likelihood that the user names is reported as it is.
-        heavy_tails = self.likelihood == "auto" and self._noise_varies(0)
+        heavy_tails = (
+            self.likelihood == "auto" and self.noise_std == "auto" and bool(self._hidden())
+        )
         return super()._sampling() | {"noise_std": self.noise_std, "heavy_tails": heavy_tails}
 
 

@@ -27,6 +27,8 @@ MELTING_HEAT, MELTED_ROWS = 1.75, (ENOUGH_ROWS, 2 * ENOUGH_ROWS)
 # The noise of small batches heats a chain, and more so the more rows they stand for. So on a table
 # the noise that is added on purpose falls to these shares, at these numbers of rows.
 COOLED_ROWS, COOLED = (500, 3000, 100_000), (1.0, 0.75, 0.4)
+PLENTY = 20  # times the square of the rows for each input, if less: a wide table needs the heat
+KNOWN_NOISE_STEPS = 8  # times as many, on few rows: a small known noise makes a narrow valley
 DIAGNOSED_ROWS = 50
 GROWTH = 0.3  # the power of the rows at which automatic layers widen
 
@@ -103,7 +105,11 @@ class Sampling:
                 "temperature=0 needs uncorrected overdamped or underdamped Langevin: a "
                 "Metropolis step or microcanonical motion divides by it. Use temperature > 0."
             )
-        n_transitions = resolve(self.max_iter, moves.automatic_count)
+        narrow = hidden and self.noise_std != "auto" and data.total_weight < ENOUGH_ROWS
+        narrow = narrow and moves.dynamics == "underdamped"
+        n_transitions = resolve(
+            self.max_iter, moves.automatic_count * (KNOWN_NOISE_STEPS if narrow else 1)
+        )
         affordable = max(int(MAX_STORED / (self.n_chains * network.size)), diagnostics.MIN_DRAWS)
         n_draws = min(
             resolve(self.max_draws, min(32 if hidden else 128, affordable)), n_transitions
@@ -119,7 +125,8 @@ class Sampling:
         melts = hidden and self.initial_weights is None and moves.dynamics != "hamiltonian"
         std, rows = resolve(self.noise_std, None), min(data.total_weight, len(data))
         on_table = melts and problem.is_table and rows >= ENOUGH_ROWS
-        cooled = np.interp(np.log(rows), np.log(COOLED_ROWS), COOLED)
+        plenty = min(rows, PLENTY * (rows / sizes[0]) ** 2)
+        cooled = np.interp(np.log(plenty), np.log(COOLED_ROWS), COOLED)
         start_share = TABLE_START_SHARE if on_table else START_SHARE
         return ChainSettings(
             network=network,
@@ -146,6 +153,7 @@ class Sampling:
                 likelihood,
                 engine.device,
                 problem.is_table,
+                None if std is None else float(np.mean(std / problem.target_scale)),
             ),
             fixed_noise=None if std is None else likelihood.known_noise(std / problem.target_scale),
             initial_weights=self._initial_weights(network),

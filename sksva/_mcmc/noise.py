@@ -1,9 +1,10 @@
 """A rough, honest estimate of the noise in a few rows, to keep a sampler from fitting it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from .._data.rows import Rows
 
@@ -11,25 +12,43 @@ RIDGES = np.geomspace(1e-6, 1, 7)  # as shares of the kernel's mean diagonal
 WIDTHS = (0.25, 1.0, 4.0)  # of the Gaussian kernel, as shares of the mean squared distance
 
 
-def leave_one_out_error(data: Rows, trimmed: bool = False) -> float:
-    """Return the least root mean square error of some kernel ridge regressions.
-
-    If ``trimmed``, the tenth of the rows with the most extreme targets is left out.
-    """
+def plain_rows(data: Rows, trimmed: bool) -> Rows:
+    """Return rows with finite targets, and if ``trimmed`` without the most extreme tenth."""
     if data.upper is not None:
         data = replace(data, y=np.where(np.isfinite(data.y), data.y, data.upper))
     if trimmed:
         order = np.argsort(np.abs(data.y).max(axis=1))
         data = data.take(np.sort(order[: len(data) - len(data) // 10]))
+    return data
+
+
+def _ridged(data: Rows) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
+    """Yield a ridge, and the eigenvalues and eigenvectors of a kernel matrix that has it."""
     X = data.X.astype(np.float64)
     gram = (X @ X.T).toarray() if sparse.issparse(X) else X @ X.T
     distances = np.add.outer(gram.diagonal(), gram.diagonal()) - 2 * gram
     kernels = [np.exp(-distances / (width * distances.mean() + 1e-300)) for width in WIDTHS]
-    errors = []
     for kernel in (gram + 1, *kernels):
         values, vectors = np.linalg.eigh(kernel)
-        for ridge in RIDGES:
-            scaled = vectors / (values + ridge * values.mean())
-            residuals = scaled @ (vectors.T @ data.y) / (scaled * vectors).sum(axis=1)[:, None]
-            errors.append(np.mean(residuals**2))
+        for ridge in np.multiply(RIDGES, values.mean()):
+            yield ridge, values + ridge, vectors
+
+
+def leave_one_out_error(data: Rows) -> float:
+    """Return the least root mean square error of some kernel ridge regressions."""
+    errors = []
+    for _, values, vectors in _ridged(data):
+        scaled = vectors / values
+        residuals = scaled @ (vectors.T @ data.y) / (scaled * vectors).sum(axis=1)[:, None]
+        errors.append(np.mean(residuals**2))
     return float(np.sqrt(min(errors)))
+
+
+def likeliest_noise(data: Rows) -> float:
+    """Return the noise of the same models as Gaussian processes, averaged by their evidence."""
+    evidence, logs = [], []
+    for ridge, values, vectors in _ridged(data):
+        variance = np.mean((vectors.T @ data.y) ** 2 / values[:, None]) + 1e-300
+        evidence.append(-np.log(variance * values).sum() / 2)
+        logs.append(np.log(ridge * variance) / 2)
+    return float(np.exp(special.softmax(evidence) @ logs))

@@ -8,7 +8,7 @@ from .._data.rows import Rows
 from .._engines.devices import tensor
 from .._likelihoods import Likelihood
 from .._network.architecture import Architecture
-from .noise import leave_one_out_error
+from .noise import leave_one_out_error, likeliest_noise, plain_rows
 
 HIDDEN_BIAS_PRECISION = 1.0
 FREE_PRECISION = 0.1  # of the last biases and the noise parameters
@@ -16,7 +16,7 @@ GAIN = 6.0  # a typical weight's variance is this over the fan-in
 WIDEST = 4.0  # it may rise to this multiple; without a limit, a few rows let it run away
 # Most of a table's inputs matter little, and a few a lot. So their prior is so much firmer, and may
 # widen so much more. The optimiser that starts a chain is held firmly too, or it overfits them.
-TABLE_FIRMNESS, TABLE_WIDEST, TABLE_START = 4.0, 30.0, 20.0
+TABLE_FIRMNESS, TABLE_WIDEST, TABLE_START = 4.0, 30.0, 30.0
 # A network fits a few rows exactly, and is wild between them. Each of these fades in below so many.
 ENOUGH_ROWS = 250
 SCARCE_GAIN = 0.7  # smaller weights keep the function tame between the rows
@@ -41,18 +41,21 @@ class Prior:
         likelihood: Likelihood,
         device: torch.device,
         is_table: bool = False,
+        known_noise: float | None = None,
     ) -> None:
         n_rows = data.total_weight
         scarcity = max(ENOUGH_ROWS / n_rows - 1, 0) if network.hidden and alpha is None else 0
-        pull = NOISE_PULL * scarcity
+        pull, unexplained = NOISE_PULL * scarcity, 1.0
         if scarcity and likelihood.scales_targets:
             # An exact fit draws the log noise down with a force of n_rows. This pull
-            # balances it at the error of a simple model, if that is small.
-            error = leave_one_out_error(data.at_most(ENOUGH_ROWS), likelihood.expects_outliers)
-            pull = min(
-                pull, n_rows / -np.log(np.clip(error / likelihood.target_spread, 1e-6, 0.99))
-            )
-        gain = SCARCE_GAIN + (GAIN - SCARCE_GAIN) / (1 + 2 * scarcity)
+            # balances it between a simple model's error and its noise, if those are small.
+            rows = plain_rows(data.at_most(ENOUGH_ROWS), likelihood.expects_outliers)
+            error = leave_one_out_error(rows)
+            error = np.clip(error / likelihood.target_spread, 1e-6, 0.99)
+            likely = np.clip(likeliest_noise(rows) / likelihood.target_spread, 1e-6, error)
+            pull = min(pull, n_rows / -np.log(np.sqrt(error * likely)))
+            unexplained = min(known_noise or error, error) ** 2
+        gain = SCARCE_GAIN + (GAIN - SCARCE_GAIN) / (1 + 2 * scarcity * unexplained)
         group = np.zeros(network.size, np.int64)
         # The fixed groups: the last biases, the hidden biases, and the noise's level.
         typical = [FREE_PRECISION, HIDDEN_BIAS_PRECISION, FREE_PRECISION + pull]
@@ -70,11 +73,10 @@ class Prior:
             layer[:-1], layer[-1] = len(typical) + members, 0 if is_last else 1
             typical += [float(np.clip(fan_in / gain, 1, 200))] * members.size
         ranges = np.full(len(typical), WIDEST)
-        self.start_precision = 1.0
+        self.start_precision = 1 + (TABLE_START - 1) * unexplained * (is_table and alpha is None)
         if is_table and alpha is None and not scarcity:
             for number in range(self._n_fixed, self._n_fixed + network.sizes[0]):
                 typical[number], ranges[number] = typical[number] * TABLE_FIRMNESS, TABLE_WIDEST
-            self.start_precision = TABLE_START
         stiffness = 1 + SCARCE_STIFFNESS * scarcity
         for output in likelihood.noise_outputs:
             typical[output - likelihood.n_outputs] *= stiffness

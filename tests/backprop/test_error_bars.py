@@ -13,7 +13,7 @@ from sksva._backprop.posterior import LaplacePosterior
 from sksva._network.architecture import Architecture
 from sksva._network.objective import Objective
 
-BACKPROP = [kind for kind in CLASSES if hasattr(kind, "to_torch")]
+BACKPROP = [kind for kind in CLASSES if hasattr(kind, "warm_start")]
 
 
 def laplace(name, hidden, full):

@@ -280,7 +280,8 @@ def test_automatic_widths_follow_the_rows_or_the_initial_weights():
         return [layer.shape[1] for layer in layers[:-1]]
 
     assert hidden(fitted(249)) == [32, 32]
-    assert hidden(fitted(250)) == hidden(fitted(125, weight=2)) == [24, 24, 24]
+    assert hidden(fitted(125, weight=2)) == [32, 32]  # copies of a row add nothing
+    assert hidden(fitted(250)) == [24, 24, 24]
     assert hidden(fitted(250, initial_weights=fitted(80))) == [32, 32]
     for bad in ([], [1.0, 2.0], [np.zeros((4, 0)), np.zeros((1, 2))]):
         with pytest.raises(ValueError, match="initial_weights must be finite arrays of shapes"):

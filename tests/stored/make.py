@@ -64,7 +64,9 @@ def fits():
 
 def frames_and_automatic_choices():
     """X is kept as an array of plain objects, so that no test needs one version of pandas."""
-    rng = np.random.default_rng(0)
+    rng, (X, y) = np.random.default_rng(0), data_for(None, n=40)
+    yield case(sksva.PBPRegressor().fit(X, y), X, y)  # an exact last layer
+    yield case(quick(sksva.PBPClassifier, class_weight={0: 1, 1: 9}).fit(X, y > 0), X, y > 0)
     for kind in (*HEADLINE, sksva.BackpropMLPRegressor):
         X, y = data_for(kind, n=200)
         table = X.astype(object)
@@ -72,6 +74,8 @@ def frames_and_automatic_choices():
         table[:, 2] = [datetime(2020, 1, 1) + timedelta(days) for days in rng.uniform(0, 900, 200)]
         table[::9, 0] = None
         yield case(quick(kind, categorical_features=[1]).fit(table, y), table, y)
+        wide, target = data_for(kind, n=300)  # enough rows for ramps
+        yield case(quick(kind).fit(wide, target), 3 * wide[:60], 3 * target[:60])
         amounts = np.exp(y + 0.7 * rng.normal(size=200))
         for target in (
             -amounts,
