@@ -1,37 +1,31 @@
 """
-Abstaining on a data frame with categories and missing values
-=============================================================
+Abstaining on doubtful and on strange rows
+==========================================
 
-A pipeline encodes and imputes, and ``sksva.predict_dist`` sees through it. Declining the
-rows of highest entropy raises the accuracy on the rest.
+Declining the rows of highest entropy raises the accuracy on the rest. But a fifth of these test
+rows were recorded in the wrong units, and the classifier is sure of them. Novelty finds them.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
-from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.model_selection import train_test_split
 
-import sksva
+from sksva import PBPClassifier
 
-frame, y = load_breast_cancer(return_X_y=True, as_frame=True)
-numbers = ["mean texture", "mean smoothness", "mean concavity", "mean symmetry"]
-size = pd.qcut(frame["mean area"], 3, labels=["small", "medium", "large"])
-X = frame[numbers].assign(size=size)
-X = X.mask(np.random.default_rng(0).random(X.shape) < 0.15)
+X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+X = X.mask(np.random.default_rng(0).random(X.shape) < 0.1)
+X, X_test, y, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
+X_test.iloc[::5] *= 4
 
-columns = make_column_transformer(
-    (SimpleImputer(add_indicator=True), numbers), (OneHotEncoder(), ["size"])
-)
-model = make_pipeline(columns, sksva.PBPClassifier(random_state=0))
-dist = sksva.cross_val_predict_dist(model, X, y, cv=5)
+model = PBPClassifier(random_state=0).fit(X, y)
+correct, entropy = model.predict(X_test) == y_test.to_numpy(), model.predict_entropy(X_test)
+strange = model.predict_novelty(X_test) > np.quantile(model.predict_novelty(X), 0.99)
 
-correct = (dist.classes[dist.mean().argmax(axis=1)] == y.to_numpy())[np.argsort(dist.entropy())]
-answered = np.arange(1, len(y) + 1)
+answered = np.arange(1, len(correct) + 1)
 _, ax = plt.subplots(layout="constrained")
-ax.plot(answered / len(y), np.cumsum(correct) / answered)
-ax.set(xlabel="Share of rows answered, surest first", ylabel="Out-of-fold accuracy on them")
+for label, risk in (("By entropy", entropy), ("Strange rows last", entropy + strange)):
+    ax.plot(answered / len(correct), np.cumsum(correct[np.argsort(risk)]) / answered, label=label)
+ax.set(xlabel="Share of rows answered, safest first", ylabel="Accuracy on them")
+ax.legend()
 plt.show()

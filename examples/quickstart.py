@@ -27,7 +27,7 @@ def main() -> None:
     """Run the three families."""
     X, X_test, y, y_test = train_test_split(*load_diabetes(return_X_y=True), random_state=0)
     for model, grid in [
-        (sksva.PBPRegressor(random_state=0), {"model__hidden_layer_sizes": [(), (23, 23)]}),
+        (sksva.PBPRegressor(random_state=0), {"model__hidden_layer_sizes": [(), "auto"]}),
         (sksva.GrowingMLPRegressor(random_state=0), {"model__gamma": [1, 10]}),
     ]:
         pipeline = tuned(model, grid, X, y)

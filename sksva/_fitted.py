@@ -90,8 +90,9 @@ class Fitted(Stored, tag="fitted"):
 
     def _outputs(self, X: Any, device: Any, spread: bool) -> Outputs:
         inputs, lost = self.encoder.tamed(self.encoder.transform(X))
-        outputs = self.posterior.outputs(to_inputs(inputs, device), spread)
-        return outputs if lost is None or not spread else self.doubted(outputs, lost)
+        doubts = lost is not None and self.posterior.has_spread
+        outputs = self.posterior.outputs(to_inputs(inputs, device), spread or doubts)
+        return self.doubted(outputs, lost) if doubts else outputs
 
     def doubted(self, outputs: Outputs, lost: Any) -> Outputs:
         """Add the doubt that taming has hidden, given each row's lost squared distance."""

@@ -15,7 +15,8 @@ from ._predictive.joint import Anchor, directions, loadings
 from ._predictive.pieces import join
 from ._predictive.posterior import N_FUNCTIONS, Outputs, fixed_draws
 
-ANCHOR_ROWS, MAX_ANCHOR_WORK = 400, 2e9
+ANCHOR_ROWS, MAX_ANCHOR_WORK = 1000, 4e9
+MATCHING_STEPS = 8
 
 
 class Drawn(NamedTuple):
@@ -94,17 +95,20 @@ def _turns(n_functions: int, n_draws: int, seed: int) -> np.ndarray:
 
 def _class_draws(fitted: Fitted, X: Any, n_draws: int, seed: int) -> Drawn:
     dist = join(list(fitted.distributions(X, "cpu", True)))
-    mean, _, noise = _fixed_functions(fitted, X)
-    # Each function's row stands as a row of its own.
-    flat = Outputs(mean.reshape(1, -1, mean.shape[-1]), None, noise[:1])
-    chances = fitted.calibration.distribution(fitted.likelihood, flat).mean()
-    chances = chances.reshape(*mean.shape[:2], -1)
-    wanted, found = (np.linalg.norm(s, axis=1)[:, None] for s in (dist.std(), chances.std(axis=0)))
-    chances = (dist.mean() + (chances - chances.mean(axis=0)) * wanted / (found + 1e-300)).clip(
-        0, 1
-    )
+    outputs, own = _fixed_functions(fitted, X), dist.std()
+    center, scale = outputs.mean.mean(axis=0), np.ones((len(dist), 1))
+    wanted, tilt = np.linalg.norm(own, axis=1, keepdims=True), np.zeros(own.shape)
+    for _ in range(MATCHING_STEPS):  # towards the reported mean and spread, which few draws miss
+        mean = center + scale * (outputs.mean - center)
+        # Each function's row stands as a row of its own.
+        flat = Outputs(mean.reshape(1, -1, mean.shape[-1]), None, outputs.noise[:1])
+        logs = fitted.calibration.distribution(fitted.likelihood, flat)._log_mean
+        for _ in range(3):
+            chances = special.softmax(logs.reshape(*mean.shape[:2], -1) + tilt, axis=-1)
+            tilt += np.log((dist.mean() + 1e-12) / (chances.mean(axis=0) + 1e-12))
+        found = np.linalg.norm(chances.std(axis=0), axis=1, keepdims=True)
+        scale *= ((wanted + 1e-12) / (found + 1e-12)).clip(0.5, 2)
     chances = np.moveaxis(chances[_turns(len(chances), n_draws, seed)], 0, -1)
-    chances /= chances.sum(axis=1, keepdims=True)
     return Drawn(chances, special.entr(chances).sum(axis=1, keepdims=True))
 
 

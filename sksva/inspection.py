@@ -93,6 +93,13 @@ def _interval(draws: np.ndarray, coverage: float) -> np.ndarray:
     return np.moveaxis(np.quantile(draws, [(1 - coverage) / 2, (1 + coverage) / 2], axis=-1), 0, -1)
 
 
+def _effect(changes: np.ndarray) -> np.ndarray:
+    """Return each draw's change along the mean change, so that doubt does not count as effect."""
+    changes = changes.reshape(-1, changes.shape[-1])
+    mean = changes.mean(axis=1)
+    return np.maximum(mean @ changes, 0) / (np.sqrt(2 * len(mean) * (mean @ mean)) + 1e-300)
+
+
 def importance(
     model: Any,
     X: Any,
@@ -148,7 +155,7 @@ def importance(
         for position in range(len(table.names)):
             moved = _draws(model, table.rows(rows, {position: shuffled}), n_draws, seed)
             changes = (after - before for after, before in zip(moved, usual, strict=True))
-            effects.append([np.sqrt(np.mean(change**2, axis=(0, 1)) / 2) for change in changes])
+            effects.append(list(map(_effect, changes)))
     found = Bunch(feature_names=np.array(table.names, object), coverage=coverage)
     for name, draws in zip(("prediction", "noise"), np.swapaxes(effects, 0, 1), strict=True):
         found[name], found[f"{name}_draws"] = draws.mean(axis=-1), draws
@@ -170,7 +177,10 @@ def _grid(cells: Cells, resolution: int) -> np.ndarray:
     order = first[np.argsort(values[first])]
     if len(order) <= resolution:
         return order
-    wanted = np.linspace(*np.nanquantile(values, [0.05, 0.95], method="nearest"), resolution)
+    low, high = np.nanquantile(values, [0.05, 0.95], method="nearest")
+    if low == high:  # nearly always one value
+        low, high = values[order[[0, -1]]]
+    wanted = np.linspace(low, high, resolution)
     return order[np.unique(np.searchsorted(values[order], wanted).clip(max=len(order) - 1))]
 
 

@@ -210,6 +210,7 @@ def test_a_planted_wait_fails(fake):
 
 def test_auto_takes_a_gpu_only_for_large_steps(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "zeros", lambda *_, **__: torch.tensor(0))  # the probe succeeds
     assert _devices.choose_device("auto", 1e5).type == "cpu"
     assert _devices.choose_device("auto", 1e9).type == "cuda"
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)

@@ -201,6 +201,7 @@ def test_what_is_ambiguous_names_the_column_and_a_cell(library):
     for cells, message in [
         ([*numbers, "n/a"], "'odd'.*numbers.*'n/a' at row 19"),
         ([*numbers, "12,5"], "'odd'.*numbers.*'12,5' at row 19"),
+        (["\u22121.5", "2.5-"] * 10, "'odd'.*numbers.*1.5"),
         (["$1,200", "$35"] * 10, "'odd'.*numbers.*1,200"),
         (["2021-03-04", "2021-05-06"] * 10, "'odd'.*dates.*'2021-03-04'.*to_datetime"),
         (["01/02/2024", "3 March 2024"] * 10, "'odd'.*dates.*'01/02/2024'"),

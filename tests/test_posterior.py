@@ -81,10 +81,9 @@ def test_covariance_of_several_targets_and_its_limit():
 def test_a_total_has_the_spread_that_its_mean_and_noise_give(kind):
     X, y = make_friedman1(1500, noise=2, random_state=0)
     short = {"max_iter": 2000} if "Langevin" in kind.__name__ else {}
-    totals = (
-        kind(random_state=0, **short).fit(X[:500], y[:500]).sample_y(X[500:], 500, 0, True).sum(0)
-    )
-    assert totals.std() == pytest.approx(2 * 1000 * np.sqrt(1 / 500 + 1 / 1000), rel=0.25)
+    model = kind(random_state=0, **short).fit(X[:500], y[:500])
+    totals, error = model.sample_y(X[500:], 500, 0, True).sum(axis=0), rmse(model, X[500:], y[500:])
+    assert totals.std() == pytest.approx(error * 1000 * np.sqrt(1 / 500 + 1 / 1000), rel=0.25)
 
 
 @pytest.mark.parametrize("kind", HEADLINE)
@@ -223,3 +222,25 @@ def test_arviz_takes_the_draws(kind):
     )
     assert len(arviz.summary(data)) == model.predict_dist(X).mean().size
     assert np.isfinite(arviz.loo(data, pointwise=True).pareto_k).all()
+
+
+def test_an_exact_model_takes_copies_censoring_new_units_and_an_outlier():
+    X, y = data_for(None, n=1000)
+    y += 0.5 * np.random.default_rng(1).normal(size=1000)
+
+    def fitted(n=100, copies=1, **parameters):
+        return sksva.PBPRegressor(**parameters).fit(
+            np.tile(X[:n], (copies, 1)), np.tile(y[:n], copies)
+        )
+
+    assert coverage(fitted(60, 3), X[500:], y[500:]) > 0.83
+    new = y[100:240]
+    censored = fitted().partial_fit(
+        X[100:240], np.minimum(new, 0), y_upper=np.where(new > 0, np.inf, new)
+    )
+    assert abs(np.mean(censored.predict(X[500:]) - y[500:])) < 0.15
+    moved = fitted().partial_fit(40 * X[100:130], 40 * (X[100:130, 0] - X[100:130, 2] / 2))
+    assert rmse(moved, X[500:], y[500:]) < 0.7
+    y[120] = 30
+    for seed in range(8):
+        assert fitted(250, likelihood="gaussian", random_state=seed).predict_std(X).mean() < 4

@@ -93,10 +93,7 @@ def test_the_default_adds_up_and_keeps_to_the_target_s_range(kind, name, likelih
 def test_an_amount_with_constant_noise_keeps_its_likelihood_but_stays_above_zero(kind):
     X, y = data_for(kind, n=400)
     X, y = X[y > -2.5], y[y > -2.5] + 2.5
-    model, named = (
-        default(kind).fit(X, y),
-        "gaussian" if "Grow" in kind.__name__ else "heteroscedastic",
-    )
+    model, named = default(kind).fit(X, y), "heteroscedastic"
     assert model.likelihood_ == named
     with warnings.catch_warnings(action="ignore"):
         dist = model.predict_dist([[-6.0, 0, 0]])

@@ -53,7 +53,7 @@ LANGEVIN = {
     ),
     "few rows: constant noise": Switch({"_mcmc.prior.SCARCE_STIFFNESS": 0.0}, FEW),
     "few rows: firm precisions": Switch({"_mcmc.prior.FIRM_ROWS": 0}, FEW),
-    "few rows: two layers": Switch({"_mcmc.estimators.SHALLOW": (24, 24, 24)}, FEW),
+    "few rows: two layers": Switch({"_mcmc.method.automatic_widths": lambda _: (24, 24, 24)}, FEW),
 }
 CALIBRATION = {
     "unsure scale": Switch({"_predictive.continuous.UNSURE_SCALE": 0.0}, FEW + UCI[:10]),

@@ -85,6 +85,11 @@ class Belief:
             m *= (keep / divisor) ** LATER_DECAY
             v /= divisor
 
+    def reopen_idle(self, layout: Layout) -> None:
+        """Widen the weights of inputs that their own priors have switched off."""
+        m, v = (layout.layers(flat)[0] for flat in (self.means, self.variances))
+        v[(m * m + v).mean(axis=1) < TYPICAL_VARIANCE / 10] = TYPICAL_VARIANCE / 10
+
     def reopen(self, layout: Layout, columns: Any) -> None:
         """Give the weights of some inputs, or with None all weights, their prior variance."""
         if layout.weights != "gaussian":

@@ -77,7 +77,7 @@ class _PBP(_Filter):
     _parameters: ClassVar = {
         "hidden_layer_sizes": Parameter(
             f"{HIDDEN_LAYER_SIZES.doc} 'auto' is {NARROW}. It is {WIDE} from {MANY_ROWS:,} rows, "
-            "and for a classifier of a stream, words or pixels. A regressor with default settings has "
+            "and for a classifier of words or pixels. A regressor with default settings has "
             f"one wide, fixed layer below {EXACT_ROWS} rows.",
             SIZES,
             "auto",

@@ -8,7 +8,7 @@ input's gain and the noise; members are drawn by it from a grid around its peak.
 The posterior is written in terms of its rows, which are fewer than the units.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,8 +17,9 @@ from scipy import linalg, optimize, special
 
 from .._data.batches import Inputs
 from .._data.rows import Rows
+from .._data.splits import row_hashes
 from .._likelihoods import Likelihood
-from .._predictive.posterior import N_FUNCTIONS, Outputs, Posterior, fixed_draws
+from .._predictive.posterior import N_FUNCTIONS, Affine, Outputs, Posterior, fixed_draws
 
 N_UNITS, N_MEMBERS = 512, 8
 GAINS = 2.0 ** np.arange(-2, 2.6, 0.5)  # of the hidden layer, on inputs of unit length
@@ -126,7 +127,10 @@ class ExactPosterior(Posterior, tag="exact last layer"):
 
     @classmethod
     def fit(cls, data: Rows, likelihood: Likelihood) -> "ExactPosterior":
-        """Return the posterior of some rows."""
+        """Return the posterior of some rows. Copies are merged, or they would show no noise."""
+        _, first, labels = np.unique(row_hashes(data), return_index=True, return_inverse=True)
+        weight = np.bincount(labels, data.weight)[np.argsort(first)].astype(np.float32)
+        data = replace(data.take(np.sort(first)), weight=weight / weight.mean())
         X, root = data.X.astype(np.float64), np.sqrt(data.weight, dtype=np.float64)
         y, stretch = likelihood.as_gaussian(data.y.astype(np.float64))
         unit = (np.mean(X**2) * X.shape[1] + 1e-12) ** -0.5 if len(X) > 1 else 1.0
@@ -197,7 +201,20 @@ class ExactPosterior(Posterior, tag="exact last layer"):
             drawn.append(features @ (weights + normals * np.sqrt(self.variances[number])))
         return Outputs(np.concatenate(drawn), None, self._noise.repeat(count, axis=0))
 
-    def followed_by(self, data: Rows, changed: np.ndarray) -> Rows:
-        """Return its rows and further ones. Inputs that are new, or have changed, start as zero."""
-        X = np.pad(self.X, [(0, 0), (0, data.X.shape[1] - self.X.shape[1])]) * ~changed
-        return Rows.join([Rows(X, self.y, self.weight), Rows(data.X, data.y, data.weight)])
+    def rescaled(self, inputs: Affine, targets: Affine) -> "ExactPosterior":
+        X, y = (
+            (gain * v + shift).astype(np.float32)
+            for v, (gain, shift) in ((self.X, inputs), (self.y, targets))
+        )
+        return replace(self, X=X, y=y)
+
+    def followed_by(self, data: Rows) -> Rows:
+        """Return its rows and further ones. Inputs that are new start as zero."""
+        X = np.pad(self.X, [(0, 0), (0, data.X.shape[1] - self.X.shape[1])])
+        upper = None if data.upper is None else self.y
+        return Rows.join(
+            [
+                Rows(X, self.y, self.weight, upper=upper),
+                Rows(data.X, data.y, data.weight, upper=data.upper),
+            ]
+        )

@@ -12,7 +12,7 @@ from .._likelihoods import Likelihood
 from .._network.warm_up import WarmUp
 from .._predictive.sanity import N_ATTEMPTS, is_wild
 from .._progress import progress
-from .belief import PRIOR_GAMMA, PRIOR_VARIANCE, Belief
+from .belief import PRIOR_GAMMA, PRIOR_VARIANCE, TYPICAL_VARIANCE, Belief
 from .filtering import Filter
 from .layout import Layout
 from .posterior import FilterPosterior
@@ -107,6 +107,9 @@ def _attempt(
     with progress(settings.verbose, settings.n_passes, label, "pass") as bar:
         for number in range(settings.n_passes):
             if number and number == n_warm:
+                if settings.learns_priors:  # any input may set the noise
+                    np.maximum(priors, TYPICAL_VARIANCE, out=priors)
+                    belief.reopen_idle(layout)
                 belief, likelihood = belief.widened(layout, final, warm_up), settings.likelihood
                 current = Filter(final, likelihood, data, settings.batch_size, settings.engine)
             if number and settings.forgetting:

@@ -24,6 +24,9 @@ from .posterior import FilterPosterior
 # With its bias, each of these layers fills the kernel's vectors exactly.
 NARROW, WIDE, MANY_ROWS = (31, 31), (63, 63), 30_000
 MIN_EXACT_ROWS, EXACT_ROWS = 5, 250  # between these, the last layer is exact
+# Independent weights cannot cancel each other's errors, so on a table's many related inputs they
+# overstate the doubt. Calibration starts from this share of it.
+DOUBT = 0.2
 MAX_MEMBERS = 8
 ALL_MEMBERS_WEIGHTS = 2e7  # the members' weights together, at most
 # Weight updates in one pass of all members: beyond the first there are only four, and
@@ -79,6 +82,8 @@ class Filtering:
     def _hidden(self, problem: Problem) -> tuple[int, ...]:
         if self.hidden is not None:
             return self.hidden
+        if not self.forgetting:
+            return WIDE if problem.likelihood.classifies else (23, 23)
         wide = problem.likelihood.classifies and not problem.is_table
         return WIDE if wide or len(problem.data) >= MANY_ROWS else NARROW
 
@@ -138,7 +143,9 @@ class Filtering:
             beliefs = [trained[number].belief for number in numbers]
             rows_seen = len(problem.data) * settings.n_passes
             posterior = FilterPosterior.of(settings.layout, problem.likelihood, beliefs, rows_seen)
-            return replace(posterior, single=problem.is_table)
+            shrunk = settings.learns_priors and not settings.published and bool(plan.held)
+            doubt = DOUBT if shrunk and not problem.likelihood.classifies else 1.0
+            return replace(posterior, doubt=doubt, single=problem.is_table)
 
         judged, corrections, loss = plan.judge(together, engine.device), None, 0.0
         if judged:
@@ -165,7 +172,11 @@ class Filtering:
 
     def fit(self, problem: Problem, start: Solution | None) -> Solution:
         told = problem.validation or problem.cv is not None or problem.groups is not None
-        plain = problem.likelihood.conjugate and problem.data.upper is None and not told
+        plain = (
+            problem.likelihood.conjugate
+            and problem.data.upper is None
+            and not (told or problem.frequencies)
+        )
         if (
             self.may_be_exact
             and plain
@@ -188,10 +199,10 @@ class Filtering:
 
     def update(self, problem: Problem, start: Solution | None, change: Change) -> Solution:
         if start is not None and isinstance(start.posterior, ExactPosterior):
-            if not change.targets:  # it has its rows, so it can be fitted anew
-                earlier = start.posterior.followed_by(problem.data, change.inputs)
-                return self.fit(replace(problem, data=earlier, is_table=True), None)
-            start = None
+            rows = start.posterior.followed_by(
+                problem.data
+            )  # it has its rows, so it is fitted anew
+            return self.fit(replace(problem, data=rows, is_table=True), None)
         likelihood, data = problem.likelihood, problem.data
         if start is None:
             layout, rows_seen, corrections = self._layout(problem), 0, None
@@ -231,4 +242,6 @@ class Filtering:
         jacobian = data.total_weight * np.log(np.abs(problem.target_scale)).sum()
         report["log_marginal_likelihood_value_"] += float(np.mean(evidence) - jacobian)
         posterior = FilterPosterior.of(layout, likelihood, beliefs, rows_seen + len(data))
+        if start is not None and corrections is not None:
+            posterior = replace(posterior, doubt=old.doubt)
         return Solution(posterior, corrections, report)

@@ -32,6 +32,7 @@ class FilterPosterior(Posterior, tag="filters"):
     noise: np.ndarray
     rows_seen: int
     fitted_rows: float = 0.0  # the rows' worth of evidence from ``fit``, until a stream goes on
+    doubt: float = 1.0  # a factor on the predicting outputs' variances
     single: bool = False  # whether float32 will do, as it does for a table's inputs
 
     @classmethod
@@ -86,6 +87,9 @@ class FilterPosterior(Posterior, tag="filters"):
         if self.layout.weights != "gaussian":
             # EBP's variance is a fixed step size, and must not shift the prediction.
             means = self.likelihood.keep_mean(means, variances)
+        if self.doubt != 1:
+            predicts = np.arange(self.likelihood.n_outputs) < self.likelihood.n_targets
+            variances = variances * np.where(predicts, self.doubt, 1)
         return Outputs(means, variances, self.likelihood.believed_noise(self.noise)[:, None])
 
     def formula(self, x: Any) -> Outputs:
@@ -115,7 +119,8 @@ class FilterPosterior(Posterior, tag="filters"):
         assert variance is not None
         drawn = np.empty((n_members, count, *mean.shape[1:]))
         for member, place in np.ndindex(n_members, count):
-            layers, values = network.layers(self._drawn(member, place)), x
+            values: Any = x
+            layers = network.layers(self._drawn(member, place))
             for number, (layer, gain) in enumerate(zip(layers, self.layout.gains, strict=True)):
                 if number:
                     values = values.relu() if self.layout.activation == "relu" else values.sign()

@@ -32,9 +32,12 @@ def with_error_bars(
                 Snapshot(network, trainer.state), likelihood, trainer.settings.solver
             )
         )
-        curvatures.append(
-            Curvature.of(trainer.objective, weights, fits_in_full(network, likelihood))
-        )
+        curvature = Curvature.of(trainer.objective, weights, fits_in_full(network, likelihood))
+        if curvature.full is not None and trainer.settings.input_lasso:
+            # An input that the charge has switched off must not add its prior's doubt.
+            ridge = trainer.input_precision().expand(-1, network.sizes[1]).flatten().cpu().numpy()
+            curvature.full[np.diag_indices(len(ridge))] += ridge
+        curvatures.append(curvature)
     if not plan.held:
         return exact[-1].around(curvatures[-1], DEFAULT_PRECISION), plan.fallback(), []
 

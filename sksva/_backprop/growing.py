@@ -48,7 +48,7 @@ class _Growing(OptimiserParameters):
             "auto",
         ),
         "activation": Parameter(
-            f"{ACTIVATION.doc} 'auto' is 'silu' with a table's automatic layers, and otherwise 'relu'.",
+            f"{ACTIVATION.doc} 'auto' is 'silu' with a table's automatic layers, or 'relu'.",
             *ACTIVATION.allowed,
             "auto",
         ),

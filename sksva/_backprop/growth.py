@@ -20,6 +20,7 @@ LAST_PRUNING = 0.8
 N_ROUNDS = 7
 PATIENCE = 2  # rejections in a row after which a layer gets no more proposals
 PRUNING_ROWS = 10_000
+NOISE_UNITS = 4
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,14 @@ class Growth:
                 trainer.adopt(smaller)
                 self._record("remove", layer, removed, rise, self.rule.gamma * removed)
 
+    def _make_room(self) -> None:
+        """Add units for the noise once it may vary. Pruning removes those that are not needed."""
+        self.trainer.run(self.trainer.n_warm - self.trainer.passes)
+        for layer, width in enumerate(self.trainer.architecture.hidden):
+            if count := min(NOISE_UNITS, self.rule.max_units - width):
+                self._add(layer, count)
+                self._record("accept", layer, count, 0.0, 0.0)
+
     def run(self) -> list[Decision]:
         """Make all of the trainer's passes, and return the decisions."""
         trainer, n_passes = self.trainer, self.trainer.settings.n_passes
@@ -143,6 +152,11 @@ class Growth:
             grow = self._propose if self.rule.name == "propose" else self._threshold
             grow(math.ceil(GROWING_SHARE * n_passes))
             for share in (GROWING_SHARE + 0.1, LAST_PRUNING):
+                if (
+                    trainer.settings.input_lasso
+                    and trainer.passes < trainer.n_warm <= share * n_passes
+                ):
+                    self._make_room()
                 trainer.run(int(share * n_passes) - trainer.passes)
                 self._prune()
         trainer.run(n_passes - trainer.passes)

@@ -30,7 +30,7 @@ RATE = 0.005
 # On a table, each input pays so many nats for the norm of its weights. With that, many passes gain
 # little on many inputs, so the multiply-adds of the first network's forward passes have a budget.
 INPUT_LASSO, TABLE_WORK, TABLE_PASSES = 10.0, 5e8, 80
-LASSO_ROWS = 100  # with fewer, the charge fades, or no input could pay it
+LASSO_CELLS = 100  # with fewer, the charge fades, or no input could pay it
 TINY_ROWS = (
     20  # with fewer, a start can stall on calling them all noise, so the best of four is kept
 )
@@ -135,7 +135,9 @@ class Backprop:
             self.group_lasso,
             resolve(self.n_iter_no_change, max(n_passes // 4, 10)) if stops else None,
             self.tol,
-            INPUT_LASSO * min(n_rows / LASSO_ROWS, 1) ** 2 * self._on_table(problem),
+            INPUT_LASSO
+            * min(n_rows * data.X.shape[1] / LASSO_CELLS, 1) ** 2
+            * self._on_table(problem),
         )
         # Units must pay their charge, so a layer rarely outgrows the root of the rows.
         has_kernel = kernels_suit(self._grown(first, math.isqrt(n_rows)), data.X)

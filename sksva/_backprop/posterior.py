@@ -161,7 +161,7 @@ class LaplacePosterior(Posterior, tag="laplace"):
             return (phi if self.basis is None else phi @ self.basis) ** 2 @ self.variances
 
         def slopes(target: int) -> Any:
-            delta, parts = 0 * outputs + np.eye(network.sizes[-1])[target], []
+            delta, parts = 0 * outputs + np.eye(network.sizes[-1])[target], list[Any]()
             for number, layer in reversed(list(enumerate(network.layers(self.weights)))):
                 parts.insert(
                     0, (inputs[number][:, :, None] * delta[:, None]).reshape(-1, layer.size)

@@ -85,7 +85,7 @@ class Trainer:
         self.best: Snapshot | None = None
         self._best_loss, self._stalled = np.inf, 0
         self._warm_up: tuple[WarmUp, Objective] | None = None
-        self._n_warm = 0
+        self.n_warm = 0
 
     def begin_simply(self) -> None:
         """Make the first passes of a new network with a simpler likelihood, if there is one."""
@@ -95,8 +95,8 @@ class Trainer:
             self.architecture,
         )
         if (simple := warm_up.simple) is not whole.likelihood and self.validation is None:
-            self._n_warm = warm_up.length(self.settings.n_passes)
-        if self._n_warm:
+            self.n_warm = warm_up.length(self.settings.n_passes)
+        if self.n_warm:
             first = replace(network, sizes=warm_up.sizes(network.sizes), n_noise=simple.n_noise)
             self._warm_up, self.objective = (
                 (warm_up, whole),
@@ -138,15 +138,18 @@ class Trainer:
             self.validation = self.validation.resized(snapshot.architecture)
         self.state = snapshot.state
 
+    def input_precision(self) -> Tensor:
+        """Return the ridge that stands for the charge on each input, at the present weights."""
+        norms = self.architecture.layers(self.state.weights)[0][:-1].norm(dim=1, keepdim=True)
+        widened = self.n_warm and not self._warm_up  # an idle input may yet set the noise
+        return self.settings.input_lasso / norms.clamp(min=0.3 if widened else 0.01)
+
     def _precision(self) -> Tensor:
         network, weights = self.architecture, self.state.weights
         precision = prior_precision(network, weights, self.settings.alpha)
         precision *= self.settings.prior_share
         if self.settings.input_lasso:
-            norms = network.layers(weights)[0][:-1].norm(dim=1, keepdim=True)
-            network.layers(precision)[0][:-1].add_(
-                self.settings.input_lasso / norms.clamp(min=0.01)
-            )
+            network.layers(precision)[0][:-1].add_(self.input_precision())
         if self.settings.group_lasso:
             # A norm is bounded above by a quadratic that touches it at the present
             # weights, so the group lasso is a ridge penalty that is refreshed each pass.
@@ -167,7 +170,7 @@ class Trainer:
         if settings.input_lasso:  # its ridge is refreshed between calls
             most = min(most, max(settings.n_passes // 30, 1))
         while self.passes < end and not self.stopped:
-            count = min(most, (min(end, self._n_warm) if self._warm_up else end) - self.passes)
+            count = min(most, (min(end, self.n_warm) if self._warm_up else end) - self.passes)
             progress = (self.passes + np.arange(count * per_pass) / per_pass) / settings.n_passes
             factors = decaying(progress) if settings.decays else np.ones_like(progress)
             losses = descend(
@@ -181,7 +184,7 @@ class Trainer:
                 settings.dropout,
             )
             self._record(losses.cpu().numpy().reshape(count, per_pass))
-            if self._warm_up and self.passes == self._n_warm:
+            if self._warm_up and self.passes == self.n_warm:
                 self._widen(*self._warm_up)
         return self.history["loss"][-1]
 

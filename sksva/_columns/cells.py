@@ -12,7 +12,9 @@ import numpy as np
 
 # A column is taken to be meant as numbers, or as dates, if this share of its cells look so.
 MOSTLY = 0.8
-_NUMBER = re.compile(r"\s*[-+(]?[$€£]?\s*[.,]?\d[\d.,'\s]*(e[-+]?\d+)?[%€)]?\s*", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"\s*[-\u2212\u2013+(]?[$€£]?\s*[.,]?\d[\d.,'\s]*(e[-+]?\d+)?[-%€)]?\s*", re.IGNORECASE
+)
 _DATE = re.compile(
     r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})|\d{4}-(0\d|1[012])"
     r"|(\d\d?[- ][a-z]{3,9}|[a-z]{3,9} \d\d?,?)[- ]\d{4})([T ].*)?",

@@ -142,6 +142,19 @@ class Encoder(Stored, tag="encoder"):
         _checked_width((*columns, more), X.shape[1])
         return encoder.plus(more), np.append(changed, np.zeros(more.width, bool))
 
+    def units_after(self, old: "Encoder") -> tuple[np.ndarray, np.ndarray]:
+        """Return the gain and the shift that turn an earlier encoder's kept inputs into these."""
+        gain, shift, before, after = (
+            np.ones(old.width),
+            np.zeros(old.width),
+            old.columns[0],
+            self.columns[0],
+        )
+        if isinstance(before, Numbers) and isinstance(after, Numbers):
+            gain[: after.width] = before.scale / after.scale
+            shift[: after.width] = (before.center - after.center) / after.scale * after.varies
+        return old._select(gain), old._select(shift * (1 if old.muting is None else old.muting))
+
     def plus(self, more: Column) -> "Encoder":
         """Return the encoder with further inputs, at the end."""
         added = self.width + np.arange(more.width)

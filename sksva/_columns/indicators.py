@@ -26,7 +26,8 @@ def common_levels(X: np.ndarray, style: Style) -> dict[int, np.ndarray]:
         cells = X[:, position]
         codes, counts = np.unique(cells[cells >= 0], return_counts=True)
         if len(codes) > min(most, FEW_LEVELS) or (cells == -1).any():
-            first = np.argsort(-counts, kind="stable")[:most]
+            crowded = (counts >= COMMON).sum() > MOST_LEVELS  # then the levels' means do the work
+            first = np.argsort(-counts, kind="stable")[: min(most, FEW_LEVELS) if crowded else most]
             codes = np.sort(codes[first[counts[first] >= COMMON]])
         chosen[position] = codes
     return chosen

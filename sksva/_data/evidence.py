@@ -26,11 +26,11 @@ GAP, CLUSTERED = 0.15, 0.3  # near-copies lie so much closer than the next row, 
 class Copies(NamedTuple):
     """A label that copies share, and the number of observations that all rows are worth.
 
-    A ``count`` of None marks a table of frequencies, whose weights mean what they say.
+    A ``worth`` of None marks a table of frequencies, whose weights mean what they say.
     """
 
     labels: np.ndarray
-    count: float | None
+    worth: float | None
 
 
 def tempered(weight: np.ndarray) -> np.ndarray:

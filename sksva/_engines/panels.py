@@ -35,7 +35,7 @@ class Panels(NamedTuple):
         out = np.empty((n_results, self.n_networks, len(self.inputs) * PANEL, self.sizes[-1]))
         # A memory-mapped model's arrays are read-only, for which Numba would compile again.
         arguments = tuple(
-            np.require(a, None, "CW") if isinstance(a, np.ndarray) else a for a in arguments
+            np.require(a, None, ["C", "W"]) if isinstance(a, np.ndarray) else a for a in arguments
         )
         kernel(self.inputs, self.sizes, *arguments, work, out)
         return out[:, :, : self.n_rows]

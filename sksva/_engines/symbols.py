@@ -142,7 +142,8 @@ class Symbol(NDArrayOperatorsMixin):
 
     def clip(self, min: Any = None, max: Any = None) -> Any:
         """Clip as an array does."""
-        raised: Any = self if min is None else np.maximum(self, min)
+        own: Any = self
+        raised = own if min is None else np.maximum(own, min)
         return raised if max is None else np.minimum(raised, max)
 
     def _reduced(self, own: str, name: str, axis: int, keepdims: bool) -> "Symbol":

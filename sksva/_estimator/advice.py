@@ -8,18 +8,22 @@ from .._columns.ramps import Splits
 from .._data.rows import spaced
 
 N_TREES, N_LEAVES, RATE = 40, 8, 0.2
+N_PROBES, MAX_CURVED = 6, 60
 MAX_CELLS, MIN_ROWS = 300_000, 2000
 
 
-def tree_splits(X: np.ndarray, scores: np.ndarray, seed: int) -> Splits:
+def tree_splits(
+    X: np.ndarray, scores: np.ndarray, seed: int, n_trees: int = N_TREES, trust: float = 1.0
+) -> Splits:
     """Return the trees' splits, and the fall in the scores' squared error that each brings.
 
-    Each tree grows on half of the rows and is judged on the others, so noise gains nothing.
+    Each tree grows on half of the rows and is judged on the others, so noise gains nothing. It
+    is judged with its values times ``trust``.
     """
     rows = spaced(len(X), max(MAX_CELLS // X.shape[1], MIN_ROWS))
     X, left = X[rows], scores[rows] - scores[rows].mean(axis=0)
     found, state = [], np.random.RandomState(seed % 2**32)
-    for _ in range(N_TREES):
+    for _ in range(n_trees):
         grown, judged = np.split(state.permutation(len(X)), [len(X) // 2])
         model = DecisionTreeRegressor(
             max_leaf_nodes=N_LEAVES, min_samples_leaf=5, max_features=0.5, random_state=state
@@ -28,7 +32,8 @@ def tree_splits(X: np.ndarray, scores: np.ndarray, seed: int) -> Splits:
             tree = model.fit(X[grown], left[grown], check_input=False).tree_
         values, visits = tree.value[:, :, 0], tree.decision_path(X[judged]).T
         # What each node's value saves on its rows, beside predicting zero.
-        saved = values * (2 * (visits @ left[judged]) - np.asarray(visits.sum(axis=1)) * values)
+        steps = trust * values
+        saved = steps * (2 * (visits @ left[judged]) - np.asarray(visits.sum(axis=1)) * steps)
         saved, splits = saved.sum(axis=1), tree.children_left >= 0
         gained = saved[tree.children_left] + saved[tree.children_right] - saved
         inputs = X[:, tree.feature[splits]]
@@ -36,3 +41,19 @@ def tree_splits(X: np.ndarray, scores: np.ndarray, seed: int) -> Splits:
         found.append((tree.feature[splits], rows[below], gained[splits]))
         left -= RATE * values[tree.apply(X)]
     return Splits(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def bends(X: np.ndarray, versions: list[np.ndarray], seed: int) -> bool:
+    """Tell whether trees find anything that smooth curves leave, in a target's straightest form."""
+    some = X[:200]
+    many_valued = np.flatnonzero(
+        ((some > some.min(axis=0)) & (some < some.max(axis=0))).any(axis=0)
+    )
+    curve = np.tanh(X[:, many_valued[:MAX_CURVED]] / 2)
+    design = np.column_stack([X, curve, curve**2, curve**3, np.ones(len(X), np.float32)])
+    gram = (design.T @ design).astype(np.float64) + 0.1 * np.eye(design.shape[1])
+    left = [
+        (y - design @ np.linalg.solve(gram, design.T @ y)) / (y.std(axis=0) + 1e-30)
+        for y in versions
+    ]
+    return bool(tree_splits(X, min(left, key=np.var), seed, N_PROBES, 0.5).gains.sum() > 0)

@@ -17,7 +17,7 @@ from .._likelihoods import Likelihood
 from .._predictive.base import spawning_rng
 from .._problem import Problem
 from .._relevance import learn_relevance
-from .advice import tree_splits
+from .advice import bends, tree_splits
 from .prediction import Predictor
 from .rows import Checked
 from .validation import check_size
@@ -159,9 +159,15 @@ class Preparer(Predictor):
         if len(distinct) >= MIN_RAMP_ROWS:
             some = spaced(len(distinct), MAX_ADVISING_ROWS)
             scores = self._target_scores(rows.take(distinct[some]))
-            splits = tree_splits(problem.data.X[distinct[some]], scores, problem.split_seed)
-            splits = splits._replace(rows=some[splits.rows])
-            more.append(encoder.ramps(rows.X[distinct], splits, self._ramp_height()))
+            data, real = problem.data.take(distinct[some]), not problem.likelihood.classifies
+            if bends(
+                data.X,
+                [scores, data.y] if real and data.upper is None else [scores],
+                problem.split_seed,
+            ):
+                splits = tree_splits(data.X, scores, problem.split_seed)
+                splits = splits._replace(rows=some[splits.rows])
+                more.append(encoder.ramps(rows.X[distinct], splits, self._ramp_height()))
         if not any(more):
             return prepared
         return _encoded(prepared, reduce(Encoder.plus, filter(None, more), encoder))

@@ -101,9 +101,18 @@ class Streaming(Estimator):
             if encoder.reach is not None or (not old and not likelihood.classifies):
                 encoder = encoder.having_seen(data.X, moved if old else None)
         problem = Problem(data, likelihood, rng, seed, targets.scale)
+        start = self._solution() if old else None
+        if old and start:
+            units = (
+                old.targets.scale / targets.scale,
+                (old.targets.center - targets.center) / targets.scale,
+            )
+            start = replace(
+                start, posterior=old.posterior.rescaled(encoder.units_after(old.encoder), units)
+            )
         solution = self._method().update(
             problem,
-            self._solution() if old else None,
+            start,
             Change(moved, targets_moved, stream.weight),
         )
         calibration = old.calibration if old and not targets_moved else Calibration()

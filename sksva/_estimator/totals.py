@@ -85,4 +85,6 @@ def correlation(
     mixture, y = calibration.distribution(problem.likelihood, outputs), rows.y.astype(np.float64)
     below = mixture._cdf(np.where(mixture._is_atom(y), np.nextafter(y, -np.inf), y))
     above = 1 - mixture._cdf(y if rows.upper is None else rows.upper.astype(np.float64))
-    return copula.estimate(below, above, rows.weight.astype(np.float64))
+    within = 1 - (mixture._means.var(axis=0) / mixture._variance("total")).mean(axis=0)
+    # The root keeps this cautious, since a correlation near 1 would make new rows impossible.
+    return copula.estimate(below, above, rows.weight.astype(np.float64), np.sqrt(within))

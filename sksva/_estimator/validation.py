@@ -68,9 +68,9 @@ def check_size(weight: np.ndarray, seen: float = 0.0) -> np.ndarray:
     """Return positive weights that count observations, unless float32 cannot work with them."""
     if not (weight.max() <= LARGEST and weight.sum() + seen >= 1 / LARGEST):
         raise ValueError(
-            f"sample_weight ranges from {weight.min():.3g} to {weight.max():.3g}. Here weights count "
-            f"observations, so the largest must lie from {1 / LARGEST:g} to {LARGEST:g}. Divide "
-            "them by their mean."
+            f"sample_weight ranges from {weight.min():.3g} to {weight.max():.3g}. Here weights "
+            f"count observations, so the largest must lie from {1 / LARGEST:g} to {LARGEST:g}. "
+            "Divide them by their mean."
         )
     return weight
 

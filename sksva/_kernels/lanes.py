@@ -15,7 +15,8 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
 # Numba keys its disk cache on the same list, which NUMBA_CPU_FEATURES overrides.
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_CHOSEN = getattr(config, "CPU_FEATURES", None)
+_FEATURES = get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 WIDTH = 16 if "+avx512f" in _FEATURES else 8
 intrinsic: Any = extending.intrinsic  # its annotations do not describe calls from kernels
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)

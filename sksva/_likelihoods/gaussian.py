@@ -29,13 +29,19 @@ def _matched(error: Any, variance: Any, a: Any, b: Any) -> tuple[Any, Any, Any, 
 
 
 @formula
+def _ceiling(error: Any, a: Any, b: Any) -> Any:
+    """Return more noise variance than one row can show. Matching an outlier can give far more."""
+    return 2.0 * b / (a - 1.0) + error * error
+
+
+@formula
 def gaussian_tilt(
     y: float, target: int, constants: Any, share: float, belief: Any, ends: Any, scratch: Any
 ) -> float:
     """Tilt one target in closed form."""
     error = y - ends[0, target]
     log_z, precision, a, b = _matched(error, ends[1, target], belief[0], belief[1])
-    if 1.0 < a < math.inf and 0.0 < b < math.inf:
+    if 1.0 < a < math.inf and 0.0 < b < (a - 1.0) * _ceiling(error, belief[0], belief[1]):
         belief[0] += share * (a - belief[0])
         belief[1] += share * (b - belief[1])
     ends[2, target], ends[3, target] = error * precision, precision
@@ -72,7 +78,9 @@ class Gaussian(LocationScale):
     ) -> Tilt:
         error = y - mean[0]
         log_z, precision, a, b = _matched(error, variance[0], *noise.unbind(dim=1))
-        valid = (a > 1) & (b > 0) & (a + b).isfinite()
+        valid = (
+            (a > 1) & (b > 0) & (b < (a - 1) * _ceiling(error, *noise.unbind(dim=1))) & a.isfinite()
+        )
         change = torch.where(valid[..., None], torch.stack([a, b], dim=-1) - noise, 0.0)
         return Tilt(log_z, error * precision, precision, change)
 

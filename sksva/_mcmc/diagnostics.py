@@ -87,7 +87,7 @@ def complaints(
     typical = np.median(_spread_ratio(_halves(draws))) if draws.shape[1] >= MIN_DRAWS else np.nan
     if typical > (1.3 if linear else 4.0):
         found.append(
-            f"the chains do not mix (they lie {typical:.1f} of their own spreads apart): raise max_iter"
+            f"the chains do not mix ({typical:.1f} of their spreads apart): raise max_iter"
         )
     third = loss.shape[1] // 3
     if third >= 2:

@@ -30,7 +30,7 @@ def to_arviz(
             dist.classes = classes
         means.append(dist.mean())
         logs.append(dist.log_prob(*observed))
-    groups = {
+    groups: dict[str, Any] = {
         "posterior": {"prediction": np.reshape(means, (*shape, *means[0].shape))},
         "log_likelihood": {"y": np.reshape(logs, (*shape, -1))},
         "observed_data": {"y": np.asarray(observed[0])},

@@ -28,7 +28,7 @@ MELTING_HEAT, MELTED_ROWS = 1.75, (ENOUGH_ROWS, 2 * ENOUGH_ROWS)
 # the noise that is added on purpose falls to these shares, at these numbers of rows.
 COOLED_ROWS, COOLED = (500, 3000, 100_000), (1.0, 0.75, 0.4)
 PLENTY = 20  # times the square of the rows for each input, if less: a wide table needs the heat
-KNOWN_NOISE_STEPS = 8  # times as many, on few rows: a small known noise makes a narrow valley
+KNOWN_NOISE_STEPS = 4  # times as many, on few rows: a small known noise makes a narrow valley
 DIAGNOSED_ROWS = 50
 GROWTH = 0.3  # the power of the rows at which automatic layers widen
 

@@ -76,7 +76,7 @@ class Langevin:
         largest = LARGE_BATCH if network.hidden else SMALL_BATCH
         automatic = int(np.clip(np.ceil(BATCH_SHARE * n_rows), SMALL_BATCH, largest))
         batch_size = min(resolve(self.batch_size, automatic), n_rows)
-        steps = STEPS * np.clip(n_rows / 1000, 0.01, 16) ** 0.5
+        steps = STEPS * np.clip(n_rows / 1000, 0.25, 16) ** 0.5
         if not network.hidden:
             # Steps are cheap, and so short that a fresh draw takes several passes.
             steps = np.clip(400 * n_rows / batch_size, 4000, 200_000)

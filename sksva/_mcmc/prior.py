@@ -17,6 +17,7 @@ WIDEST = 4.0  # it may rise to this multiple; without a limit, a few rows let it
 # Most of a table's inputs matter little, and a few a lot. So their prior is so much firmer, and may
 # widen so much more. The optimiser that starts a chain is held firmly too, or it overfits them.
 TABLE_FIRMNESS, TABLE_WIDEST, TABLE_START = 4.0, 30.0, 30.0
+CLEAN = 0.01  # the share of variance that a simple model leaves, below which all that fades
 # A network fits a few rows exactly, and is wild between them. Each of these fades in below so many.
 ENOUGH_ROWS = 250
 SCARCE_GAIN = 0.7  # smaller weights keep the function tame between the rows
@@ -46,15 +47,15 @@ class Prior:
         n_rows = data.total_weight
         scarcity = max(ENOUGH_ROWS / n_rows - 1, 0) if network.hidden and alpha is None else 0
         pull, unexplained = NOISE_PULL * scarcity, 1.0
-        if scarcity and likelihood.scales_targets:
+        is_table = is_table and alpha is None
+        if (scarcity or is_table) and likelihood.scales_targets:
             # An exact fit draws the log noise down with a force of n_rows. This pull
             # balances it between a simple model's error and its noise, if those are small.
             rows = plain_rows(data.at_most(ENOUGH_ROWS), likelihood.expects_outliers)
-            error = leave_one_out_error(rows)
-            error = np.clip(error / likelihood.target_spread, 1e-6, 0.99)
+            error = np.clip(leave_one_out_error(rows) / likelihood.target_spread, 1e-6, 0.99)
             likely = np.clip(likeliest_noise(rows) / likelihood.target_spread, 1e-6, error)
             pull = min(pull, n_rows / -np.log(np.sqrt(error * likely)))
-            unexplained = min(known_noise or error, error) ** 2
+            unexplained = error * min(known_noise or likely, likely)
         gain = SCARCE_GAIN + (GAIN - SCARCE_GAIN) / (1 + 2 * scarcity * unexplained)
         group = np.zeros(network.size, np.int64)
         # The fixed groups: the last biases, the hidden biases, and the noise's level.
@@ -73,10 +74,12 @@ class Prior:
             layer[:-1], layer[-1] = len(typical) + members, 0 if is_last else 1
             typical += [float(np.clip(fan_in / gain, 1, 200))] * members.size
         ranges = np.full(len(typical), WIDEST)
-        self.start_precision = 1 + (TABLE_START - 1) * unexplained * (is_table and alpha is None)
-        if is_table and alpha is None and not scarcity:
+        firm = min(unexplained / CLEAN, 1) * min(n_rows / ENOUGH_ROWS, 1) ** 2 * is_table
+        self.start_precision = 1 + (TABLE_START - 1) * firm
+        if is_table and not scarcity:
             for number in range(self._n_fixed, self._n_fixed + network.sizes[0]):
-                typical[number], ranges[number] = typical[number] * TABLE_FIRMNESS, TABLE_WIDEST
+                typical[number] *= TABLE_FIRMNESS**firm
+                ranges[number] = WIDEST * (TABLE_WIDEST / WIDEST) ** firm
         stiffness = 1 + SCARCE_STIFFNESS * scarcity
         for output in likelihood.noise_outputs:
             typical[output - likelihood.n_outputs] *= stiffness

@@ -1,5 +1,7 @@
 """A Gaussian copula, which makes several targets' errors go together."""
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
@@ -51,15 +53,20 @@ def levels(correlation: np.ndarray, count: int, rng: np.random.Generator) -> np.
     return special.ndtr(scores).clip(EDGE, 1 - EDGE)
 
 
-def estimate(below: np.ndarray, above: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Return the correlation of the normal scores of rows, shrunk as far as it may be chance."""
+def estimate(
+    below: np.ndarray, above: np.ndarray, weight: np.ndarray, within: Any = 1.0
+) -> np.ndarray:
+    """Return the correlation of the normal scores of rows, shrunk as far as it may be chance.
+
+    Only the share ``within`` of each target's variance lies within components, where it applies.
+    """
     _, scores, hidden = _within(*_scores(below, above))
     share, n_targets = weight / weight.sum(), below.shape[1]
     scores = scores - share @ scores
     covariance = (scores.T * share) @ scores
     # A score that is known only to lie in an interval shows less of its correlation.
     shown = covariance.diagonal() + 1e-12
-    units = shown / np.sqrt(shown + share @ hidden)
+    units = shown * np.sqrt(within / (shown + share @ hidden))
     between = (covariance / np.outer(units, units)).clip(-1, 1) * (1 - np.eye(n_targets))
     chance = ((1 - between**2) ** 2).sum() - n_targets
     between *= max(1 - chance * (share @ share) / ((between**2).sum() + 1e-300), 0)

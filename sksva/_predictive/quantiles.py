@@ -33,7 +33,9 @@ def quick_quantiles(
         return None
     out = np.empty(centres.shape[:0:-1])
     for target, own in enumerate(np.broadcast_to(np.minimum(dof, 1e12), len(out)).tolist()):
-        parts = (np.ascontiguousarray(part[..., target].T) for part in (centres, 1 / widths))
+        places, precisions = (
+            np.ascontiguousarray(part[..., target].T) for part in (centres, 1 / widths)
+        )
         standard = float(special.stdtrit(own, level))
-        mixture_quantiles(*parts, _table(own), float(level), standard, out[target])
+        mixture_quantiles(places, precisions, _table(own), float(level), standard, out[target])
     return out.T

@@ -8,6 +8,7 @@ from .._likelihoods import Likelihood
 from .posterior import Posterior
 
 N_ATTEMPTS = 3
+UNSCALED = 1e8  # a squared target beyond which there is nothing to judge a fit by
 N_ROWS, WORSE = 100, 10.0  # times the squared error of predicting zero, at which a fit is wild
 
 
@@ -19,6 +20,9 @@ def is_wild(posterior: Posterior, likelihood: Likelihood, data: Rows) -> bool:
         return True
     if likelihood.classifies or data.upper is not None:
         return False
-    errors = (likelihood.predictive(*outputs)._mean() - rows.y) ** 2
-    blank = max(np.square(part.y, dtype=np.float64).mean() for part in (data, rows))
-    return not np.average(errors.mean(axis=1), weights=rows.weight) < WORSE * (blank + 1)
+    fitted, squares = likelihood.predictive(*outputs), np.square(data.y, dtype=np.float64)
+    if squares.max() > UNSCALED:
+        return False
+    errors = np.average(((fitted._mean() - rows.y) ** 2).mean(axis=1), weights=rows.weight)
+    limit = WORSE * (squares.mean() + 1) + squares.max()
+    return not (errors < limit and np.median(fitted._variance("aleatoric")) < WORSE * limit)

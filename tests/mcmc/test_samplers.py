@@ -223,7 +223,7 @@ def test_diagnostics_of_autoregressive_chains():
     )
     assert_allclose(diagnostics.effective_sample_size(draws), 20_000 * 0.2 / 1.8, rtol=0.2)
     assert_allclose(diagnostics.r_hat(draws), 1, atol=0.01)
-    draws[0] += 5
+    draws[:2] += 5
     assert (diagnostics.r_hat(draws) > 1.5).all()
 
 
