@@ -96,7 +96,8 @@ def main() -> None:
         if label in (benchmark.options.models or OURS):
             run(name, label, True)
     for name, label in product(names, [*OURS, *PEERS]):
-        if name not in LARGE or label not in PEERS[1:]:
+        slow = label in PEERS[1:] if name in LARGE else (name, label) == ("leaves", "CatBoost")
+        if not slow:
             benchmark.measure(name, 0, label, run, name, label, benchmark.options.validation)
     report(benchmark)
 

@@ -46,7 +46,7 @@ class Prior:
     ) -> None:
         n_rows = data.total_weight
         scarcity = max(ENOUGH_ROWS / n_rows - 1, 0) if network.hidden and alpha is None else 0
-        pull, unexplained = NOISE_PULL * scarcity, 1.0
+        pull, unexplained, error = NOISE_PULL * scarcity, 1.0, 1.0
         is_table = is_table and alpha is None
         if (scarcity or is_table) and likelihood.scales_targets:
             # An exact fit draws the log noise down with a force of n_rows. This pull
@@ -74,7 +74,7 @@ class Prior:
             layer[:-1], layer[-1] = len(typical) + members, 0 if is_last else 1
             typical += [float(np.clip(fan_in / gain, 1, 200))] * members.size
         ranges = np.full(len(typical), WIDEST)
-        firm = min(unexplained / CLEAN, 1) * min(n_rows / ENOUGH_ROWS, 1) ** 2 * is_table
+        firm = min(error**2 / CLEAN, 1) * min(n_rows / ENOUGH_ROWS, 1) ** 2 * is_table
         self.start_precision = 1 + (TABLE_START - 1) * firm
         if is_table and not scarcity:
             for number in range(self._n_fixed, self._n_fixed + network.sizes[0]):
