@@ -17,7 +17,8 @@ WIDEST = 4.0  # it may rise to this multiple; without a limit, a few rows let it
 # Most of a table's inputs matter little, and a few a lot. So their prior is so much firmer, and may
 # widen so much more. The optimiser that starts a chain is held firmly too, or it overfits them.
 TABLE_FIRMNESS, TABLE_WIDEST, TABLE_START = 4.0, 30.0, 30.0
-CLEAN = 0.01  # the share of variance that a simple model leaves, below which all that fades
+CROWDED = 6  # rows for each input, from which that start is held less firmly
+CLEAN = 0.05  # the share of variance that a simple model leaves, below which all that fades
 # A network fits a few rows exactly, and is wild between them. Each of these fades in below so many.
 ENOUGH_ROWS = 250
 SCARCE_GAIN = 0.7  # smaller weights keep the function tame between the rows
@@ -75,7 +76,8 @@ class Prior:
             typical += [float(np.clip(fan_in / gain, 1, 200))] * members.size
         ranges = np.full(len(typical), WIDEST)
         firm = min(error**2 / CLEAN, 1) * min(n_rows / ENOUGH_ROWS, 1) ** 2 * is_table
-        self.start_precision = 1 + (TABLE_START - 1) * firm
+        crowding = np.clip(CROWDED * network.sizes[0] / n_rows, 0.25, 1)
+        self.start_precision = float(1 + (TABLE_START - 1) * firm * crowding)
         if is_table and not scarcity:
             for number in range(self._n_fixed, self._n_fixed + network.sizes[0]):
                 typical[number] *= TABLE_FIRMNESS**firm
