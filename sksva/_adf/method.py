@@ -242,6 +242,6 @@ class Filtering:
         jacobian = data.total_weight * np.log(np.abs(problem.target_scale)).sum()
         report["log_marginal_likelihood_value_"] += float(np.mean(evidence) - jacobian)
         posterior = FilterPosterior.of(layout, likelihood, beliefs, rows_seen + len(data))
-        if start is not None and corrections is not None:
-            posterior = replace(posterior, doubt=old.doubt)
+        if start and isinstance(start.posterior, FilterPosterior) and corrections is not None:
+            posterior = replace(posterior, doubt=start.posterior.doubt)
         return Solution(posterior, corrections, report)
