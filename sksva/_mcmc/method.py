@@ -124,7 +124,8 @@ class Sampling:
         )
         melts = hidden and self.initial_weights is None and moves.dynamics != "hamiltonian"
         std, rows = resolve(self.noise_std, None), min(data.total_weight, len(data))
-        on_table = melts and problem.is_table and rows >= ENOUGH_ROWS
+        # Under a log link steps are shorter, and would not undo a long optimiser's overfit.
+        on_table = melts and problem.is_table and rows >= ENOUGH_ROWS and not likelihood.exponential
         plenty = min(rows, PLENTY * (rows / sizes[0]) ** 2)
         cooled = np.interp(np.log(plenty), np.log(COOLED_ROWS), COOLED)
         start_share = TABLE_START_SHARE if on_table else START_SHARE

@@ -17,6 +17,7 @@ WIDEST = 4.0  # it may rise to this multiple; without a limit, a few rows let it
 # Most of a table's inputs matter little, and a few a lot. So their prior is so much firmer, and may
 # widen so much more. The optimiser that starts a chain is held firmly too, or it overfits them.
 TABLE_FIRMNESS, TABLE_WIDEST, TABLE_START = 4.0, 30.0, 30.0
+LOG_FIRMNESS = 3.0  # under a log link, doubt about the output inflates the mean
 CROWDED = 6  # rows for each input, from which that start is held less firmly
 CLEAN = 0.05  # the share of variance that a simple model leaves, below which all that fades
 # A network fits a few rows exactly, and is wild between them. Each of these fades in below so many.
@@ -58,6 +59,8 @@ class Prior:
             pull = min(pull, n_rows / -np.log(np.sqrt(error * likely)))
             unexplained = error * min(known_noise or likely, likely)
         gain = SCARCE_GAIN + (GAIN - SCARCE_GAIN) / (1 + 2 * scarcity * unexplained)
+        if is_table and likelihood.exponential and not scarcity:
+            gain /= LOG_FIRMNESS
         group = np.zeros(network.size, np.int64)
         # The fixed groups: the last biases, the hidden biases, and the noise's level.
         typical = [FREE_PRECISION, HIDDEN_BIAS_PRECISION, FREE_PRECISION + pull]
@@ -77,11 +80,12 @@ class Prior:
         ranges = np.full(len(typical), WIDEST)
         firm = min(error**2 / CLEAN, 1) * min(n_rows / ENOUGH_ROWS, 1) ** 2 * is_table
         crowding = np.clip(CROWDED * network.sizes[0] / n_rows, 0.25, 1)
+        crowding = 1.0 if likelihood.exponential else crowding
         self.start_precision = float(1 + (TABLE_START - 1) * firm * crowding)
         if is_table and not scarcity:
             for number in range(self._n_fixed, self._n_fixed + network.sizes[0]):
                 typical[number] *= TABLE_FIRMNESS**firm
-                ranges[number] = WIDEST * (TABLE_WIDEST / WIDEST) ** firm
+                ranges[number] *= 1 if likelihood.exponential else (TABLE_WIDEST / WIDEST) ** firm
         stiffness = 1 + SCARCE_STIFFNESS * scarcity
         for output in likelihood.noise_outputs:
             typical[output - likelihood.n_outputs] *= stiffness
