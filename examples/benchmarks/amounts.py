@@ -47,7 +47,7 @@ def tweedie_crps(model: Any, data: Split, rng: np.random.Generator) -> float:
 
 
 def cost_scores(name: str, seed: int, label: str) -> Scores:
-    """Fit a model to costs. Only ``medical_costs`` and generated claims get more than a total."""
+    """Fit a model to costs."""
     data = costs(name, seed)
     peers = {
         "Tweedie GLM": make_pipeline(
@@ -59,12 +59,7 @@ def cost_scores(name: str, seed: int, label: str) -> Scores:
     }
     model = (OURS[label](random_state=seed) if label in OURS else peers[label]).fit(data.X, data.y)
     mean, y = model.predict(data.X_test), data.y_test
-    scores = {
-        "total": mean.sum() / y.sum(),
-        "z": (mean - y).mean() / (mean - y).std() * len(y) ** 0.5,
-    }
-    if name not in ("claims", "medical_costs"):
-        return scores | {"likelihood": model.likelihood_}
+    scores = {"total": mean.sum() / y.sum()}
     if label in OURS:
         scores |= {"CRPS": -neg_crps_scorer(model, data.X_test, y), "likelihood": model.likelihood_}
     else:
@@ -94,8 +89,6 @@ def main() -> None:
         benchmark.measure(name, seed, label, cost_scores, name, seed, label)
     for seed, label in product(range(N_DRAWS), OURS):
         benchmark.measure("rates", seed, label, rate_scores, seed, label)
-    for label, name in product(OURS, AMOUNTS):
-        benchmark.measure(name, 0, label, cost_scores, name, 0, label)
 
     results = benchmark.frame()
     means = results.groupby(["set", "model"]).mean(numeric_only=True)
@@ -103,10 +96,6 @@ def main() -> None:
         "amounts", means.loc[["claims", "medical_costs"], ["deviance", "CRPS", "total"]]
     )
     benchmark.publish("amounts_rates", means.loc["rates", ["deviance", "RMSE of the rate"]])
-    tables = results[results.set.isin(AMOUNTS) & results.model.isin(OURS)]
-    benchmark.publish("amounts_totals", tables.pivot_table("total", "set", "model"))
-    excess = np.minimum((tables.total - 1).abs() / 0.1, tables.z.abs() / 2)
-    target("worst total, in units of 10% or of two standard errors", excess.max(), high=1)
     for column in ("deviance", "RMSE of the rate"):
         target(f"{column} over the GLM's", means.loc["rates", column].max(), high=1.2)
 

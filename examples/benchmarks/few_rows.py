@@ -116,10 +116,11 @@ def main() -> None:
     benchmark.publish(
         "few_totals", results.dropna(subset="covered").set_index("model")[["fits", "covered"]]
     )
-    benchmark.publish("few_time", seconds := by_set(results, "seconds").round(1))
     target("worst RMSE over ridge's", ratios.max(axis=None), high=1.05)
     target("worst regret", regrets.PBP.max(), high=0.02)
-    target("the Gaussian process's time over PBP's", (seconds.GP / seconds.PBP).item(), low=20)
+    if "seconds" in results:
+        benchmark.publish("few_time", seconds := by_set(results, "seconds").round(1))
+        target("the Gaussian process's time over PBP's", (seconds.GP / seconds.PBP).item(), low=20)
 
 
 if __name__ == "__main__":

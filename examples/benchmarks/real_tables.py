@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from harness import Benchmark, Scores, geometric_mean, target
+from harness import Benchmark, Scores, by_set, geometric_mean, target
 from table_peers import LEVELS, CatBoost, Prediction, forest, real_mlp
 from tables import AMOUNTS, CLASSES, load_table
 
@@ -74,6 +74,7 @@ def report(benchmark: Benchmark) -> None:
     errors = rmse.loc[small, ours].div(rmse.loc[small].filter(PEERS).min(axis=1), axis=0)
     parts = errors.add_suffix(": RMSE"), coverage.loc[small, ours].add_suffix(": covers")
     benchmark.publish("tables_rmse", pd.concat(parts, axis=1).round(2))
+    benchmark.publish("tables_totals", by_set(results, "total").loc[small, ours].round(2))
     if len(large := loss.index.intersection(LARGE)):
         benchmark.publish("tables_large", ratios.loc[large, ours].round(2))
     if "seconds" in results:
