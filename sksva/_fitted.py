@@ -100,8 +100,9 @@ class Fitted(Stored, tag="fitted"):
         predicts = np.arange(likelihood.n_outputs) < likelihood.n_targets
         before = 0 * mean if variance is None else variance
         after = before + UNKNOWN_SLOPE**2 * lost[:, None] * predicts
-        change = likelihood.keep_mean(mean, after) - likelihood.keep_mean(mean, before)
-        return Outputs(mean + change, after, noise)
+        # ``keep_mean`` is affine in the outputs: undo it for the old variance, and do it anew.
+        zero, one = (likelihood.keep_mean(0 * mean + value, before) for value in (0, 1))
+        return Outputs(likelihood.keep_mean((mean - zero) / (one - zero), after), after, noise)
 
     def _distribution(self, versions: list[Any], offset: Any, device: Any, spread: bool) -> Any:
         """Return the even mixture of the distributions of some versions of the same rows."""

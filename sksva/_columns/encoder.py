@@ -25,9 +25,10 @@ N_STAND_INS = 8
 # The furthest that a tamed input lies beyond the training rows' range. The fewer the rows, the more
 # often an ordinary one lies beyond that, so below so many rows the slack grows.
 SLACK, SLACK_ROWS, MAX_SLACK = 3.0, 750, 15.0
+TWO_VALUED_ROWS = 100
 
 
-def saturated(inputs: Any, low: Any, high: Any, slack: float) -> Any:
+def saturated(inputs: Any, low: Any, high: Any, slack: Any) -> Any:
     """Follow arrays or tensors closely for two thirds of the slack past a range, then level off."""
     excess = inputs - (inside := inputs.clip(low, high))
     square = (excess / slack) ** 2
@@ -68,7 +69,7 @@ class Encoder(Stored, tag="encoder"):
     stand_ins: np.ndarray | None = None
     level_columns: np.ndarray | None = None
     reach: np.ndarray | None = None  # (2, kept inputs): the range of the training rows
-    slack: float = SLACK
+    slack: Any = SLACK  # for each kept input, or for all
 
     @classmethod
     def fit(cls, X: Any, weight: np.ndarray, style: Style) -> "Encoder":
@@ -226,9 +227,12 @@ class Encoder(Stored, tag="encoder"):
             old = np.pad(self.reach, [(0, 0), (0, len(low) - self.reach.shape[1])])
             old = old if changed is None else np.where(changed, 0, old)
             low, high = np.minimum(low, old[0]), np.maximum(high, old[1])
-        slack = float(np.clip(SLACK * SLACK_ROWS / len(inputs), SLACK, MAX_SLACK))
-        reach = np.stack([low, high]).astype(np.float64)
-        return replace(self, reach=reach, slack=slack if self.reach is None else self.slack)
+        slack = np.full(len(low), np.clip(SLACK * SLACK_ROWS / len(inputs), SLACK, MAX_SLACK))
+        if self.reach is not None:
+            slack[: self.reach.shape[1]] = self.slack
+        elif len(inputs) >= TWO_VALUED_ROWS:  # two values show no trend to follow
+            slack[((inputs == low) | (inputs == high)).all(axis=0) & (high > low)] = SLACK / 30
+        return replace(self, reach=np.stack([low, high]).astype(np.float64), slack=slack)
 
     def tamed(self, inputs: Any) -> tuple[Any, Any]:
         """Return inputs that lie little beyond the reach, and the squared distance that they lost.
@@ -243,7 +247,8 @@ class Encoder(Stored, tag="encoder"):
         if not len(rows):
             return inputs, None
         wild, (low, high) = inputs[rows, columns], self.reach[:, columns]
-        inputs[rows, columns] = tame = saturated(wild, low, high, self.slack)
+        slack = np.broadcast_to(self.slack, inputs.shape[1])[columns]
+        inputs[rows, columns] = tame = saturated(wild, low, high, slack)
         return inputs, np.bincount(rows, (wild - tame) ** 2, len(inputs))
 
     def for_training(self, X: Any, y: np.ndarray) -> Any:
@@ -269,16 +274,17 @@ class _Encoding(WithArrays):
         everything = np.arange(len(encoder.groups))
         super().__init__(
             muting=np.ones(len(everything)) if encoder.muting is None else encoder.muting,
+            slack=np.asarray(encoder.slack),
             kept=everything if encoder.kept is None else encoder.kept,
             **(
                 {} if encoder.reach is None else {"low": encoder.reach[0], "high": encoder.reach[1]}
             ),
         )
-        self.slack = None if encoder.reach is None else encoder.slack
+        self.tames = encoder.reach is not None
         self.columns = nn.ModuleList(column.module() for column in encoder.columns)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.flatten(1).type_as(self.muting)
         inputs = torch.cat([column(x) for column in self.columns], dim=1)
         inputs = (inputs * self.muting).index_select(1, self.kept)
-        return saturated(inputs, self.low, self.high, self.slack) if self.slack else inputs
+        return saturated(inputs, self.low, self.high, self.slack) if self.tames else inputs

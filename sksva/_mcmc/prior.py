@@ -56,6 +56,8 @@ class Prior:
             rows = plain_rows(data.at_most(ENOUGH_ROWS), likelihood.expects_outliers)
             error = np.clip(leave_one_out_error(rows) / likelihood.target_spread, 1e-6, 0.99)
             likely = np.clip(likeliest_noise(rows) / likelihood.target_spread, 1e-6, error)
+            # Among many inputs, a few rows can look free of noise by chance.
+            likely = error * (likely / error) ** np.clip(n_rows / network.sizes[0] / 4 - 1, 0, 1)
             pull = min(pull, n_rows / -np.log(np.sqrt(error * likely)))
             unexplained = error * min(known_noise or likely, likely)
         gain = SCARCE_GAIN + (GAIN - SCARCE_GAIN) / (1 + 2 * scarcity * unexplained)
@@ -78,7 +80,9 @@ class Prior:
             layer[:-1], layer[-1] = len(typical) + members, 0 if is_last else 1
             typical += [float(np.clip(fan_in / gain, 1, 200))] * members.size
         ranges = np.full(len(typical), WIDEST)
-        firm = min(error**2 / CLEAN, 1) * min(n_rows / ENOUGH_ROWS, 1) ** 2 * is_table
+        firm = min((unexplained if scarcity else error**2) / CLEAN, 1) * is_table
+        if not likelihood.scales_targets:  # nothing tells whether a few such rows are clean
+            firm *= min(n_rows / ENOUGH_ROWS, 1) ** 2
         crowding = np.clip(CROWDED * network.sizes[0] / n_rows, 0.25, 1)
         crowding = 1.0 if likelihood.exponential else crowding
         self.start_precision = float(1 + (TABLE_START - 1) * firm * crowding)
