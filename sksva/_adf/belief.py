@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._kernels.memory import aligned_zeros
 from .._likelihoods import Likelihood
 from .._network.warm_up import WarmUp
 from .layout import Layout
@@ -32,7 +33,7 @@ class Belief:
         cls, layout: Layout, likelihood: Likelihood, published: bool, rng: np.random.Generator
     ) -> "Belief":
         """Return the prior, with random means to tell the hidden units apart."""
-        means, variances = np.zeros((2, layout.size), np.float32)
+        means, variances = aligned_zeros(2, layout.size)
         belief = cls(means, variances, likelihood.initial_belief(published))
         layers = layout.layers(means)
         for layer, gain in zip(layers, layout.gains, strict=True):
@@ -51,7 +52,7 @@ class Belief:
 
     def widened(self, old: Layout, new: Layout, warm_up: WarmUp) -> "Belief":
         """Return the belief at the end of warm-up, with the outputs that it lacked."""
-        means, variances = np.zeros((2, new.size), np.float32)
+        means, variances = aligned_zeros(2, new.size)
         for layer, kept in zip(new.layers(variances), old.layers(self.variances), strict=True):
             layer[:], layer[:, : kept.shape[1]] = PRIOR_VARIANCE, kept
         noise = torch.from_numpy(warm_up.simple.believed_noise(self.noise[None]))

@@ -12,8 +12,8 @@ import numpy as np
 
 from .callbacks import call_tilt
 from .compile import inline, kernel
-from .lanes import WIDTH, load, store, total, where_between, zeros
-from .memory import fetch_ahead
+from .lanes import WIDTH, load, repeat, store, store_totals, where_between, zeros
+from .memory import aligned_zeros, fetch_ahead, fetch_row
 from .special import HALF, ONE, TWO, ZERO, clip, f32, normal_tail32
 
 u64 = np.uint64
@@ -32,7 +32,7 @@ _padded = inline(padded)
 def workspace(sizes: np.ndarray, n_samples: int) -> tuple[np.ndarray, ...]:
     """Allocate the scratch space of ``filter_rows``."""
     return (
-        np.zeros((8, sum(padded(size) for size in sizes[1:])), np.float32),
+        aligned_zeros(8, sum(padded(size) for size in sizes[1:])),
         np.zeros((4, sizes[-1])),
         np.zeros((2, 32)),
         np.zeros((sizes[-1] + 3, n_samples), np.float32),
@@ -71,15 +71,70 @@ def activate_moments(
 
 @inline
 def _update(
-    means: np.ndarray, variances: np.ndarray, at: Any, by_m: Any, by_v: Any, learn: Any
+    means: np.ndarray, variances: np.ndarray, at: Any, m: Any, v: Any, move: Any, new: Any
 ) -> None:
-    """Apply the filter's rule to the weights whose new variance is valid."""
-    m, v = load(means, at), load(variances, at)
-    move = v * by_m
-    new = v - learn * (move * move - TWO * v * v * by_v)
+    """Move the weights whose new variance is valid."""
     # Choosing between m + move and m would compile to a masked store, which is slow.
     store(means, at, m + where_between(TINY, new, np.inf, move, ZERO))
     store(variances, at, where_between(TINY, new, np.inf, new, v))
+
+
+@inline
+def _first_moments(
+    means: Any, variances: Any, present: Any, scaled: Any, count: Any, width: Any, out: Any
+) -> None:
+    """Set the first layer's moments, four vectors at once so that no sum waits for itself."""
+    last = width - STEP
+    for a in range(u64(0), width, u64(4) * STEP):
+        b, c, d = min(a + STEP, last), min(a + u64(2) * STEP, last), min(a + u64(3) * STEP, last)
+        ma = mb = mc = md = va = vb = vc = vd = zeros()
+        for entry in range(count):
+            x, at = repeat(scaled, entry), present[entry]
+            square = x * x
+            ma, va = ma + x * load(means, at + a), va + square * load(variances, at + a)
+            mb, vb = mb + x * load(means, at + b), vb + square * load(variances, at + b)
+            mc, vc = mc + x * load(means, at + c), vc + square * load(variances, at + c)
+            md, vd = md + x * load(means, at + d), vd + square * load(variances, at + d)
+        store(out[0], a, ma)
+        store(out[0], b, mb)
+        store(out[0], c, mc)
+        store(out[0], d, md)
+        store(out[1], a, va)
+        store(out[1], b, vb)
+        store(out[1], c, vc)
+        store(out[1], d, vd)
+
+
+@inline
+def _plus(sums: Any, means: Any, variances: Any, at: Any, a: Any, spread: Any, second: Any) -> Any:
+    """Add some inputs' part to a unit's mean and variance, given the inputs' moments."""
+    m = load(means, at)
+    return sums[0] + m * a, sums[1] + (load(variances, at) * second + m * m * spread)
+
+
+@inline
+def _later_moments(
+    means: Any, variances: Any, offset: Any, at: Any, height: Any, count: Any, gain: Any, out: Any
+) -> None:
+    """Set the moments of units from those before them, four at a time. Padding takes the spare."""
+    last, square = offset + (count - u64(1)) * height, gain * gain
+    for unit in range(u64(0), count, u64(4)):
+        a = offset + unit * height
+        b = min(a + height, last)
+        c = min(b + height, last)
+        d = min(c + height, last)
+        p = q = r = s = (zeros(), zeros())
+        for i in range(u64(0), height, STEP):
+            mean, spread = gain * load(out[0], at + i), square * load(out[1], at + i)
+            second = mean * mean + spread
+            p = _plus(p, means, variances, a + i, mean, spread, second)
+            q = _plus(q, means, variances, b + i, mean, spread, second)
+            r = _plus(r, means, variances, c + i, mean, spread, second)
+            s = _plus(s, means, variances, d + i, mean, spread, second)
+        store_totals(out[0], at + height + unit, p[0], q[0], r[0], s[0])
+        store_totals(out[1], at + height + unit, p[1], q[1], r[1], s[1])
+    for spare in range(at + height + count, at + height + (count + u64(3)) // u64(4) * u64(4)):
+        out[0][spare] = out[1][spare] = ZERO
 
 
 @kernel
@@ -114,11 +169,11 @@ def filter_rows(
     learn = f32(learn_variances)
     space, ends, nodes, samples, present, scaled = scratch
     unit_mean, unit_variance, by_mean, by_variance = (space[0], space[1], space[2], space[3])
-    jacobian = space[4], space[5], space[6], space[7]
+    moments, jacobian = (unit_mean, unit_variance), (space[4], space[5], space[6], space[7])
     evidence = 0.0
 
     for position in range(rows.size):
-        fetch_ahead(rows, position, values, sizes[0] if dense else 0, y, row_weight)
+        fetch_row(values, fetch_ahead(rows, position, y, row_weight), sizes[0] if dense else 0)
         row = u64(rows[position])
         start = row * n_inputs if dense else u64(starts[row])
         count = n_inputs if dense else u64(starts[row + u64(1)]) - start
@@ -130,14 +185,7 @@ def filter_rows(
             scaled[n_present] = values[start + entry] * gains[0]
             n_present += u64(values[start + entry] != ZERO)
 
-        for i in range(u64(0), first_width, STEP):
-            mean, variance = zeros(), zeros()
-            for entry in range(n_present):
-                x = scaled[entry]
-                mean += x * load(means, present[entry] + i)
-                variance += x * x * load(variances, present[entry] + i)
-            store(unit_mean, i, mean)
-            store(unit_variance, i, variance)
+        _first_moments(means, variances, present, scaled, n_present, first_width, moments)
 
         at, offset = u64(0), (n_inputs + u64(1)) * first_width
         for layer in range(1, n_layers):
@@ -145,17 +193,9 @@ def filter_rows(
             activate_moments(unit_mean, unit_variance, jacobian, at, height, sign)
             unit_mean[at + u64(sizes[layer])] = ONE
             unit_variance[at + u64(sizes[layer])] = ZERO
-            for unit in range(at + height, at + height + u64(sizes[layer + 1])):
-                mean, variance = zeros(), zeros()
-                for i in range(u64(0), height, STEP):
-                    m, v = load(means, offset + i), load(variances, offset + i)
-                    a, spread = load(unit_mean, at + i), load(unit_variance, at + i)
-                    mean += m * a
-                    variance += v * (a * a + spread) + m * m * spread
-                unit_mean[unit] = gain * total(mean)
-                unit_variance[unit] = gain * gain * total(variance)
-                offset += height
-            at += height
+            n_units = u64(sizes[layer + 1])
+            _later_moments(means, variances, offset, at, height, n_units, gain, moments)
+            at, offset = at + height, offset + height * n_units
 
         for output in range(n_outputs):
             ends[0, output] = unit_mean[at + output]
@@ -178,28 +218,37 @@ def filter_rows(
             height, gain = u64(_padded(sizes[layer])), gains[layer]
             n_units = u64(sizes[layer + 1])
             before, offset = at - height, offset - height * n_units
+            for unit in range(at, at + n_units):
+                by_mean[unit] *= gain
+                by_variance[unit] *= gain * gain
             for i in range(u64(0), height, STEP):
                 here = before + i
                 a, spread = load(unit_mean, here), load(unit_variance, here)
-                by_a, by_spread = zeros(), zeros()
+                twice, second = TWO * spread, TWO * learn * (a * a + spread)
+                by_a, through, by_spread = zeros(), zeros(), zeros()
                 for unit in range(n_units):
-                    p = gain * by_mean[at + unit]
-                    q = gain * gain * by_variance[at + unit]
+                    p, q = repeat(by_mean, at + unit), repeat(by_variance, at + unit)
                     index = offset + unit * height + i
                     m, v = load(means, index), load(variances, index)
-                    by_a += p * m + TWO * q * v * a
-                    by_spread += q * (v + m * m)
-                    by_m, by_v = p * a + TWO * q * m * spread, q * (a * a + spread)
-                    _update(means, variances, index, by_m, by_v, learn)
+                    qm, qv = q * m, q * v
+                    by_a, through, by_spread = by_a + p * m, through + qv, by_spread + qm * m
+                    move = v * (p * a + qm * twice)
+                    new = v + v * qv * second - learn * move * move
+                    _update(means, variances, index, m, v, move, new)
+                by_a, by_spread = by_a + TWO * a * through, by_spread + through
                 first = by_a * load(jacobian[0], here)
                 store(by_mean, here, first + by_spread * load(jacobian[1], here))
                 second = by_a * load(jacobian[2], here)
                 store(by_variance, here, second + by_spread * load(jacobian[3], here))
             at = before
 
+        for unit in range(first_width):
+            by_variance[unit] = learn * (by_mean[unit] ** 2 - TWO * by_variance[unit])
         for entry in range(n_present):
-            x = scaled[entry]
+            x, start = repeat(scaled, entry), present[entry]
             for i in range(u64(0), first_width, STEP):
-                by_m, by_v = x * load(by_mean, i), x * x * load(by_variance, i)
-                _update(means, variances, present[entry] + i, by_m, by_v, learn)
+                m, v = load(means, start + i), load(variances, start + i)
+                reach = x * v
+                move, new = reach * load(by_mean, i), v - reach * reach * load(by_variance, i)
+                _update(means, variances, start + i, m, v, move, new)
     return evidence

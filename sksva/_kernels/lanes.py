@@ -19,7 +19,7 @@ _CHOSEN = getattr(config, "CPU_FEATURES", None)
 _FEATURES = get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 WIDTH = 16 if "+avx512f" in _FEATURES else 8
 intrinsic: Any = extending.intrinsic  # its annotations do not describe calls from kernels
-_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_VECTOR, _QUAD = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.FloatType(), 4)
 _FLAGS = ("contract",)
 
 
@@ -121,6 +121,58 @@ def total(_: Any, value: Any) -> Any:
         return builder.call(reduce, [start, arguments[0]], fastmath=("reassoc",))
 
     return types.float32(value), generate
+
+
+def _picked(builder: Any, left: Any, right: Any, places: list[int]) -> Any:
+    return builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), len(places))(places))
+
+
+def _quad_pointer(context: Any, builder: Any, numba_type: Any, array: Any, index: Any) -> Any:
+    data = context.make_array(numba_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), _QUAD.as_pointer())
+
+
+@intrinsic
+def store_totals(_: Any, array: Any, index: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Set ``array[index : index + 4]`` to four totals, in a third of the time of each alone."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        # Neighbours are added within groups of four lanes, where shuffles are cheapest.
+        even = [at + k for at in range(0, WIDTH, 4) for k in (0, 2, WIDTH, WIDTH + 2)]
+
+        def paired(left: Any, right: Any) -> Any:
+            odd = _picked(builder, left, right, [place + 1 for place in even])
+            return builder.fadd(_picked(builder, left, right, even), odd)
+
+        sums = paired(paired(*arguments[2:4]), paired(*arguments[4:]))
+        while (count := sums.type.count) > 4:
+            halves = list(range(count // 2)), list(range(count // 2, count))
+            sums = builder.fadd(*(_picked(builder, sums, sums, half) for half in halves))
+        builder.store(sums, _quad_pointer(context, builder, array, *arguments[:2]), align=4)
+
+    return types.void(array, index, a, b, c, d), generate
+
+
+@intrinsic
+def transpose_four(_: Any, source: Any, starts: Any, target: Any, at: Any, stride: Any) -> Any:
+    """Set ``target[at + i * stride + j] = source[starts[j] + i]``, flat, for i and j below 4."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        a, b, c, d = (
+            builder.load(
+                _quad_pointer(context, builder, source, arguments[0], start), align=4, typ=_QUAD
+            )
+            for start in cgutils.unpack_tuple(builder, arguments[1])
+        )
+        index = arguments[3]
+        for zipped in ([0, 4, 1, 5], [2, 6, 3, 7]):
+            left, right = _picked(builder, a, b, zipped), _picked(builder, c, d, zipped)
+            for half in ([0, 1, 4, 5], [2, 3, 6, 7]):
+                pointer = _quad_pointer(context, builder, target, arguments[2], index)
+                builder.store(_picked(builder, left, right, half), pointer, align=4)
+                index = builder.add(index, arguments[4])
+
+    return types.void(source, starts, target, at, stride), generate
 
 
 @intrinsic

@@ -11,11 +11,13 @@ import numpy as np
 from . import codes
 from .callbacks import call_loss
 from .compile import helper, kernel, with_views
-from .memory import LINE, fetch_ahead
+from .lanes import transpose_four
+from .memory import LINE, aligned_zeros, fetch_ahead, fetch_row
 from .products import combine, compiled_panel_width, correlate, panel_width
 from .special import ONE, TWO, ZERO, exp32, f32, uniform32
 
 BLOCK = 128
+CHUNK = 32  # lines of a panel. More would evict each other from the cache, being equally spaced.
 
 
 @helper
@@ -27,8 +29,11 @@ def activate(code: int, values: np.ndarray, slopes: np.ndarray) -> None:
             slopes[index] = slope
             values[index] *= slope
     elif code == codes.SILU:
+        # In one loop, each chain of operations would be too long for the processor to overlap.
         for index in range(values.size):
-            gate = ONE / (ONE + exp32(-values[index]))
+            slopes[index] = exp32(-values[index])
+        for index in range(values.size):
+            gate = ONE / (ONE + slopes[index])
             value = values[index] * gate
             slopes[index] = gate + value * (ONE - gate)
             values[index] = value
@@ -50,12 +55,28 @@ def _drop(rate: float, key: Any, values: np.ndarray, slopes: np.ndarray) -> None
         slopes[index] *= factor
 
 
+@helper
+def _gather(X: np.ndarray, rows: np.ndarray, panel: np.ndarray) -> None:
+    """Set a panel to ``X[rows].T``, a cache line of it at a time."""
+    (height, n), last = panel.shape, rows.size - 1
+    for first in range(0, n, LINE):
+        for position in range(first + LINE, min(first + 2 * LINE, rows.size)):
+            fetch_row(X, rows[position], height)
+        for chunk in range(0, height - 3, CHUNK):
+            for at in range(first, first + LINE, 4):
+                a, b = rows[min(at, last)] * height, rows[min(at + 1, last)] * height
+                c, d = rows[min(at + 2, last)] * height, rows[min(at + 3, last)] * height
+                for k in range(chunk, min(chunk + CHUNK, height - 3), 4):
+                    transpose_four(X, (a + k, b + k, c + k, d + k), panel, k * n + at, n)
+        for column in range(height - height % 4, height):
+            for at in range(first, first + LINE):
+                panel[column, at] = X[rows[min(at, last)], column]
+
+
 def workspace(sizes: tuple[int, ...], n_target_columns: int, n_rows: int) -> np.ndarray:
     """Allocate activations, slopes, derivatives and targets for a batch."""
     length = max(sum(sizes) + len(sizes), n_target_columns + 1) * panel_width(n_rows)
-    spare = np.empty(4 * length + LINE, np.float32)
-    skip = -(spare.ctypes.data // 4) % LINE  # so that no vector straddles two cache lines
-    return spare[skip : skip + 4 * length].reshape(4, length)
+    return aligned_zeros(4, length)
 
 
 @with_views
@@ -76,15 +97,14 @@ def batch_gradient(
     inputs = values[: sizes[0] * n].reshape(sizes[0], n)
     targets = work[3][: n_targets * n].reshape(n_targets, n)
     weight = work[3][n_targets * n : (n_targets + 1) * n]
+    # The last row fills the panel, with no weight.
     for position in range(n):
-        fetch_ahead(rows, position, X, X.shape[1], y, row_weight)
-        # The last row fills the panel, with no weight.
+        fetch_ahead(rows, position, y, row_weight)
         row = np.uint64(rows[min(position, rows.size - 1)])
-        for column in range(X.shape[1]):
-            inputs[column, position] = X[row, column]
         for column in range(n_targets):
             targets[column, position] = y[row, column]
         weight[position] = row_weight[row] * factor if position < rows.size else 0.0
+    _gather(X, rows, inputs)
 
     at = offset = 0  # where this layer's inputs and weights start
     for layer in range(n_layers):

@@ -11,7 +11,7 @@ registers. A block that would overhang the result repeats the last line.
 import numpy as np
 
 from .compile import helper, inline
-from .lanes import WIDTH, load, repeat, store, total, zeros
+from .lanes import WIDTH, load, repeat, store, store_totals, total, zeros
 
 TILE = 2 * WIDTH
 
@@ -58,23 +58,38 @@ def combine(
 
 
 @helper
+def _correlate_few(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    width, n = right.shape
+    for a in range(len(left)):
+        for i in range(width):
+            first = second = zeros()
+            for at in range(0, n, TILE):
+                first += load(left, a * n + at) * load(right, i * n + at)
+                second += load(left, a * n + at + WIDTH) * load(right, i * n + at + WIDTH)
+            out[a, i] = total(first + second)
+
+
+@helper
 def correlate(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """Set ``out`` to ``left @ right.T``, for two panels."""
     (width, n), last = right.shape, len(left) - 1
-    for a in range(0, len(left), 4):
-        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-        for i in range(0, width, 2):
-            j = min(i + 1, width - 1)
-            ai = aj = bi = bj = ci = cj = di = dj = zeros()
+    if width < 4:
+        _correlate_few(left, right, out)
+        return
+    for a in range(0, len(left), 2):
+        b = min(a + 1, last)
+        for start in range(0, width, 4):
+            i = min(start, width - 4)
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = zeros()
             for at in range(0, n, WIDTH):
-                first, second = load(right, i * n + at), load(right, j * n + at)
-                line = load(left, a * n + at)
-                ai, aj = ai + line * first, aj + line * second
-                line = load(left, b * n + at)
-                bi, bj = bi + line * first, bj + line * second
-                line = load(left, c * n + at)
-                ci, cj = ci + line * first, cj + line * second
-                line = load(left, d * n + at)
-                di, dj = di + line * first, dj + line * second
-            out[a, i], out[a, j], out[b, i], out[b, j] = total(ai), total(aj), total(bi), total(bj)
-            out[c, i], out[c, j], out[d, i], out[d, j] = total(ci), total(cj), total(di), total(dj)
+                first, second = load(left, a * n + at), load(left, b * n + at)
+                line = load(right, i * n + at)
+                a0, b0 = a0 + line * first, b0 + line * second
+                line = load(right, (i + 1) * n + at)
+                a1, b1 = a1 + line * first, b1 + line * second
+                line = load(right, (i + 2) * n + at)
+                a2, b2 = a2 + line * first, b2 + line * second
+                line = load(right, (i + 3) * n + at)
+                a3, b3 = a3 + line * first, b3 + line * second
+            store_totals(out, a * width + i, a0, a1, a2, a3)
+            store_totals(out, b * width + i, b0, b1, b2, b3)

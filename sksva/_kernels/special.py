@@ -24,8 +24,9 @@ def exp32(x: Any) -> Any:
     x = clip(x, f32(-40), f32(40))
     power = np.floor(x * f32(1.442695041) + HALF)
     r = x - power * f32(0.6931471806)
-    series = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
-    series = ONE + r * (ONE + r * (HALF + r * (f32(1 / 6) + r * series)))
+    square, series = r * r, f32(1 / 24) + r * f32(1 / 120)
+    series = HALF + r * f32(1 / 6) + square * (series + square * f32(1 / 720))
+    series = ONE + r + square * series
     return series * np.int32((np.int32(power) + 127) << 23).view(np.float32)
 
 
