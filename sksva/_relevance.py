@@ -22,7 +22,7 @@ from ._network.optimiser import Descent, decaying, descend
 from ._network.passes import dense_deltas, forward
 from ._problem import Problem
 
-MIN_COLUMNS, MAX_COLUMNS, MIN_ROWS, MAX_ROWS = 20, 2000, 50, 10_000
+MIN_COLUMNS, MAX_COLUMNS, MIN_ROWS, MAX_ROWS = 8, 2000, 50, 10_000
 HIDDEN, N_STEPS, BATCH_SIZE, RATE, PRECISION = (16, 16), 1500, 32, 0.01, 10.0
 N_ROUNDS = 5  # one network among many noise columns ranks the weak inputs badly
 SATURATION = 0.15  # inputs with this share of the strongest one's effect keep their scale

@@ -21,7 +21,8 @@ from sksva._adf.batched import filter_batch
 from sksva._adf.belief import Belief
 from sksva._adf.filtering import Filter
 from sksva._adf.layout import Layout
-from sksva._data.batches import DeviceRows
+from sksva._adf.team import team_step
+from sksva._data.batches import Batch, DeviceRows
 from sksva._data.rows import Shuffler
 from sksva._engines import choice
 from sksva._engines import devices as _devices
@@ -192,6 +193,18 @@ def filter_step(name, is_sparse=False, weights="gaussian", noise_device=CUDA):
 )
 def test_filter_steps_neither_mix_devices_nor_wait_nor_copy(fake, name, weights, is_sparse):
     assert uploads(fake, filter_step(name, is_sparse, weights)) == 0
+
+
+@pytest.mark.parametrize("name", TILTS)
+def test_a_team_s_step_neither_mixes_devices_nor_waits_nor_copies(fake, name):
+    likelihood, rows = rows_for(name, False)
+    layout = Layout((5, 4, 3, likelihood.n_outputs), 0.4)
+    layers = [layout.layers(torch.ones(2, layout.size, device=CUDA)) for _ in range(2)]
+    noise = torch.ones(2, likelihood.n_targets, 2, dtype=torch.float64, device=CUDA)
+    batch = Batch(*(torch.stack([part, part]) for part in DeviceRows(rows, CUDA).blocks(8)[0]))
+    draws = torch.ones(2, 8, likelihood.n_outputs, 10, dtype=torch.float64, device=CUDA)
+    step = team_step(layout, likelihood.on(CUDA, torch.float64), 1.0)
+    assert uploads(fake, lambda: step(*layers, noise, batch, draws)) == 0
 
 
 def test_planted_mix_ups_fail(fake, generators):

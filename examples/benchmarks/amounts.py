@@ -83,7 +83,7 @@ def rate_scores(seed: int, label: str) -> Scores:
 
 def main() -> None:
     """Measure, then report."""
-    benchmark = Benchmark("amounts", __doc__)
+    benchmark = Benchmark("amounts", __doc__, needs_data=False)
     cases = [("medical_costs", 0), *product(["claims"], range(N_DRAWS))]
     for (name, seed), label in product(cases, [*OURS, "Tweedie GLM", "boosting"]):
         benchmark.measure(name, seed, label, cost_scores, name, seed, label)

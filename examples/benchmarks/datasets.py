@@ -1,4 +1,4 @@
-"""Loaders for the benchmark data folder, whose layout doc/benchmarks.rst describes."""
+"""Loads benchmark data from a folder (see doc/benchmarks.rst), or without one from its source."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn.model_selection import train_test_split
+from sources import fetch
 
 SMALL_UCI = ("boston", "concrete", "energy", "wine", "yacht")
 LARGE_UCI = ("kin8nm", "naval", "power", "protein")
@@ -36,8 +37,10 @@ def n_uci_splits(name: str) -> int:
     return 5 if name == "protein" else 20
 
 
-def read(folder: Path, name: str) -> tuple[Any, np.ndarray]:
+def read(folder: Path | None, name: str) -> tuple[Any, np.ndarray]:
     """Return all rows of a UCI, tabular, count or text set."""
+    if folder is None:
+        return fetch(name)
     if name in TEXT:
         file = np.load(folder / "text" / f"{name}.npz")
         parts = (file["data"], file["indices"], file["indptr"])
@@ -51,40 +54,51 @@ def read(folder: Path, name: str) -> tuple[Any, np.ndarray]:
     return file["X"], file["y"]
 
 
-def load(folder: Path, name: str, split: int) -> Split:
-    """Return a standard UCI split, or a seeded random split of another set."""
+def load(folder: Path | None, name: str, split: int) -> Split:
+    """Return a folder's standard UCI split, or else a seeded random split."""
     X, y = read(folder, name)
-    if name in UCI:
+    if name in UCI and folder is not None:
         test = np.load(folder / "uci" / f"{name}.npz")["test_index"][split]
         return Split(np.delete(X, test, 0), X[test], np.delete(y, test), y[test])
     parts = train_test_split(
         X,
         y,
-        test_size=0.1 if name in TEXT else 0.2,
-        stratify=None if name in COUNTS else y,
+        test_size=0.1 if name in TEXT + UCI else 0.2,
+        stratify=None if name in COUNTS + UCI else y,
         random_state=split,
     )
     return Split(*parts)
 
 
-def mnist(folder: Path) -> Split:
+def _images(name: str, n_train: int) -> Split:
+    X, y = fetch(name)
+    return Split(*np.split(X.astype(np.float32), [n_train]), *np.split(y, [n_train]))
+
+
+def mnist(folder: Path | None) -> Split:
     """Return MNIST as flat rows in [0, 1]."""
+    if folder is None:
+        X, X_test, y, y_test = _images("mnist", 60_000)
+        return Split(X / 255, X_test / 255, y, y_test)
     file = np.load(folder / "mnist.npz")
     X, X_test = (file[key].reshape(-1, 784) / np.float32(255) for key in ("X_train", "X_test"))
     return Split(X, X_test, file["y_train"], file["y_test"])
 
 
-def cifar10(folder: Path) -> Split:
+def cifar10(folder: Path | None) -> Split:
     """Return CIFAR-10 as flat rows, after global contrast normalisation."""
 
     def part(*stems: str) -> tuple[np.ndarray, np.ndarray]:
         files = [np.load(folder / "cifar10" / f"{stem}.npz") for stem in stems]
         X = np.concatenate([file["X"] for file in files]).reshape(-1, 3072)
-        X = X.astype(np.float32)
+        return X.astype(np.float32), np.concatenate([file["y"] for file in files])
+
+    if folder is None:
+        data = _images("cifar10", 50_000)
+    else:
+        (X, y), (X_test, y_test) = part(*(f"train_{index}" for index in range(5))), part("test")
+        data = Split(X, X_test, y, y_test)
+    for X in data[:2]:
         X -= X.mean(axis=1, keepdims=True)
         X /= X.std(axis=1, keepdims=True)
-        return X, np.concatenate([file["y"] for file in files])
-
-    X, y = part(*(f"train_{index}" for index in range(5)))
-    X_test, y_test = part("test")
-    return Split(X, X_test, y, y_test)
+    return data

@@ -30,7 +30,7 @@ def deviance(model: Any, data: Split) -> Scores:
     }
 
 
-def fit_widest(folder: Path) -> Scores:
+def fit_widest(folder: Path | None) -> Scores:
     """Fit all of the widest text set, and return this process's peak memory."""
     model = PBPClassifier(random_state=0).fit(*read(folder, "ebp_apparel_books"))
     return {"peak GB": peak_megabytes() / 1000, "members": model.n_members_}
@@ -59,9 +59,9 @@ def main() -> None:
     target("worst accuracy less logistic's", (table["PBP"] - table["logistic"]).min(), low=-0.01)
     benchmark.publish("filtering_counts", table := by_set(results, "deviance"))
     target("worst deviance over the MLP's", (table["PBP"] / table["MLPRegressor"]).max(), high=1)
-    table = results[results["set"] == "memory"].set_index("model")[["peak GB", "members"]]
+    table = results[results["set"] == "memory"].set_index("model").filter(["peak GB", "members"])
     benchmark.publish("filtering_memory", table)
-    target("peak GB on the widest text set", table["peak GB"].max(), high=2)
+    target("peak GB on the widest text set", max(table.get("peak GB", [np.nan])), high=2)
 
 
 if __name__ == "__main__":

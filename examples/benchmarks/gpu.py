@@ -39,7 +39,7 @@ def race(family: Any, width: int, device: str) -> Scores:
 
 def main() -> None:
     """Measure and print."""
-    benchmark = Benchmark("gpu", __doc__)
+    benchmark = Benchmark("gpu", __doc__, needs_data=False)
     device = benchmark.options.device
     for name, family in FAMILIES.items() if device != "cpu" else ():
         for width in WIDTHS:

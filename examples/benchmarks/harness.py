@@ -22,6 +22,7 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
+from sources import NoSourceError
 from threadpoolctl import threadpool_limits
 
 Scores = dict[str, Any]
@@ -48,7 +49,9 @@ class Benchmark:
     ) -> None:
         parser = argparse.ArgumentParser(description=description)
         if needs_data:
-            parser.add_argument("data", type=Path, help="the benchmark data folder")
+            parser.add_argument(
+                "data", type=Path, nargs="?", help="a local data folder, in place of downloads"
+            )
         parser.add_argument("--results", type=Path, default=RESULTS)
         parser.add_argument("--sets", nargs="*", help="measure only these data sets")
         parser.add_argument("--models", nargs="*", help="measure only these models")
@@ -66,7 +69,7 @@ class Benchmark:
         for flag, text in flags.items():
             parser.add_argument(f"--{flag}", action="store_true", help=text)
         self.options = parser.parse_args()
-        self.data: Path = getattr(self.options, "data", Path())
+        self.data: Path | None = getattr(self.options, "data", None)
         self.options.results.mkdir(parents=True, exist_ok=True)
         self.path: Path = self.options.results / f"{name}.jsonl"
         self.path.touch()
@@ -91,9 +94,14 @@ class Benchmark:
                 return
         if any(key.items() <= record.items() for record in self.records()):
             return
+        try:
+            measured = run(*args)
+        except NoSourceError as error:
+            print("skipped:", error)
+            return
         scores = {
             label: float(f"{value:.5g}") if isinstance(value, float) else value
-            for label, value in run(*args).items()
+            for label, value in measured.items()
             if not (self.options.untimed and label.endswith("seconds"))
         }
         line = json.dumps(key | scores)

@@ -1,5 +1,6 @@
 """The default estimators on raw frames, beside CatBoost, RealMLP and a forest."""
 
+import pickle
 import time
 import warnings
 from itertools import product
@@ -7,6 +8,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from harness import Benchmark, Scores, by_set, geometric_mean, target
+from matplotlib.figure import Figure
 from table_peers import LEVELS, CatBoost, Prediction, forest, real_mlp
 from tables import AMOUNTS, CLASSES, load_table
 
@@ -16,6 +18,7 @@ OURS = {"Langevin": "LangevinMLP", "PBP": "PBP", "grown": "GrowingMLP"}
 PEERS = ("CatBoost", "RealMLP", "forest")
 LARGE = [f"{name}, large" for name in ("diamonds", "flights", "hotel_rates", "storms")]
 QUICK = ("credit", "churn", "deliveries", "diamonds", "sacramento", "storms")
+WARM_UP = ("sacramento", "medical_costs", "credit", "job_length")  # so that no time has compiling
 TARGETS = {"CRPS": (0.93, 0.96, 1.02), "log loss": (0.98, 1.0, 1.05)}
 
 
@@ -51,7 +54,30 @@ def run(name: str, label: str, validation: bool) -> Scores:
     answer = (
         (dist.classes, dist.mean()) if table in CLASSES else (dist.mean(), dist.quantile(LEVELS))
     )
-    return scores(data.y_test, answer) | seconds
+    return scores(data.y_test, answer) | seconds | {"MB": len(pickle.dumps(model)) / 1e6}
+
+
+def draw(ratios: pd.DataFrame) -> Figure:
+    """Draw each table's score as a dot, and their mean as a bar."""
+    figure = Figure(figsize=(9, 2.9), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True), ("CRPS", "Log loss"), (AMOUNTS, CLASSES)
+    for ax, score, names in zip(*panels, strict=True):
+        table = ratios.filter(list(names), axis=0).clip(0.8, 1.25)
+        for place, model in enumerate(table):
+            values, colour = table[model].dropna(), "C0" if model in OURS else "0.45"
+            ax.plot(values, [place] * len(values), "o", color=colour, alpha=0.35)
+            ax.plot(geometric_mean(values), place, "|", color=colour, markersize=20, mew=3)
+        ax.axvline(1, color="0.8", zorder=0)
+        ax.set(xlabel=f"{score} over the best peer's, {len(table)} tables", xlim=(0.78, 1.27))
+        ax.set(
+            yticks=range(table.shape[1]),
+            yticklabels=table.columns,
+            ylim=(table.shape[1] - 0.5, -0.5),
+        )
+    figure.suptitle(
+        "Lower is better. A dot is a table, held within 0.8 to 1.25; a bar is their mean.", size=10
+    )
+    return figure
 
 
 def report(benchmark: Benchmark) -> None:
@@ -75,15 +101,20 @@ def report(benchmark: Benchmark) -> None:
     parts = errors.add_suffix(": RMSE"), coverage.loc[small, ours].add_suffix(": covers")
     benchmark.publish("tables_rmse", pd.concat(parts, axis=1).round(2))
     benchmark.publish("tables_totals", by_set(results, "total").loc[small, ours].round(2))
+    draw(ratios[models]).savefig(benchmark.options.results / "real_tables.png", dpi=100)
     if len(large := loss.index.intersection(LARGE)):
         benchmark.publish("tables_large", ratios.loc[large, ours].round(2))
+    sizes = by_set(results, "MB").drop(index=large)[ours]
+    benchmark.publish("tables_pickles", sizes.agg(["median", "max"]).rename_axis("MB").round(2))
     if "seconds" in results:
         seconds = results.pivot(index="set", columns="model", values="seconds").dropna(
             subset=["CatBoost", *ours]
         )
         times = seconds[ours].div(seconds["CatBoost"], axis=0)
-        sizes = np.where(times.index.isin(LARGE), "large tables", "up to 3,000 rows")
-        benchmark.publish("tables_time", times.groupby(sizes).agg(geometric_mean).round(2))
+        kinds = np.where(times.index.isin(LARGE), "large tables", "up to 3,000 rows")
+        benchmark.publish(
+            "tables_time", times.groupby(kinds).agg(geometric_mean).rename_axis("tables").round(2)
+        )
 
 
 def main() -> None:
@@ -91,9 +122,7 @@ def main() -> None:
     benchmark = Benchmark("real_tables", __doc__, needs_data=False, quick="six small tables")
     warnings.simplefilter("ignore")
     names = QUICK if benchmark.options.quick else [*AMOUNTS, *CLASSES, *LARGE]
-    for label, name in product(
-        OURS, ("sacramento", "credit")
-    ):  # so that no time includes compiling
+    for label, name in product(OURS, WARM_UP):
         if label in (benchmark.options.models or OURS):
             run(name, label, True)
     for name, label in product(names, [*OURS, *PEERS]):

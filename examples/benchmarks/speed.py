@@ -1,4 +1,4 @@
-"""How cost grows with rows and cores, the time of one prediction, and use of the arithmetic."""
+"""The time of predictions, how a fit's cost grows, and use of the cores and the arithmetic."""
 
 import timeit
 import warnings
@@ -8,14 +8,17 @@ from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
-from harness import Benchmark, Scores, peak_megabytes, target, timed, warm_up
+from harness import Benchmark, Scores, by_set, peak_megabytes, target, timed, warm_up
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPRegressor
+from table_peers import CatBoost, with_text
+from tables import as_numbers, load_table
 
 from sksva import BackpropMLPRegressor, GrowingMLPRegressor, LangevinMLPRegressor, PBPRegressor
 
-SIZES = (50_000, 500_000)
+TABLES = ("deliveries", "diamonds", "storms")
 FAMILIES = {"PBP": PBPRegressor, "grown": GrowingMLPRegressor, "Langevin": LangevinMLPRegressor}
 warnings.filterwarnings("ignore", category=ConvergenceWarning)  # these chains are short
 # A loop's family, widths, batch size and rows.
@@ -23,8 +26,9 @@ LOOPS = {
     "Adam, compiled, 8-50-1": ("Adam", (8, 50, 1), 32, 100_000),
     "Adam, compiled, 90-128-128-1": ("Adam", (90, 128, 128, 1), 128, 30_000),
     "Langevin, compiled, 8-24-24-24-1": ("Langevin", (8, 24, 24, 24, 1), 128, 100_000),
-    "PBP, compiled, 8-23-23-1": ("PBP", (8, 23, 23, 1), 1, 50_000),
-    "PBP, compiled, 90-127-127-1": ("PBP", (90, 127, 127, 1), 1, 5_000),
+    "Langevin, compiled, 100-24-24-24-1": ("Langevin", (100, 24, 24, 24, 1), 128, 30_000),
+    "PBP, compiled, 8-31-31-1": ("PBP", (8, 31, 31, 1), 1, 50_000),
+    "PBP, compiled, 100-31-31-1": ("PBP", (100, 31, 31, 1), 1, 20_000),
     "Adam, PyTorch, 784-1024-1024-1024-1": ("Adam", (784, 1024, 1024, 1024, 1), 128, 2_560),
 }
 
@@ -46,8 +50,6 @@ def making(family: str, n_passes: int, n_rows: int, **settings: Any) -> Any:
     if family == "Langevin":
         settings["max_iter"] *= n_rows // batch_size
         return LangevinMLPRegressor(n_chains=1, n_warmup=24, **settings)
-    if family == "grown":  # held at one width, so that both sizes do the same work
-        return GrowingMLPRegressor(initial_layer_sizes=64, max_units=64, prune=False, **settings)
     return BackpropMLPRegressor(error_bars=False, **settings)
 
 
@@ -61,34 +63,67 @@ def pass_seconds(make: Callable[..., Any], X: np.ndarray, y: np.ndarray, *jobs: 
     return (times[1::2] - times[::2]) / [more for _, more in jobs]
 
 
-def time_by_rows(family: str) -> Scores:
-    """Return the time of a pass at both sizes."""
-    X, y = generated(SIZES[-1], 90)
-    make = partial(making, family, scaling="none", likelihood="gaussian")
-    if family == "Langevin":  # else the optimiser's start would lengthen with the passes
-        start = [layer[0, -1] for layer in make(1, 1000).fit(X[:1000], y[:1000]).weights_]
-        make = partial(make, initial_weights=start)
-    small, large = pass_seconds(make, X, y, *((size, 3_000_000 // size) for size in SIZES))
-    return {"50,000 rows, seconds": small, "500,000 rows, seconds": large, "ratio": large / small}
+def in_turns(calls: dict[str, Callable[[], Any]], number: int) -> Scores:
+    """Return the calls' median times over the first one's."""
+    times = [[timeit.timeit(call, number=number) for call in calls.values()] for _ in range(15)]
+    first, *others = np.median(times, axis=0)
+    return {name: time / first for name, time in zip(list(calls)[1:], others, strict=True)}
 
 
-def memory_by_rows(family: str, n_rows: int) -> Scores:
-    """Return the memory that a one-pass fit with default scaling adds."""
-    X, y = generated(n_rows, 90)
-    warm_up(making(family, 1, 1000))
+def bulk(name: str, family: str) -> Scores:
+    """Time predictions of 20,000 rows of numbers, beside histogram boosting's means."""
+    X, rows, y, _ = as_numbers(load_table(name, n_test=20_000))
+    rows = np.resize(rows, (20_000, rows.shape[1]))
+    ours, peer = FAMILIES[family](random_state=0).fit(X, y), HistGradientBoostingRegressor()
+    calls = {
+        "peer": partial(peer.fit(X, y).predict, rows),
+        "return_std": partial(ours.predict, rows, return_std=True),
+        "predict_interval": partial(ours.predict_interval, rows),
+    }
+    return in_turns(calls, 1)
+
+
+def one_row(name: str, family: str) -> Scores:
+    """Time the prediction of one row of a frame, beside CatBoost's."""
+    data, peer = load_table(name), CatBoost()
+    ours, row = FAMILIES[family](random_state=0).fit(data.X, data.y), data.X_test[:1]
+    peer.fit(data.X, data.y)
+    calls = {
+        "peer": partial(peer.model.predict, with_text(row)),
+        "one row": partial(ours.predict, row),
+    }
+    return in_turns(calls, 20)
+
+
+def error_bars(name: str, family: str) -> Scores:
+    """Return the share of a default fit's time that goes to its error bars."""
+    data = load_table(name)
+    kind = GrowingMLPRegressor if family == "grown" else BackpropMLPRegressor
+    fits = [kind(error_bars=bars, random_state=0).fit for bars in (False, True)]
+    bare, whole = np.min([[timed(fit, data.X, data.y) for fit in fits] for _ in range(2)], axis=0)
+    return {"error bars": 1 - bare / whole}
+
+
+def scaling(what: str, family: str) -> Scores:
+    """Return how a default fit's time rises with ten times the rows, columns or levels."""
+    times = []
+    for factor in (1, 10):
+        sizes = {"rows": 3000, "columns": 20, "levels": 200}
+        sizes[what] *= factor
+        X, y = generated(sizes["rows"], sizes["columns"])
+        levels = np.random.default_rng(0).integers(sizes["levels"], size=len(y))
+        frame = pd.DataFrame(X).add_prefix("x").assign(level=levels.astype(str))
+        times.append(timed(FAMILIES[family](random_state=0).fit, frame, y + np.sin(levels)))
+    return {"rise": times[1] / times[0]}
+
+
+def default_memory(family: str) -> Scores:
+    """Return the memory that a default fit to 100,000 rows of 100 columns adds."""
+    X, y = generated(100_000, 100)
+    warm_up(FAMILIES[family]())
     before = peak_megabytes()
-    making(family, 1, n_rows).fit(X, y)
+    FAMILIES[family](random_state=0).fit(X, y)
     return {"data MB": X.nbytes / 1e6, "added MB": peak_megabytes() - before}
-
-
-def one_row(benchmark: Benchmark, name: str, family: str) -> Scores:
-    """Time a default model's mean and std of one row, in turns with the MLP's prediction."""
-    data = benchmark.load(name, 0)
-    X, y, row = data.X[:8000], data.y[:8000], data.X_test[:1]
-    ours, peer = FAMILIES[family](random_state=0).fit(X, y), MLPRegressor(max_iter=1).fit(X, y)
-    calls = partial(ours.predict, row, return_std=True), partial(peer.predict, row)
-    times = np.median([[timeit.timeit(call, number=20) for call in calls] for _ in range(51)], 0)
-    return {"microseconds": 1e6 * times[0] / 20, "times the MLP's": times[0] / times[1]}
 
 
 def two_cores(family: str) -> Scores:
@@ -126,30 +161,34 @@ def report(benchmark: Benchmark) -> None:
     def having(column: str, *index: str) -> Any:
         return results.dropna(subset=column).dropna(axis=1).set_index(list(index))
 
-    benchmark.publish("speed_rows", passes := having("ratio", "model").drop(columns="set"))
-    target("largest rise in time per pass", passes["ratio"].max(), high=12)
-    benchmark.publish("speed_memory", rows := having("added MB", "model", "set"))
-    small, large = (rows.xs(f"{size:,} rows", level="set") for size in SIZES)
-    target("largest rise in added memory", (large / small)["added MB"].max(), high=10)
-    benchmark.publish("speed_predict", latency := having("microseconds", "model", "set"))
-    target("one row's time over the MLP's", latency["times the MLP's"].max(), high=5)
+    benchmark.publish("speed_scaling", rises := by_set(results, "rise").round(1))
+    target("largest rise in time", rises.max(axis=None), high=10)
+    benchmark.publish("speed_memory", rows := having("added MB", "model").drop(columns="set"))
+    target("most added MB", rows["added MB"].max(), high=1000)
+    benchmark.publish("speed_bulk", having("return_std", "set", "model").round(1))
+    benchmark.publish("speed_predict", latency := by_set(results, "one row").round(2))
+    target("one row's time over CatBoost's", latency.max(axis=None), high=1)
+    benchmark.publish("speed_bars", shares := by_set(results, "error bars").round(2))
+    target("largest share of error bars", shares.max(axis=None), high=0.5)
     benchmark.publish("speed_cores", cores := having("speed-up", "model").drop(columns="set"))
-    target("speed-up on two cores", cores["speed-up"].min(), low=1.6)
+    target("speed-up on two cores", cores["speed-up"].min(), low=1.7)
     benchmark.publish("speed_arithmetic", having("share", "model").drop(columns="set"))
 
 
 def main() -> None:
     """Measure, then report."""
-    benchmark = Benchmark("speed", __doc__)
-    warm_up(*(kind(max_iter=10) for kind in FAMILIES.values()))
+    benchmark = Benchmark("speed", __doc__, needs_data=False)
+    for kind in FAMILIES.values():
+        kind(max_iter=10).fit(*generated(300, 10))
+    for name, family in product(TABLES, FAMILIES):
+        benchmark.measure(name, 0, family, bulk, name, family)
+        benchmark.measure(name, 1, family, one_row, name, family)
+    for name, family in product((*TABLES, "sacramento"), ("grown", "fixed")):
+        benchmark.measure(name, 2, family, error_bars, name, family)
+    for what, family in product(("rows", "columns", "levels"), FAMILIES):
+        benchmark.measure(what, 0, family, scaling, what, family)
     for family in FAMILIES:
-        benchmark.measure("passes", 0, family, time_by_rows, family)
-    for family, n_rows in product(FAMILIES, SIZES):
-        benchmark.measure(
-            f"{n_rows:,} rows", 0, family, benchmark.isolated, memory_by_rows, family, n_rows
-        )
-    for family, name in product(("PBP", "grown"), ("boston", "concrete", "kin8nm", "naval")):
-        benchmark.measure(name, 0, family, one_row, benchmark, name, family)
+        benchmark.measure("memory", 0, family, benchmark.isolated, default_memory, family)
     for family in ("PBP", "Langevin"):
         benchmark.measure("two cores", 0, family, two_cores, family)
     for label, loop in LOOPS.items():

@@ -13,7 +13,8 @@ LEVELS = (np.arange(20) + 0.5) / 20
 Prediction = tuple[np.ndarray, np.ndarray]  # means and quantiles, or classes and probabilities
 
 
-def _with_text(X: pd.DataFrame) -> pd.DataFrame:
+def with_text(X: pd.DataFrame) -> pd.DataFrame:
+    """Return a frame whose other columns than numbers are strings, without gaps."""
     text = X.select_dtypes(exclude="number").columns
     return X.assign(**{name: X[name].astype(object).fillna("missing").astype(str) for name in text})
 
@@ -25,7 +26,7 @@ class CatBoost:
         import catboost
 
         kind = catboost.CatBoostClassifier if y.dtype.kind == "U" else catboost.CatBoostRegressor
-        X, cut = _with_text(X), 4 * len(y) // 5
+        X, cut = with_text(X), 4 * len(y) // 5
         self.held = X[cut:], y[cut:]
         self.model = kind(
             learning_rate=0.06,
@@ -38,9 +39,9 @@ class CatBoost:
     def answer(self, X: pd.DataFrame) -> Prediction:
         """Add the quantiles of the held-out residuals to each mean."""
         if self.held[1].dtype.kind == "U":
-            return self.model.classes_, self.model.predict_proba(_with_text(X))
+            return self.model.classes_, self.model.predict_proba(with_text(X))
         mean, residuals = (
-            self.model.predict(_with_text(X)),
+            self.model.predict(with_text(X)),
             self.held[1] - self.model.predict(self.held[0]),
         )
         return mean, mean[:, None] + np.quantile(residuals, LEVELS)
@@ -66,7 +67,7 @@ def real_mlp(data: Split) -> Prediction:
 
     logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
     medians = data.X.median(numeric_only=True)
-    X, X_test = (_with_text(part.fillna(medians)) for part in data[:2])
+    X, X_test = (with_text(part.fillna(medians)) for part in data[:2])
     shared: dict[str, Any] = {"device": "cpu", "n_threads": 1, "random_state": 0, "verbosity": 0}
     if data.y.dtype.kind == "U":
         model = pytabkit.RealMLP_TD_Classifier(

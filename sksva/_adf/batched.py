@@ -41,9 +41,9 @@ def _dense_sums(m: Tensor, mean: Tensor, variance: Tensor | None, p: Tensor, q: 
     through = spread @ q
     cross = torch.addcmul((a * spread) @ (p * q), m, (spread * spread) @ (q * q))
     return Sums(
-        (a @ p).addcmul_(m, through, value=2),
-        (square @ (p * p)).addcmul_(m, cross, value=4),
-        through.addmm_(square, q),
+        torch.addcmul(a @ p, m, through, value=2),
+        torch.addcmul(square @ (p * p), m, cross, value=4),
+        torch.addmm(through, square, q),
     )
 
 
@@ -87,7 +87,7 @@ def _moved(
     else:
         # Precision adds up. A variance that grows does so by the rule for one row.
         stride = v / shrink.clamp(min=0).add_(1)
-        new = shrink.clamp_(max=0).neg_().add_(1).mul_(stride)
+        new = shrink.clamp(max=0).neg_().add_(1).mul_(stride)
     valid = (new > TINY) & (new < torch.inf)
     return torch.where(valid, torch.addcmul(m, stride, pull), m), torch.where(valid, new, v)
 
@@ -112,8 +112,8 @@ def _before_units(
     """Carry d ln Z back through a layer and the activation before it."""
     m, v = m[:-1].T, v[:-1].T
     through = q @ v
-    by_mean = (p @ m).addcmul_(units.mean, through, value=2)
-    by_variance = through.addmm_(q, m * m)
+    by_mean = torch.addcmul(p @ m, units.mean, through, value=2)
+    by_variance = torch.addmm(through, q, m * m)
     return (
         by_mean * units.mean_by_mean + by_variance * units.variance_by_mean,
         by_mean * units.mean_by_variance + by_variance * units.variance_by_variance,

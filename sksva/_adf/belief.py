@@ -17,7 +17,6 @@ PRIOR_VARIANCE = 1.2
 # A table's inputs each learn a prior variance, within a range, and start with one weight's worth
 # of belief in the typical one.
 TYPICAL_VARIANCE, VARIANCE_RANGE = 0.4, (1e-3, 30.0)
-LATER_DECAY = 0.5
 
 
 @dataclass
@@ -68,12 +67,12 @@ class Belief:
         self.variances /= divisor
 
     def regress(self, layout: Layout, keep: float, priors: np.ndarray) -> None:
-        """Forget the means too, and move each input's prior variance in place to suit its weights.
+        """Forget the first layer's means too, and move each input's prior variance in place.
 
         Keeping the means while the variances widen would let many passes overfit. The priors
         follow MacKay's rule: the weights' summed squares over the number that the data determines.
         """
-        (m, *means), (v, *variances) = layout.layers(self.means), layout.layers(self.variances)
+        m, (v, *later) = layout.layers(self.means)[0], layout.layers(self.variances)
         determined = (1 - v / priors).clip(min=0).sum(axis=1, keepdims=True)
         wanted = ((m * m).sum(axis=1, keepdims=True) + TYPICAL_VARIANCE) / (determined + 1)
         fresh = np.sqrt(priors * wanted.clip(*VARIANCE_RANGE))
@@ -81,10 +80,8 @@ class Belief:
         gained = keep * (1 / v - 1 / priors).clip(min=0)
         m *= keep / v / (gained + 1 / fresh)
         v[:], priors[:] = 1 / (gained + 1 / fresh), fresh
-        for m, v in zip(means, variances, strict=True):
-            divisor = keep + (1 - keep) / PRIOR_VARIANCE * v
-            m *= (keep / divisor) ** LATER_DECAY
-            v /= divisor
+        for v in later:
+            v /= keep + (1 - keep) / PRIOR_VARIANCE * v
 
     def reopen_idle(self, layout: Layout) -> None:
         """Widen the weights of inputs that their own priors have switched off."""

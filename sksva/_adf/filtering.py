@@ -49,8 +49,8 @@ class Filter:
         self._visits = np.maximum(np.round(data.weight / unit), 1).astype(np.int64)
         # A message raised to a large power overshoots, unless the model is linear and Gaussian.
         # So the evidence is capped.
-        self._discount = unit if likelihood.classifies or len(layout.sizes) > 2 else 1.0
-        weight = data.weight / (self._visits * self._discount)
+        self.discount = unit if likelihood.classifies or len(layout.sizes) > 2 else 1.0
+        weight = data.weight / (self._visits * self.discount)
         data = replace(data, weight=weight.astype(np.float32))
         self.layout, self.data, self.batch_size = layout, data, batch_size
         self.likelihood, self.device = likelihood, engine.device
@@ -68,13 +68,14 @@ class Filter:
             self._inputs = (values, np.asarray(columns, np.int32), np.asarray(starts, np.int64))
         else:
             self.likelihood = likelihood.on(self.device, torch.float64)
-            self._rows = DeviceRows(data, self.device)
+            self.rows = DeviceRows(data, self.device)
 
     def visits(self, rows: np.ndarray) -> np.ndarray:
         """Repeat each row as often as a pass visits it."""
         return np.repeat(rows, self._visits[rows])
 
-    def _draws(self, rng: np.random.Generator) -> np.ndarray:
+    def draws(self, rng: np.random.Generator) -> np.ndarray:
+        """Return the sets of normal numbers that a stochastic tilt takes."""
         if not self.likelihood.tilt_is_stochastic:
             return np.zeros((1, 1, 1), np.float32)
         shape = (N_SETS, self.likelihood.n_outputs, N_SAMPLES // 2)
@@ -86,13 +87,13 @@ class Filter:
         self, belief: Belief, rows: np.ndarray, rows_seen: int, rng: np.random.Generator
     ) -> float:
         """Update the belief in place with rows in order, and return the sum of ln Z."""
-        draws = self._draws(rng)
+        draws = self.draws(rng)
         if not self.compiled:
             bounds = ramped_bounds(len(rows), self.batch_size, rows_seen)
-            return self._discount * self._run_batches(belief, Schedule(rows, bounds), draws)
+            return self.discount * self._run_batches(belief, Schedule(rows, bounds), draws)
         work = 15 * self.layout.work(self._inputs[0].size / len(self.data))
         calls = short_calls(len(rows), work, N_SETS)
-        return self._discount * sum(self._call(belief, rows[slice(*ends)], draws) for ends in calls)
+        return self.discount * sum(self._call(belief, rows[slice(*ends)], draws) for ends in calls)
 
     def _call(self, belief: Belief, rows: np.ndarray, draws: np.ndarray) -> float:
         return kernels.filter_rows(
@@ -123,7 +124,7 @@ class Filter:
         turns = torch.arange(len(schedule.rows), device=self.device) % len(draws)
         evidence = noise.new_zeros(())
         for start, batch in zip(
-            schedule.bounds.tolist(), self._rows.batches(schedule), strict=False
+            schedule.bounds.tolist(), self.rows.batches(schedule), strict=False
         ):
             chosen = normals[turns[start : start + len(batch.weight)]]
             evidence += filter_batch(

@@ -1,5 +1,6 @@
-"""Trains one member: over many passes, or along a stream."""
+"""Trains members: over many passes, or along a stream."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from .belief import PRIOR_GAMMA, PRIOR_VARIANCE, TYPICAL_VARIANCE, Belief
 from .filtering import Filter
 from .layout import Layout
 from .posterior import FilterPosterior
+from .team import run_team
 
 NOISE_KEPT = 0.5  # of the evidence about the noise, between passes
 DECAYS_PER_HALF_LIFE = 16
@@ -65,70 +67,97 @@ def _validation_error(current: Filter, belief: Belief, rows: Rows) -> float:
     return float(np.average(errors, weights=rows.weight))
 
 
-def train_member(
+def train_team(
     settings: MemberSettings,
     data: Rows,
     validation: Rows | None,
-    rows: np.ndarray,
+    team: list[np.ndarray],
     rng: np.random.Generator,
     label: str,
-) -> Member:
-    """Train a member on some of the rows, and start it anew if it goes wrong."""
+) -> list[Member]:
+    """Train a member on each set of rows, and start anew any that goes wrong."""
+    rngs, trained = [rng] if len(team) == 1 else rng.spawn(len(team)), {}
     for _ in range(N_ATTEMPTS):
-        member = _attempt(settings, data, validation, rows, rng, label)
-        posterior = member and FilterPosterior.of(
-            settings.layout, settings.likelihood, [member.belief]
-        )
-        if member and posterior and not is_wild(posterior, settings.likelihood, data):
-            return member
+        left = {n: (team[n], rngs[n]) for n in range(len(team)) if n not in trained}
+        members = _attempt(settings, data, validation, *zip(*left.values(), strict=True), label)
+        for number, member in zip(left, members, strict=True):
+            if np.isfinite(member.evidence).all():
+                whole = FilterPosterior.of(settings.layout, settings.likelihood, [member.belief])
+                if not is_wild(whole, settings.likelihood, data):
+                    trained[number] = member
+        if len(trained) == len(team):
+            return [trained[number] for number in range(len(team))]
     raise ValueError(DIVERGED)
+
+
+class _Learner:
+    """A member's belief and prior, and what becomes of them between passes."""
+
+    def __init__(self, settings: MemberSettings, first: Filter, rng: np.random.Generator) -> None:
+        self.settings, layout = settings, first.layout
+        self.belief = Belief.initial(layout, first.likelihood, settings.published, rng)
+        self.priors = np.full((layout.sizes[0] + 1, 1), PRIOR_VARIANCE, np.float32)
+        self.refines = settings.published and layout.weights == "gaussian"
+        if self.refines:
+            self.gamma, self.sites = np.array(PRIOR_GAMMA), np.zeros((layout.size, 4))
+            self.sites[:, 0] = 1 / PRIOR_VARIANCE
+
+    def widen(self, layout: Layout, warm_up: WarmUp) -> None:
+        if self.settings.learns_priors:  # any input may set the noise
+            np.maximum(self.priors, TYPICAL_VARIANCE, out=self.priors)
+            self.belief.reopen_idle(layout)
+        self.belief = self.belief.widened(layout, self.settings.layout, warm_up)
+
+    def forget(self, current: Filter) -> None:
+        if self.settings.learns_priors:
+            self.belief.regress(current.layout, 1 - self.settings.forgetting, self.priors)
+        else:
+            self.belief.forget(1 - self.settings.forgetting)
+        current.likelihood.forget(self.belief.noise, NOISE_KEPT)
+
+    def refine(self) -> None:
+        if self.refines:
+            refine_prior(self.belief.means, self.belief.variances, self.sites, self.gamma)
 
 
 def _attempt(
     settings: MemberSettings,
     data: Rows,
     validation: Rows | None,
-    rows: np.ndarray,
-    rng: np.random.Generator,
+    team: Sequence[np.ndarray],
+    rngs: Sequence[np.random.Generator],
     label: str,
-) -> Member | None:
+) -> list[Member]:
     warm_up, final = WarmUp(settings.likelihood), settings.layout
     n_warm = 0 if settings.published else warm_up.length(settings.n_passes)
     layout = replace(final, sizes=warm_up.sizes(final.sizes)) if n_warm else final
     likelihood = warm_up.simple if n_warm else settings.likelihood
     current = Filter(layout, likelihood, data, settings.batch_size, settings.engine)
-    belief = Belief.initial(layout, likelihood, settings.published, rng)
-    refines = settings.published and layout.weights == "gaussian"
-    if refines:
-        gamma, sites = np.array(PRIOR_GAMMA), np.zeros((layout.size, 4))
-        sites[:, 0] = 1 / PRIOR_VARIANCE
-    priors = np.full((layout.sizes[0] + 1, 1), PRIOR_VARIANCE, np.float32)
-    visits, evidence, errors = current.visits(rows), np.empty(settings.n_passes), []
+    learners = [_Learner(settings, current, rng) for rng in rngs]
+    visits = [current.visits(rows) for rows in team]
+    evidence, errors = np.full((2, len(team), settings.n_passes), np.nan)
     with progress(settings.verbose, settings.n_passes, label, "pass") as bar:
         for number in range(settings.n_passes):
             if number and number == n_warm:
-                if settings.learns_priors:  # any input may set the noise
-                    np.maximum(priors, TYPICAL_VARIANCE, out=priors)
-                    belief.reopen_idle(layout)
-                belief, likelihood = belief.widened(layout, final, warm_up), settings.likelihood
-                current = Filter(final, likelihood, data, settings.batch_size, settings.engine)
-            if number and settings.forgetting:
-                if settings.learns_priors:
-                    belief.regress(current.layout, 1 - settings.forgetting, priors)
-                else:
-                    belief.forget(1 - settings.forgetting)
-                likelihood.forget(belief.noise, NOISE_KEPT)
-            evidence[number] = current.run(
-                belief, rng.permutation(visits), number * len(visits), rng
-            )
-            if not np.isfinite(evidence[number]):
-                return None
-            if refines:
-                refine_prior(belief.means, belief.variances, sites, gamma)
+                for learner in learners:
+                    learner.widen(layout, warm_up)
+                current = Filter(
+                    final, settings.likelihood, data, settings.batch_size, settings.engine
+                )
+            for learner in learners if number and settings.forgetting else ():
+                learner.forget(current)
+            orders = [rng.permutation(own) for rng, own in zip(rngs, visits, strict=True)]
+            beliefs = [learner.belief for learner in learners]
+            evidence[:, number] = run_team(current, beliefs, orders, number, rngs)
+            if not np.isfinite(evidence[:, number]).all():
+                break
+            for learner in learners:
+                learner.refine()
             if validation is not None:
-                errors.append(_validation_error(current, belief, validation))
+                errors[:, number] = [_validation_error(current, b, validation) for b in beliefs]
             bar.update()
-    return Member(belief, evidence / data.weight[rows].sum(dtype=np.float64), np.array(errors))
+    evidence /= [[data.weight[rows].sum(dtype=np.float64)] for rows in team]
+    return [Member(*parts) for parts in zip(beliefs, evidence, errors, strict=True)]
 
 
 def stream_member(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._engines.choice import COMPILES, choose_engine
+from .._engines.choice import COMPILES, batch_growth, choose_engine
 from .._engines.devices import CPU, choose_device, require_memory
 from .._engines.parallel import side_by_side
 from .._holdout import HoldOut
@@ -18,7 +18,7 @@ from .belief import Belief
 from .exact import ExactPosterior
 from .filtering import Filter
 from .layout import Layout
-from .members import Member, MemberSettings, stream_member, train_member
+from .members import Member, MemberSettings, stream_member, train_team
 from .posterior import FilterPosterior
 
 # With its bias, each of these layers fills the kernel's vectors exactly.
@@ -111,13 +111,13 @@ class Filtering:
         has_kernel = layout.weights != "binary" and COMPILES
         singly = work <= MAX_ROW_BY_ROW or sparse.issparse(problem.data.X)
         singly = singly and has_kernel and choose_device(self.device, 0) == CPU
-        batch_size = resolve(self.batch_size, 1 if singly else int(np.clip(n_rows // 128, 8, 256)))
+        batch_size = resolve(self.batch_size, 1 if singly else int(np.clip(n_rows // 128, 8, 256) * batch_growth(n_rows)))
         engine = choose_engine(self.device, 10 * work * batch_size, has_kernel and batch_size == 1)
         by_work = min(max(LIGHT_WORK / (work * n_rows), 4), HEAVY_WORK / (work * n_rows))
         affordable = min(ALL_MEMBERS_WEIGHTS / layout.compact.size, by_work)
         n_members = resolve(self.n_members, int(np.clip(affordable, 1, MAX_MEMBERS)))
         require_memory(
-            layout.size * (4 * n_members + 8),
+            layout.size * (4 * n_members + 8 * (1 if engine.compiled else n_members)),
             engine.device,
             f"{n_members} networks of {layout.compact.size:,} weights",
             "Reduce hidden_layer_sizes or n_members.",
@@ -135,9 +135,15 @@ class Filtering:
     ) -> tuple[Solution, float]:
         """Train every filter of a plan, and return the held-out loss per row too."""
         problem, engine = plan.problem, settings.engine
-        train = partial(train_member, settings, problem.data, problem.validation)
-        threads = engine.compiled or engine.device != CPU
-        trained = side_by_side(train, plan.training, problem.rng, "member", self.n_jobs, threads)
+        train = partial(train_team, settings, problem.data, problem.validation)
+        # Sparse batches differ in their numbers of entries, so they cannot be stacked.
+        apart = engine.compiled or sparse.issparse(problem.data.X)
+        teams = [[rows] for rows in plan.training] if apart else [plan.training]
+        threads = engine.compiled or engine.device != CPU or not apart
+        results = side_by_side(
+            train, teams, problem.rng, "member" if apart else "members", self.n_jobs, threads
+        )
+        trained = [member for team in results for member in team]
 
         def together(numbers: Any) -> FilterPosterior:
             beliefs = [trained[number].belief for number in numbers]

@@ -22,6 +22,8 @@ def with_error_bars(
     """Return the last network's posterior, its corrections, and the outputs that gave them."""
     likelihood, final = plan.problem.likelihood, trainers[-1]
     exact, curvatures = [], []
+    # Corrections that suit one kind of approximation can be far off for the other.
+    in_full = all(fits_in_full(trainer.architecture, likelihood) for trainer in trainers)
     for trainer in trainers:
         network, weights = trainer.architecture, trainer.state.weights
         # A fitted noise level reflects how far that one network overfits. Corrections carry
@@ -32,7 +34,7 @@ def with_error_bars(
                 Snapshot(network, trainer.state), likelihood, trainer.settings.solver
             )
         )
-        curvature = Curvature.of(trainer.objective, weights, fits_in_full(network, likelihood))
+        curvature = Curvature.of(trainer.objective, weights, in_full)
         if curvature.full is not None and trainer.settings.input_lasso:
             # An input that the charge has switched off must not add its prior's doubt.
             ridge = trainer.input_precision().expand(-1, network.sizes[1]).flatten().cpu().numpy()

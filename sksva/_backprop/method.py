@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.rows import Rows
-from .._engines.choice import Engine, choose_engine, kernels_suit
+from .._data.rows import Rows, spaced
+from .._engines.choice import Engine, batch_growth, choose_engine, kernels_suit
 from .._engines.devices import require_memory, tensor
 from .._engines.parallel import side_by_side
 from .._holdout import HoldOut
@@ -21,6 +21,7 @@ from .._progress import progress
 from .._warnings import warn
 from .error_bars import with_error_bars
 from .growth import Decision, Growth, Rule, as_arrays
+from .laplace import fits_in_full
 from .posterior import LaplacePosterior
 from .pruning import without_dead_units
 from .training import OptimiserSettings, Snapshot, Trainer
@@ -31,9 +32,9 @@ RATE = 0.005
 # little on many inputs, so the multiply-adds of the first network's forward passes have a budget.
 INPUT_LASSO, TABLE_WORK, TABLE_PASSES = 10.0, 5e8, 80
 LASSO_CELLS = 100  # with fewer, the charge fades, or no input could pay it
-TINY_ROWS = (
-    20  # with fewer, a start can stall on calling them all noise, so the best of four is kept
-)
+# With fewer rows, a start can stall on calling them all noise, so the best of four is kept.
+TINY_ROWS = 20
+TRIAL_ROWS = 3000
 TABLE_ROWS = 250  # from which a table's noise may vary
 # With fewer rows than this, none can be spared, so the error bars are cross-validated, unless
 # the network has so many weights that refits cost too much.
@@ -109,9 +110,8 @@ class Backprop:
         """Settle every "auto", to suit the network that a fit is likely to end with."""
         data, effort = problem.data, 1.0 if self.rule is None else 2.0
         n_rows, network = len(data), self._grown(first, 32 if first.image else 64)
-        batch_size = resolve(
-            self.batch_size, int(np.clip(2 ** round(math.log2(n_rows) / 2), 32, 128))
-        )
+        usual = int(np.clip(2 ** round(math.log2(n_rows) / 2), 32, 128))
+        batch_size = resolve(self.batch_size, usual * batch_growth(n_rows))
         steps = STEPS * effort * min(n_rows / 1000, 1) ** 0.5
         automatic = np.clip(steps / math.ceil(n_rows / batch_size), 40 * effort, 2000)
         # A wide network fits in fewer passes, and each costs more.
@@ -212,7 +212,32 @@ class Backprop:
         network = self._architecture(problem)
         return Snapshot(network, Descent.start(tensor(network.initial(problem.rng), engine.device)))
 
+    def _wants_corners(self, problem: Problem) -> bool:
+        """Tell whether rectifiers clearly beat smooth units on held-out rows, as on clean data."""
+        sample = spaced(len(problem.data), TRIAL_ROWS)
+        groups = None if problem.groups is None else problem.groups[sample]
+        problem = replace(
+            problem, data=problem.data.take(sample), groups=groups, validation=None, cv=None
+        )
+        if not (plan := HoldOut.one_split(problem, 0.25)).held:
+            return False
+        rows, held, errors = problem.data.take(plan.training[0]), plan.held[0], []
+        for activation in ("silu", "relu"):
+            method = replace(self, activation=activation, verbose=0, early_stopping=False)
+            settings, engine = method._settings(problem, method._architecture(problem))
+            run = Run(method._start(problem, engine, None), rows)
+            trainer, _ = replace(method, rule=None)._train(
+                problem, settings, engine, run, problem.rng, "trial"
+            )
+            errors.append(trainer.objective.on_rows(held).errors(trainer.state.weights) ** 0.5)
+        gains = (errors[0] - errors[1]) * held.weight
+        return bool(gains.mean() > 2 * gains.std() / math.sqrt(len(gains)))
+
     def fit(self, problem: Problem, start: Solution | None) -> Solution:
+        unset = self.activation is None and start is None and self._on_table(problem)
+        real = not problem.likelihood.classifies and len(problem.data) >= TABLE_ROWS
+        if unset and real and self._wants_corners(problem):
+            return replace(self, activation="relu").fit(problem, None)
         first, data = self._architecture(problem), problem.data
         settings, engine = self._settings(problem, first)
         if start is not None:
@@ -241,7 +266,12 @@ class Backprop:
             )
         settings = replace(settings, n_passes=report["n_iter_"], patience=None)
         runs = [Run(self._start(problem, engine, None), data.take(rows)) for rows in folds]
-        train = partial(self._train, problem, settings, engine)
+        # A twin must overfit as the network does, and have its kind of error bars. If it would
+        # at the first widths, it saves the time of growing and pruning.
+        last = trainer.architecture
+        kinds = {fits_in_full(network, problem.likelihood) for network in (first, last)}
+        twin = replace(self, rule=None) if last.work <= first.work and len(kinds) == 1 else self
+        train = partial(twin._train, problem, settings, engine)
         twins = [twin for twin, _ in side_by_side(train, runs, problem.rng, "error bars", 1, True)]
         posterior, corrections, judged = with_error_bars(plan, [*twins, trainer])
         return Solution(posterior, corrections, report, judged)

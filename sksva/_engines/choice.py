@@ -14,6 +14,9 @@ MAX_COMPILED_WEIGHTS = 100_000
 # The gradient's kernels need dense rows, so they take sparse ones only if that is cheap.
 MAX_DENSIFIED = 2e7
 MAX_DENSIFIED_COLUMNS = 1000
+# From so many rows on, automatic batches grow with them, by up to so many times. A fit then takes
+# no more steps, each of which costs a GPU the same launches whatever its size.
+GROWING_ROWS, MAX_GROWTH = 100_000, 16
 
 
 class Engine(NamedTuple):
@@ -40,3 +43,8 @@ def choose_engine(device: Any, step_work: float, has_kernel: bool) -> Engine:
     """Return the engine for a ``device`` parameter, and steps of so many multiply-adds."""
     chosen = choose_device(device, step_work)
     return Engine(chosen, has_kernel and chosen == CPU and COMPILES)
+
+
+def batch_growth(n_rows: int) -> int:
+    """Return the factor on an automatic batch size."""
+    return min(max(n_rows // GROWING_ROWS, 1), MAX_GROWTH)

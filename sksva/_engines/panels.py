@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from .._kernels.memory import aligned_zeros
 from .._kernels.prediction import PANEL
 from .choice import COMPILES
 
@@ -31,7 +32,7 @@ class Panels(NamedTuple):
 
     def run(self, kernel: Any, *arguments: Any, n_results: int = 1) -> np.ndarray:
         """Return the results, shaped (results, networks, rows, outputs), in float64."""
-        work = np.empty((6, self.sizes.max() + 1, PANEL), np.float32)
+        work = aligned_zeros(7, (self.sizes.max() + 1) * PANEL).reshape(7, -1, PANEL)
         out = np.empty((n_results, self.n_networks, len(self.inputs) * PANEL, self.sizes[-1]))
         # A memory-mapped model's arrays are read-only, for which Numba would compile again.
         arguments = tuple(

@@ -48,7 +48,7 @@ def check_features(
     declared = reset and not isinstance(wanted, str | None) and len(wanted) > 0
     if sparse.issparse(X) and (declared or schema):
         raise ValueError(f"{name} is sparse, but some columns are not numbers. Pass a frame.")
-    if table is None or 0 in table.shape or (is_numeric(table) and not (declared or schema)):
+    if table is None or 0 in table.shape or (not (declared or schema) and is_numeric(table)):
         X = _numbers(model, X, reset)
     else:
         _validated(model, X, reset, skip_check_array=True)

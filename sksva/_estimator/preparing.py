@@ -17,7 +17,7 @@ from .._likelihoods import Likelihood
 from .._predictive.base import spawning_rng
 from .._problem import Problem
 from .._relevance import learn_relevance
-from .advice import bends, tree_splits
+from .advice import bends, tree_splits, useful
 from .prediction import Predictor
 from .rows import Checked
 from .validation import check_size
@@ -136,9 +136,13 @@ class Preparer(Predictor):
         if not self._mutes_columns(prepared.rows.X):
             return prepared
         relevance = learn_relevance(prepared.problem)
-        return (
-            prepared if relevance is None else _encoded(prepared, prepared.encoder.muted(relevance))
-        )
+        if relevance is None:
+            return prepared
+        # So small a pilot misses a weak input that acts through a threshold.
+        problem, some = prepared.problem, _distinct(prepared.rows)
+        scores = self._target_scores(prepared.rows.take(some))
+        relevance = np.maximum(relevance, useful(problem.data.X[some], scores, problem.split_seed))
+        return _encoded(prepared, prepared.encoder.muted(relevance))
 
     def _with_likelihood(self, prepared: Prepared, held: Checked | None) -> Prepared:
         problem, encoder, targets, rows = prepared
@@ -150,12 +154,8 @@ class Preparer(Predictor):
         problem, encoder, _, rows = prepared
         if not (problem.is_table and self._ramp_height()):
             return prepared
-        # Trees would learn a row from its copies, and so see a gain in noise.
-        assert rows.copies is not None
-        distinct, more = (
-            np.sort(np.unique(rows.copies, return_index=True)[1]),
-            [encoder.unbent(rows.X) if self._wants_lines(len(rows.y)) else None],
-        )
+        distinct = _distinct(rows)
+        more = [encoder.unbent(rows.X) if self._wants_lines(len(rows.y)) else None]
         if len(distinct) >= MIN_RAMP_ROWS:
             some = spaced(len(distinct), MAX_ADVISING_ROWS)
             scores = self._target_scores(rows.take(distinct[some]))
@@ -171,6 +171,12 @@ class Preparer(Predictor):
         if not any(more):
             return prepared
         return _encoded(prepared, reduce(Encoder.plus, filter(None, more), encoder))
+
+
+def _distinct(rows: Checked) -> np.ndarray:
+    """Return the first of each row's copies, from which trees would learn its noise."""
+    assert rows.copies is not None
+    return np.sort(np.unique(rows.copies, return_index=True)[1])
 
 
 def _encoded(prepared: Prepared, encoder: Encoder) -> Prepared:

@@ -45,7 +45,7 @@ def workspace(sizes: np.ndarray, n_samples: int) -> tuple[np.ndarray, ...]:
 def activate_moments(
     means: np.ndarray, variances: np.ndarray, jacobian: Any, at: Any, count: Any, sign: bool
 ) -> None:
-    """Turn units' input moments into their output moments, and keep the Jacobian."""
+    """Turn units' input moments into their output moments, and keep any Jacobian."""
     for unit in range(at, at + count):
         mean, variance = means[unit], variances[unit] + TINY
         inverse = ONE / np.sqrt(variance)
@@ -56,17 +56,19 @@ def activate_moments(
         if sign:
             means[unit] = above - below
             variances[unit] = f32(4) * above * below
-            jacobian[0][unit] = TWO * density * inverse
+            if jacobian is not None:
+                jacobian[0][unit] = TWO * density * inverse
         else:
             moment = mean * above + variance * inverse * density
             share = above - density * density
             share += ratio * (ratio * above * below + density * (below - above))
             means[unit] = moment
             variances[unit] = variance * share if share > ZERO else ZERO
-            jacobian[0][unit] = above
-            jacobian[1][unit] = TWO * moment * below
-            jacobian[2][unit] = HALF * density * inverse
-            jacobian[3][unit] = above - moment * density * inverse
+            if jacobian is not None:
+                jacobian[0][unit] = above
+                jacobian[1][unit] = TWO * moment * below
+                jacobian[2][unit] = HALF * density * inverse
+                jacobian[3][unit] = above - moment * density * inverse
 
 
 @inline

@@ -54,25 +54,17 @@ def exact_outputs(
 
 
 @with_views
-def _layer_moments(
-    means: Any,
-    variances: Any,
-    squares: Any,
-    width: int,
-    gain: Any,
-    work: Any,
-    height: int,
-    first: bool,
-) -> None:
-    """Turn the inputs' mean, variance and second moment in ``work[:3]`` into units' moments."""
-    combine(means, 1, width, work[0][:height], work[3][:width])
-    combine(variances, 1, width, work[2][:height], work[4][:width])
-    flat = work.reshape(6, -1)
+def _square(values: np.ndarray, out: np.ndarray) -> None:
+    flat, squares = values.reshape(-1), out.reshape(-1)
+    for index in range(flat.size):
+        squares[index] = flat[index] * flat[index]
+
+
+@with_views
+def _scale(work: Any, width: int, gain: Any) -> None:
+    """Turn the sums over inputs in ``work[3:6]`` into the units' means and variances."""
+    flat = work.reshape(len(work), -1)
     mean, variance, spread = flat[3], flat[4], flat[5]
-    if first:
-        spread[: width * PANEL] = ZERO
-    else:
-        combine(squares, 1, width, work[1][:height], work[5][:width])
     for index in range(width * PANEL):
         mean[index] *= gain
         variance[index] = gain * gain * (variance[index] + spread[index]) + TINY
@@ -80,9 +72,9 @@ def _layer_moments(
 
 @with_views
 def _next_inputs(work: Any, width: int, sign: bool) -> None:
-    flat, count = work.reshape(6, -1), width * PANEL
-    mean, variance, square, spare = flat[0], flat[1], flat[2], flat[5]
-    activate_moments(flat[3], flat[4], (spare, spare, spare, spare), 0, count, sign)
+    flat, count = work.reshape(len(work), -1), width * PANEL
+    mean, variance, square = flat[0], flat[1], flat[2]
+    activate_moments(flat[3], flat[4], None, np.uint64(0), np.uint64(count), sign)
     for index in range(count):
         mean[index], variance[index] = flat[3, index], flat[4, index]
         square[index] = flat[3, index] ** 2 + flat[4, index]
@@ -104,18 +96,19 @@ def output_moments(
 ) -> None:
     """Write each member's output means and variances. ``squares`` are those of ``means``."""
     for panel in range(len(inputs)):
+        _square(inputs[panel], work[6])
         for member in range(len(means)):
-            for line in range(sizes[0] + 1):
-                for row in range(PANEL):
-                    value = inputs[panel, line, row]
-                    work[0, line, row], work[2, line, row] = value, value * value
             at = 0
             for layer in range(sizes.size - 1):
                 height, width = sizes[layer] + 1, sizes[layer + 1]
                 if layer:
                     _next_inputs(work, height - 1, sign)
                 m, v, square = means[member][at:], variances[member][at:], squares[member][at:]
-                _layer_moments(m, v, square, width, gains[layer], work, height, layer == 0)
+                mean, second = (work[0], work[2]) if layer else (inputs[panel], work[6])
+                combine(m, 1, width, mean[:height], work[3][:width])
+                combine(v, 1, width, second[:height], work[4][:width])
+                combine(square, 1, width, work[1][: height if layer else 0], work[5][:width])
+                _scale(work, width, gains[layer])
                 at += height * width
             _write(work[3][: sizes[-1]], panel * PANEL, out[0, member])
             _write(work[4][: sizes[-1]], panel * PANEL, out[1, member])

@@ -9,18 +9,23 @@ import numpy as np
 from .._engines.choice import choose_engine, kernels_suit
 from .._engines.devices import CPU, require_memory
 from .._engines.parallel import side_by_side
+from .._holdout import HoldOut
 from .._network.architecture import Architecture
 from .._predictive.calibration import for_draws
 from .._problem import Problem, Solution, resolve
 from . import diagnostics
 from .chains import ChainSettings, Trace, run_chains
 from .moves import Moves
+from .noise import confusion
 from .posterior import SampledPosterior
 from .prior import ENOUGH_ROWS, Prior
 from .rotation import principal_axes, rotated_rows, rotated_weights
 
 MAX_STORED = 5e7  # numbers in all draws together, at "auto"
-START_SHARE, TABLE_START_SHARE, WARMUP_SHARE = 0.3, 1.0, 0.7  # of the steps after warm-up
+START_SHARE, WARMUP_SHARE = 0.3, 0.7  # of the steps after warm-up
+# A table's optimiser may go on for so many, and for more if a simple model finds the target clean.
+# Otherwise more would overfit past a chain's repair.
+START_PASSES = 300
 # An optimiser leaves a network fitted to its rows' noise, and a chain is slow to undo that.
 # So warm-up starts hot. This fades in as the prior's own guard for few rows ends.
 MELTING_HEAT, MELTED_ROWS = 1.75, (ENOUGH_ROWS, 2 * ENOUGH_ROWS)
@@ -28,6 +33,9 @@ MELTING_HEAT, MELTED_ROWS = 1.75, (ENOUGH_ROWS, 2 * ENOUGH_ROWS)
 # the noise that is added on purpose falls to these shares, at these numbers of rows.
 COOLED_ROWS, COOLED = (500, 3000, 100_000), (1.0, 0.75, 0.4)
 PLENTY = 20  # times the square of the rows for each input, if less: a wide table needs the heat
+# Heat costs about half a nat for each weight that the rows determine, and where a straight line parts
+# the classes that is all of the loss. So below this confusion the chains cool with it, to a limit.
+SEPARABLE, COLDEST = 0.1, 0.1
 KNOWN_NOISE_STEPS = 4  # times as many, on few rows: a small known noise makes a narrow valley
 DIAGNOSED_ROWS = 50
 GROWTH = 0.3  # the power of the rows at which automatic layers widen
@@ -43,6 +51,14 @@ def automatic_widths(problem: Problem) -> tuple[int, ...]:
     if classifies or problem.data.total_weight < ENOUGH_ROWS:
         return (width + 8,) * 2
     return (width,) * 3
+
+
+def _separable_heat(problem: Problem) -> float:
+    plan = HoldOut.one_split(replace(problem, validation=None, cv=None), 0.25)
+    if not plan.held:
+        return 1.0
+    train = problem.data.take(plan.training[0]).at_most(3000)
+    return float(np.clip(confusion(train, plan.held[0].at_most(3000)) / SEPARABLE, COLDEST, 1))
 
 
 def _report(outputs: np.ndarray, trace: Trace) -> dict[str, Any]:
@@ -128,7 +144,14 @@ class Sampling:
         on_table = melts and problem.is_table and rows >= ENOUGH_ROWS and not likelihood.exponential
         plenty = min(rows, PLENTY * (rows / sizes[0]) ** 2)
         cooled = np.interp(np.log(plenty), np.log(COOLED_ROWS), COOLED)
-        start_share = TABLE_START_SHARE if on_table else START_SHARE
+        if on_table and likelihood.classifies:
+            cooled *= _separable_heat(problem)
+        noise = None if std is None else float(np.mean(std / problem.target_scale))
+        alpha = resolve(self.alpha, None)
+        prior = Prior(network, alpha, data, likelihood, engine.device, problem.is_table, noise)
+        n_passes = START_PASSES / (prior.firmness + 1e-9) ** 2 if alpha is None else 0
+        n_steps = n_transitions * moves.n_leapfrog
+        longer = min(n_passes * len(data) / moves.batch_size, n_steps) if on_table else 0
         return ChainSettings(
             network=network,
             likelihood=likelihood,
@@ -143,19 +166,11 @@ class Sampling:
             step_size=resolve(self.step_size, None),
             precondition=bool(self.precondition),
             batch_size=moves.batch_size,
-            n_start=int(np.clip(start_share * n_transitions * moves.n_leapfrog, 200, 40_000)),
+            n_start=int(np.clip(max(START_SHARE * n_steps, longer), 200, 40_000)),
             n_warmup=resolve(self.n_warmup, int(WARMUP_SHARE * n_transitions)),
             n_transitions=n_transitions,
             n_draws=n_draws,
-            prior=Prior(
-                network,
-                resolve(self.alpha, None),
-                data,
-                likelihood,
-                engine.device,
-                problem.is_table,
-                None if std is None else float(np.mean(std / problem.target_scale)),
-            ),
+            prior=prior,
             fixed_noise=None if std is None else likelihood.known_noise(std / problem.target_scale),
             initial_weights=self._initial_weights(network),
             engine=engine,

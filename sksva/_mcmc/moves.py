@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from .._engines.choice import batch_growth
 from .._network.architecture import Architecture
 from .._problem import resolve
 
@@ -75,10 +76,12 @@ class Langevin:
             return Hamiltonian(1, self.batch_size).transitions(n_rows, network)
         largest = LARGE_BATCH if network.hidden else SMALL_BATCH
         automatic = int(np.clip(np.ceil(BATCH_SHARE * n_rows), SMALL_BATCH, largest))
-        batch_size = min(resolve(self.batch_size, automatic), n_rows)
+        growth = batch_growth(n_rows) if network.hidden and self.batch_size == "auto" else 1
+        batch_size = min(resolve(self.batch_size, automatic * growth), n_rows)
         steps = STEPS * np.clip(n_rows / 1000, 0.25, 16) ** 0.5
         if not network.hidden:
             # Steps are cheap, and so short that a fresh draw takes several passes.
             steps = np.clip(400 * n_rows / batch_size, 4000, 200_000)
-        count = int(min(steps, max(BUDGET * max(n_rows / BUDGET_ROWS, 1) / network.work, 1000)))
+        budget = BUDGET * max(n_rows / BUDGET_ROWS, 1) / growth
+        count = int(min(steps, max(budget / network.work, 1000)))
         return Transitions(self.dynamics, batch_size, count, 1, bool(self.noise_through_activation))

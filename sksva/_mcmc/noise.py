@@ -9,6 +9,7 @@ from scipy import sparse, special
 from .._data.rows import Rows
 
 RIDGES = np.geomspace(1e-6, 1, 7)  # as shares of the kernel's mean diagonal
+SHRINKAGE = 0.05  # of a discriminant's covariance
 WIDTHS = (0.25, 1.0, 4.0)  # of the Gaussian kernel, as shares of the mean squared distance
 
 
@@ -52,3 +53,19 @@ def likeliest_noise(data: Rows) -> float:
         evidence.append(-np.log(variance * values).sum() / 2)
         logs.append(np.log(ridge * variance) / 2)
     return float(np.exp(special.softmax(evidence) @ logs))
+
+
+def confusion(train: Rows, held: Rows) -> float:
+    """Return a linear discriminant's error rate on held-out rows, over that of guessing."""
+    X, (classes, y) = train.X.astype(np.float64), np.unique(train.y[:, 0], return_inverse=True)
+    if X.shape[1] > len(X) or len(classes) < 2:
+        return 1.0
+    members = sparse.csr_array((np.ones(len(y)), (y, np.arange(len(y)))))
+    shares = members.sum(axis=1) / len(y)
+    means = members @ X / (len(y) * shares[:, None])
+    scatter = (X - means[y]).T @ (X - means[y]) / len(y)
+    scatter += (SHRINKAGE * scatter.diagonal().mean() + 1e-9) * np.eye(len(scatter))
+    slopes = np.linalg.solve(scatter, means.T)
+    scores = held.X @ slopes - (means.T * slopes).sum(axis=0) / 2 + np.log(shares)
+    mistakes = np.sum(classes[scores.argmax(axis=1)] != held.y[:, 0]) + 1  # few rows prove little
+    return float(mistakes / len(held) / (1 - shares @ shares))

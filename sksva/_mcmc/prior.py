@@ -85,6 +85,7 @@ class Prior:
             firm *= min(n_rows / ENOUGH_ROWS, 1) ** 2
         crowding = np.clip(CROWDED * network.sizes[0] / n_rows, 0.25, 1)
         crowding = 1.0 if likelihood.exponential else crowding
+        self.firmness = float(firm)
         self.start_precision = float(1 + (TABLE_START - 1) * firm * crowding)
         if is_table and not scarcity:
             for number in range(self._n_fixed, self._n_fixed + network.sizes[0]):

@@ -134,6 +134,13 @@ class Objective:
         ]
         return torch.from_numpy(np.reshape(losses, weights.shape[:-1]))
 
+    def errors(self, weights: Tensor) -> np.ndarray:
+        """Return one network's error on each row."""
+        network = self.architecture
+        outputs = ((forward(network, weights, x)[0], y) for x, y, _ in self.blocks)
+        parts = [self.likelihood.error(*pair, network.noise(weights)) for pair in outputs]
+        return torch.cat(parts).double().cpu().numpy()
+
     def evaluate(self, weights: Tensor, noise: Tensor | None = None) -> tuple[float, float]:
         """Return one network's mean loss and mean error, without dropout."""
         noise = self.architecture.noise(weights) if noise is None else noise

@@ -15,6 +15,7 @@ from support import COMPILED, EXTENDED, PYTORCH, TILTS, likelihood_and_rows
 from sksva._adf.belief import Belief
 from sksva._adf.filtering import Filter
 from sksva._adf.layout import Layout
+from sksva._adf.team import run_team
 from sksva._adf.moments import activate, propagate
 from sksva._data.rows import Rows, Schedule
 from sksva._kernels.prior import refine_prior
@@ -126,6 +127,26 @@ def test_one_row_follows_the_rule_with_autograd_s_gradients(compiled, hidden):
     v = start.variances
     assert_allclose(belief.means, start.means + v * by_mean, atol=1e-5)
     assert_allclose(belief.variances, v - v**2 * (by_mean**2 - 2 * by_variance), atol=1e-5)
+
+
+@pytest.mark.filterwarnings("error")  # as when vmap falls back on a loop
+@pytest.mark.parametrize("name", TILTS)
+@pytest.mark.parametrize("weights", ["gaussian", "unit", "binary"])
+def test_a_team_learns_what_its_members_would_alone(name, weights):
+    activation = "sign" if weights == "binary" else "relu"
+    layout, likelihood, rows, _ = set_up(name, (9, 4), n=24, weights=weights, activation=activation)
+    engine = Filter(layout, likelihood, rows, 8, PYTORCH)
+    orders = [np.arange(24), np.arange(24)[::-1].copy(), np.arange(3, 22)]
+
+    def fresh():
+        rngs = np.random.default_rng(0).spawn(3)
+        return [Belief.initial(layout, likelihood, False, rng) for rng in rngs], rngs
+
+    (team, rngs), (alone, own_rngs) = fresh(), fresh()
+    evidence = run_team(engine, team, orders, 100, rngs)
+    for n, belief in enumerate(alone):
+        expected = engine.run(belief, orders[n], 2400, own_rngs[n]), belief
+        assert_same((evidence[n], team[n]), expected)
 
 
 def test_a_batch_sums_each_row_s_own_change_of_precision():
