@@ -111,7 +111,10 @@ class Filtering:
         has_kernel = layout.weights != "binary" and COMPILES
         singly = work <= MAX_ROW_BY_ROW or sparse.issparse(problem.data.X)
         singly = singly and has_kernel and choose_device(self.device, 0) == CPU
-        batch_size = resolve(self.batch_size, 1 if singly else int(np.clip(n_rows // 128, 8, 256) * batch_growth(n_rows)))
+        batch_size = resolve(
+            self.batch_size,
+            1 if singly else int(np.clip(n_rows // 128, 8, 256) * batch_growth(n_rows)),
+        )
         engine = choose_engine(self.device, 10 * work * batch_size, has_kernel and batch_size == 1)
         by_work = min(max(LIGHT_WORK / (work * n_rows), 4), HEAVY_WORK / (work * n_rows))
         affordable = min(ALL_MEMBERS_WEIGHTS / layout.compact.size, by_work)

@@ -34,7 +34,7 @@ INPUT_LASSO, TABLE_WORK, TABLE_PASSES = 10.0, 5e8, 80
 LASSO_CELLS = 100  # with fewer, the charge fades, or no input could pay it
 # With fewer rows, a start can stall on calling them all noise, so the best of four is kept.
 TINY_ROWS = 20
-TRIAL_ROWS = 3000
+TRIAL_ROWS = 3000  # at most, on which a regressor of a table tries both kinds of unit
 TABLE_ROWS = 250  # from which a table's noise may vary
 # With fewer rows than this, none can be spared, so the error bars are cross-validated, unless
 # the network has so many weights that refits cost too much.

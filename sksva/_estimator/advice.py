@@ -9,7 +9,7 @@ from .._data.rows import spaced
 
 N_TREES, N_LEAVES, RATE = 40, 8, 0.2
 N_PROBES, MAX_CURVED = 6, 60
-USEFUL = 2.0
+USEFUL = 2.0  # rows' worth of the scores' variance
 MAX_CELLS, MIN_ROWS = 300_000, 2000
 
 
@@ -47,7 +47,9 @@ def tree_splits(
 def useful(X: np.ndarray, scores: np.ndarray, seed: int) -> np.ndarray:
     """Tell which inputs save the trees more error on unseen rows than a few rows hold."""
     splits = tree_splits(X, scores, seed)
-    return np.bincount(splits.positions, splits.gains, X.shape[1]) > USEFUL * scores.var(axis=0).sum()
+    return (
+        np.bincount(splits.positions, splits.gains, X.shape[1]) > USEFUL * scores.var(axis=0).sum()
+    )
 
 
 def bends(X: np.ndarray, versions: list[np.ndarray], seed: int) -> bool:

@@ -25,7 +25,7 @@ MAX_STORED = 5e7  # numbers in all draws together, at "auto"
 START_SHARE, WARMUP_SHARE = 0.3, 0.7  # of the steps after warm-up
 # A table's optimiser may go on for so many, and for more if a simple model finds the target clean.
 # Otherwise more would overfit past a chain's repair.
-START_PASSES = 300
+START_PASSES, CLEAN_FIRMNESS = 300, 0.2
 # An optimiser leaves a network fitted to its rows' noise, and a chain is slow to undo that.
 # So warm-up starts hot. This fades in as the prior's own guard for few rows ends.
 MELTING_HEAT, MELTED_ROWS = 1.75, (ENOUGH_ROWS, 2 * ENOUGH_ROWS)
@@ -149,9 +149,11 @@ class Sampling:
         noise = None if std is None else float(np.mean(std / problem.target_scale))
         alpha = resolve(self.alpha, None)
         prior = Prior(network, alpha, data, likelihood, engine.device, problem.is_table, noise)
-        n_passes = START_PASSES / (prior.firmness + 1e-9) ** 2 if alpha is None else 0
+        n_passes = START_PASSES * max(CLEAN_FIRMNESS / (prior.firmness + 1e-9), 1) ** 2
         n_steps = n_transitions * moves.n_leapfrog
-        longer = min(n_passes * len(data) / moves.batch_size, n_steps) if on_table else 0
+        longer = min(n_passes * len(data) / moves.batch_size, n_steps) * bool(
+            on_table and alpha is None
+        )
         return ChainSettings(
             network=network,
             likelihood=likelihood,

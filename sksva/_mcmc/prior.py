@@ -18,6 +18,8 @@ WIDEST = 4.0  # it may rise to this multiple; without a limit, a few rows let it
 # widen so much more. The optimiser that starts a chain is held firmly too, or it overfits them.
 TABLE_FIRMNESS, TABLE_WIDEST, TABLE_START = 4.0, 30.0, 30.0
 LOG_FIRMNESS = 3.0  # under a log link, doubt about the output inflates the mean
+# An input that few rows set cannot hold its weights, which would wander as far as they may.
+SUPPORT_ROWS = 6
 CROWDED = 6  # rows for each input, from which that start is held less firmly
 CLEAN = 0.05  # the share of variance that a simple model leaves, below which all that fades
 # A network fits a few rows exactly, and is wild between them. Each of these fades in below so many.
@@ -26,6 +28,12 @@ SCARCE_GAIN = 0.7  # smaller weights keep the function tame between the rows
 NOISE_PULL = 9.0  # towards the target's spread, without which the noise collapses
 SCARCE_STIFFNESS = 300.0  # holds input-dependent noise constant, or it hides the signal
 FIRM_ROWS = 100  # so many rows' worth of firmness keeps the precisions from wandering off
+
+
+def _support(X: np.ndarray) -> np.ndarray:
+    """Return how far each input's prior may widen, as a power from -1 to 1 of the usual range."""
+    rare = np.minimum((X.min(axis=0) < X).sum(axis=0), (X.max(axis=0) > X).sum(axis=0))
+    return 2 * np.minimum(rare / SUPPORT_ROWS, 1) - 1
 
 
 class Prior:
@@ -91,6 +99,9 @@ class Prior:
             for number in range(self._n_fixed, self._n_fixed + network.sizes[0]):
                 typical[number] *= TABLE_FIRMNESS**firm
                 ranges[number] *= 1 if likelihood.exponential else (TABLE_WIDEST / WIDEST) ** firm
+            if network.hidden and isinstance(data.X, np.ndarray):
+                inputs = slice(self._n_fixed, self._n_fixed + network.sizes[0])
+                ranges[inputs] **= _support(data.X)
         stiffness = 1 + SCARCE_STIFFNESS * scarcity
         for output in likelihood.noise_outputs:
             typical[output - likelihood.n_outputs] *= stiffness

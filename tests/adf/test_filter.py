@@ -15,8 +15,8 @@ from support import COMPILED, EXTENDED, PYTORCH, TILTS, likelihood_and_rows
 from sksva._adf.belief import Belief
 from sksva._adf.filtering import Filter
 from sksva._adf.layout import Layout
-from sksva._adf.team import run_team
 from sksva._adf.moments import activate, propagate
+from sksva._adf.team import run_team
 from sksva._data.rows import Rows, Schedule
 from sksva._kernels.prior import refine_prior
 from sksva._likelihoods import REGRESSION

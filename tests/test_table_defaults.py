@@ -1,0 +1,51 @@
+"""What the defaults decide for themselves on a table."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_blobs, make_friedman1
+from sklearn.metrics import log_loss
+
+import sksva
+from sksva import _relevance
+from sksva._estimator import preparing
+from sksva._mcmc.moves import Langevin
+from sksva._network.architecture import Architecture
+
+
+def test_a_sampler_is_not_left_overfitted_by_its_start(monkeypatch):
+    monkeypatch.setattr(_relevance, "MIN_COLUMNS", np.inf)
+    X, y = make_friedman1(1500, 15, noise=1, random_state=0)
+    model = sksva.LangevinMLPRegressor(n_chains=2, random_state=0).fit(X[:500], y[:500])
+    assert sksva.metrics.interval_coverage(y[500:], model.predict_interval(X[500:], 0.9)) > 0.85
+
+
+def test_a_sampler_is_sure_of_classes_that_a_line_parts():
+    X, y = make_blobs(1200, 12, centers=20, random_state=0)
+    model = sksva.LangevinMLPClassifier(n_chains=2, random_state=0).fit(X[:800], y[:800])
+    assert log_loss(y[800:], model.predict_proba(X[800:])) < 0.005
+
+
+def test_trees_restore_a_column_that_the_pilot_dropped(monkeypatch):
+    monkeypatch.setattr(preparing, "learn_relevance", lambda _: np.eye(10)[0])
+    X = np.random.default_rng(0).normal(size=(1000, 10))
+    model = sksva.PBPRegressor(max_iter=2, random_state=0).fit(X, X[:, 0] + (X[:, 1] > 1.5))
+    assert np.flatnonzero(model.feature_relevance_).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(("corners", "activation"), [(True, "relu"), (False, "silu")])
+def test_held_out_rows_choose_a_grown_network_s_units(corners, activation):
+    rng = np.random.default_rng(0)
+    a, b = (X := rng.normal(size=(1000, 2))).T
+    y = abs(abs(a + b) - abs(a - 2 * b)) + rng.normal(0, 0.01, 1000) if corners else rng.normal(a)
+    model = sksva.GrowingMLPRegressor(error_bars=False, likelihood="gaussian", random_state=0)
+    assert model.fit(X, y)._fitted.posterior.network.activation == activation
+
+
+def test_on_many_rows_batches_grow_in_place_of_their_number():
+    moves, network = (
+        Langevin("underdamped", False, False, "auto"),
+        Architecture((90, 64, 1), "silu"),
+    )
+    some, many = (moves.transitions(n_rows, network) for n_rows in (100_000, 1_000_000))
+    assert many.batch_size == 10 * some.batch_size
+    assert many.automatic_count == some.automatic_count
