@@ -79,7 +79,7 @@ def joint_parts(
         own = None if offset is None else offset[part]
         dist = join(list(fitted.distributions(X[part], "cpu", True, own)))
         outputs = _fixed_functions(fitted, X[part])
-        yield part, dist, outputs, loadings(_directions(fitted, outputs), fitted.anchor)
+        yield part, dist, outputs, loadings(_directions(fitted, outputs), fitted.anchor, dist)
 
 
 def scores(vectors: np.ndarray, n_draws: int, seed: int) -> np.ndarray:

@@ -52,7 +52,7 @@ def test_joint_draws_keep_each_row_s_law_and_have_the_covariance(name):
     model, rows = quick(kind, likelihood=name).fit(X, in_support(name, y)), X[[0, 0, 1, 2]]
     (mean, covariance), draws = (
         model.predict(rows, return_cov=True),
-        model.sample_y(rows, 20_000, 0, True),
+        model.sample_y(rows, 200_000, 0, True),  # a rare point mass makes a variance noisy
     )
     std = model.predict_std(rows)
     assert_allclose(covariance.diagonal(), std**2)

@@ -79,7 +79,8 @@ def train_team(
     rngs, trained = [rng] if len(team) == 1 else rng.spawn(len(team)), {}
     for _ in range(N_ATTEMPTS):
         left = {n: (team[n], rngs[n]) for n in range(len(team)) if n not in trained}
-        members = _attempt(settings, data, validation, *zip(*left.values(), strict=True), label)
+        rows, generators = zip(*left.values(), strict=True)
+        members = _attempt(settings, data, validation, rows, generators, label)
         for number, member in zip(left, members, strict=True):
             if np.isfinite(member.evidence).all():
                 whole = FilterPosterior.of(settings.layout, settings.likelihood, [member.belief])

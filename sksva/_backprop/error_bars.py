@@ -49,5 +49,6 @@ def with_error_bars(
 
     outputs = {precision: judged(precision) for precision in PRECISIONS}
     trials = {precision: plan.calibrate(parts) for precision, parts in outputs.items()}
-    best = min(trials, key=lambda precision: trials[precision].loss)
+    # Calibration absorbs most of the difference, so chance alone would often choose.
+    best = min(trials, key=lambda value: trials[value].loss + (value != DEFAULT_PRECISION))
     return exact[-1].around(curvatures[-1], best), trials[best].corrections, outputs[best]

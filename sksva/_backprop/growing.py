@@ -48,7 +48,8 @@ class _Growing(OptimiserParameters):
             "auto",
         ),
         "activation": Parameter(
-            f"{ACTIVATION.doc} 'auto' is 'silu' with a table's automatic layers, or 'relu'.",
+            f"{ACTIVATION.doc} 'auto' is 'relu'. With a table's automatic layers it is 'silu', "
+            "unless a regressor's held-out rows clearly prefer 'relu'.",
             *ACTIVATION.allowed,
             "auto",
         ),

@@ -33,8 +33,8 @@ MELTING_HEAT, MELTED_ROWS = 1.75, (ENOUGH_ROWS, 2 * ENOUGH_ROWS)
 # the noise that is added on purpose falls to these shares, at these numbers of rows.
 COOLED_ROWS, COOLED = (500, 3000, 100_000), (1.0, 0.75, 0.4)
 PLENTY = 20  # times the square of the rows for each input, if less: a wide table needs the heat
-# Heat costs about half a nat for each weight that the rows determine, and where a straight line parts
-# the classes that is all of the loss. So below this confusion the chains cool with it, to a limit.
+# Heat costs about half a nat for each weight that the rows determine, and where a line parts the
+# classes that is all of the loss. So below this confusion the chains cool with it, to a limit.
 SEPARABLE, COLDEST = 0.1, 0.1
 KNOWN_NOISE_STEPS = 4  # times as many, on few rows: a small known noise makes a narrow valley
 DIAGNOSED_ROWS = 50

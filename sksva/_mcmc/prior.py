@@ -26,6 +26,7 @@ CLEAN = 0.05  # the share of variance that a simple model leaves, below which al
 ENOUGH_ROWS = 250
 SCARCE_GAIN = 0.7  # smaller weights keep the function tame between the rows
 NOISE_PULL = 9.0  # towards the target's spread, without which the noise collapses
+FREE_SHARE = 0.75  # of the rows: the others go to fix the weights
 SCARCE_STIFFNESS = 300.0  # holds input-dependent noise constant, or it hides the signal
 FIRM_ROWS = 100  # so many rows' worth of firmness keeps the precisions from wandering off
 
@@ -59,14 +60,14 @@ class Prior:
         pull, unexplained, error = NOISE_PULL * scarcity, 1.0, 1.0
         is_table = is_table and alpha is None
         if (scarcity or is_table) and likelihood.scales_targets:
-            # An exact fit draws the log noise down with a force of n_rows. This pull
+            # Each row that is free draws the log noise down with a force of 1. This pull
             # balances it between a simple model's error and its noise, if those are small.
             rows = plain_rows(data.at_most(ENOUGH_ROWS), likelihood.expects_outliers)
             error = np.clip(leave_one_out_error(rows) / likelihood.target_spread, 1e-6, 0.99)
             likely = np.clip(likeliest_noise(rows) / likelihood.target_spread, 1e-6, error)
             # Among many inputs, a few rows can look free of noise by chance.
             likely = error * (likely / error) ** np.clip(n_rows / network.sizes[0] / 4 - 1, 0, 1)
-            pull = min(pull, n_rows / -np.log(np.sqrt(error * likely)))
+            pull = min(pull, FREE_SHARE * n_rows / -np.log(np.sqrt(error * likely)))
             unexplained = error * min(known_noise or likely, likely)
         gain = SCARCE_GAIN + (GAIN - SCARCE_GAIN) / (1 + 2 * scarcity * unexplained)
         if is_table and likelihood.exponential and not scarcity:
