@@ -63,7 +63,9 @@ def anchored(fitted: Fitted, data: Rows) -> Fitted:
     dist = fitted.calibration.distribution(fitted.likelihood, posterior.of_rows(rows, CPU))
     stds = dist._std("epistemic"), dist._std("aleatoric")
     vectors = _directions(fitted, outputs)
-    return replace(fitted, anchor=Anchor.of(vectors, *stds, rows.weight.astype(np.float64)))
+    # Doubt is greater on new rows, and noise is not. But only doubt scales with an exposure.
+    kind = "epistemic" if fitted.likelihood.takes_exposure else "aleatoric"
+    return replace(fitted, anchor=Anchor.of(vectors, *stds, rows.weight.astype(np.float64), kind))
 
 
 def _parts(fitted: Fitted, X: Any, n_draws: int) -> Iterator[slice]:

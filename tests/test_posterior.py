@@ -62,6 +62,13 @@ def test_joint_draws_keep_each_row_s_law_and_have_the_covariance(name):
     assert_allclose(np.cov(draws) / np.outer(std, std), covariance / np.outer(std, std), atol=0.15)
 
 
+def test_doubt_about_rates_is_the_same_at_any_exposure():
+    X = (rng := np.random.default_rng(0)).normal(size=(100, 2))
+    model = quick(sksva.PBPRegressor).fit(X, rng.poisson(20 * np.exp(X[:, 0])), exposure=1000)
+    one, many = (model.sample_functions(X, 5, 0, exposure=e) / e for e in (1, 1e5))
+    assert_allclose(one, many, rtol=1e-6)
+
+
 def test_covariance_of_several_targets_and_its_limit():
     X, _ = data_for(None)
     model = quick(sksva.PBPRegressor).fit(X, X[:, :2])

@@ -49,3 +49,19 @@ def test_on_many_rows_batches_grow_in_place_of_their_number():
     some, many = (moves.transitions(n_rows, network) for n_rows in (100_000, 1_000_000))
     assert many.batch_size == 10 * some.batch_size
     assert many.automatic_count == some.automatic_count
+
+
+def test_a_warm_start_is_calibrated_on_its_own_kind_of_unit():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(800, 3))
+    y = abs(X[:, 0]) + abs(X[:, 1] + X[:, 2]) + rng.normal(0, 0.005, 800)
+    model = sksva.GrowingMLPRegressor(warm_start=True, likelihood="gaussian", random_state=0)
+    first, second = (np.median(model.fit(X[:400], y[:400]).predict_std(X[400:])) for _ in range(2))
+    assert second < 1.5 * first
+
+
+def test_frequencies_that_are_whole_but_for_rounding_count_in_full():
+    X, chances = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (2, 1)), np.array([2, 98, 98, 2]) / 100
+    model = sksva.LangevinMLPClassifier(n_chains=2, max_iter=2000, random_state=0)
+    model.fit(X, np.repeat([1, 0], 4), 1000 * np.r_[chances, 1 - chances])
+    assert np.abs(model.predict_proba(X[:4])[:, 1] - chances).max() < 0.1

@@ -15,14 +15,15 @@ from tables import AMOUNTS, CLASSES, as_numbers, load_table
 
 import sksva
 
-FEW = [f"{n} rows: {name}: {draw}" for draw, n, name in product(range(5), TINY, SETS)]
+FEW = [f"{n} rows: {name}: {draw}" for draw, n, name in product(range(2), TINY, SETS)]
 UCI = [f"clean: {name}: {split}" for split, name in product(range(2), SMALL_UCI)]
 UCI += ["clean: kin8nm: 0", "clean: power: 0"]
 MESSY = [f"{damage}: concrete: 0" for damage in ("exponentiated", "wild cells", "outliers")]
 NOISY = [f"noise columns: {name}: {split}" for split, name in product(range(2), SETS)]
 TABLES = [f"table: {name}: 0" for name in AMOUNTS | CLASSES]
 SOME = ("ames", "deliveries", "diamonds", "sacramento", "storms", "churn", "credit")
-MANY = [*UCI, *MESSY, *(f"table: {name}: 0" for name in SOME)]
+MANY = [*UCI[:5], *MESSY, *(f"table: {name}: 0" for name in SOME)]
+PILOTED = NOISY + MANY[-7:]
 MIDDLING = [f"{n} rows: kin8nm: {draw}" for n, draw in product((400, 900), range(3))]
 HEAVY = [f"heavy weights: {name}: 0" for name in ("concrete", "kin8nm")]
 
@@ -36,6 +37,9 @@ class Switch(NamedTuple):
 
 LANGEVIN = {
     "hot warm-up": Switch({"_mcmc.method.MELTING_HEAT": 1.0}, MANY + MIDDLING),
+    "cooling": Switch({"_mcmc.method.COOLED": (1.0, 1.0, 1.0)}, MANY[-7:]),
+    "cooling for separable classes": Switch({"_mcmc.method.COLDEST": 1.0}, ["table: leaves: 0"]),
+    "limit on the start": Switch({"_mcmc.method.START_PASSES": 1e9}, MIDDLING + UCI[:5]),
     "limit on batch heat": Switch(
         {"_mcmc.adaptation.NATS_PER_ROW": 1e9, "_mcmc.adaptation.NATS_PER_WEIGHT": 1e9},
         MANY + FEW + HEAVY,
@@ -64,12 +68,14 @@ PBP = CALIBRATION | {
         {"_adf.method.for_ensemble": lambda _, __, values, ___: values},
         FEW + UCI + MESSY + TABLES[:12],
     ),
-    "pilot": Switch({"_relevance.MIN_COLUMNS": np.inf}, NOISY + TABLES),
-    "pilot: rounds of ranking": Switch({"_relevance.N_ROUNDS": 1}, NOISY + TABLES),
-    "pilot: confirming by shuffles": Switch({"_relevance.MAX_CONFIRMED": 0}, NOISY + TABLES),
-    "pilot: restoring": Switch({"_relevance._troubling": lambda *_: 0.0}, NOISY + TABLES),
-    "pilot: backgrounds": Switch({"_relevance.BACKGROUNDS": ()}, NOISY + TABLES),
-    "pilot: least gain": Switch({"_relevance.MIN_GAIN": 0.0}, NOISY + TABLES),
+    "ramps": Switch({"_estimator.preparing.MIN_RAMP_ROWS": np.inf}, TABLES),
+    "pilot: restoring by trees": Switch({"_estimator.advice.USEFUL": np.inf}, PILOTED),
+    "pilot": Switch({"_relevance.MIN_COLUMNS": np.inf}, PILOTED),
+    "pilot: rounds of ranking": Switch({"_relevance.N_ROUNDS": 1}, PILOTED),
+    "pilot: confirming by shuffles": Switch({"_relevance.MAX_CONFIRMED": 0}, PILOTED),
+    "pilot: restoring": Switch({"_relevance._troubling": lambda *_: 0.0}, PILOTED),
+    "pilot: backgrounds": Switch({"_relevance.BACKGROUNDS": ()}, PILOTED),
+    "pilot: least gain": Switch({"_relevance.MIN_GAIN": 0.0}, PILOTED),
 }
 SWITCHES = {"LangevinMLP": LANGEVIN, "PBP": PBP, "GrowingMLP": CALIBRATION}
 

@@ -41,7 +41,9 @@ def main() -> None:
     """Measure and print."""
     benchmark = Benchmark("gpu", __doc__, needs_data=False)
     device = benchmark.options.device
-    for name, family in FAMILIES.items() if device != "cpu" else ():
+    if device == "cpu":
+        raise SystemExit("Name a GPU, as with --device cuda.")
+    for name, family in FAMILIES.items():
         for width in WIDTHS:
             benchmark.measure(f"{width}-{width}", 0, name, race, family, width, device)
     results = benchmark.frame().rename(columns={"set": "hidden layers"})

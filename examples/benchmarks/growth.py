@@ -20,7 +20,7 @@ REGRESSORS = {
 def main() -> None:
     """Measure, then compare with the targets."""
     benchmark = Benchmark("growth", __doc__)
-    warm_up(GrowingMLPRegressor())
+    warm_up(GrowingMLPRegressor(), BackpropMLPRegressor())
     benchmark.compare(REGRESSORS, dict.fromkeys(UCI, 5))
     uci = benchmark.frame()
     tables = {

@@ -150,12 +150,12 @@ def _attempt(
             orders = [rng.permutation(own) for rng, own in zip(rngs, visits, strict=True)]
             beliefs = [learner.belief for learner in learners]
             evidence[:, number] = run_team(current, beliefs, orders, number, rngs)
-            if not np.isfinite(evidence[:, number]).all():
+            if not len(sound := np.flatnonzero(np.isfinite(evidence[:, : number + 1]).all(axis=1))):
                 break
-            for learner in learners:
-                learner.refine()
-            if validation is not None:
-                errors[:, number] = [_validation_error(current, b, validation) for b in beliefs]
+            for member in sound:
+                learners[member].refine()
+                if validation is not None:
+                    errors[member, number] = _validation_error(current, beliefs[member], validation)
             bar.update()
     evidence /= [[data.weight[rows].sum(dtype=np.float64)] for rows in team]
     return [Member(*parts) for parts in zip(beliefs, evidence, errors, strict=True)]

@@ -265,12 +265,13 @@ class Backprop:
                 report,
             )
         settings = replace(settings, n_passes=report["n_iter_"], patience=None)
-        runs = [Run(self._start(problem, engine, None), data.take(rows)) for rows in folds]
         # A twin must overfit as the network does, and have its kind of error bars. If it would
         # at the first widths, it saves the time of growing and pruning.
         last = trainer.architecture
         kinds = {fits_in_full(network, problem.likelihood) for network in (first, last)}
         twin = replace(self, rule=None) if last.work <= first.work and len(kinds) == 1 else self
+        twin = replace(twin, activation=last.activation)
+        runs = [Run(twin._start(problem, engine, None), data.take(rows)) for rows in folds]
         train = partial(twin._train, problem, settings, engine)
         twins = [twin for twin, _ in side_by_side(train, runs, problem.rng, "error bars", 1, True)]
         posterior, corrections, judged = with_error_bars(plan, [*twins, trainer])

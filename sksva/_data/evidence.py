@@ -90,7 +90,8 @@ def find_copies(data: Rows, weight: np.ndarray, given: np.ndarray) -> Copies:
     _, first, labels = np.unique(row_hashes(data), return_index=True, return_inverse=True)
     untargeted = Rows(data.X, data.y[:, :0], data.weight)
     if len(first) > REPLICATED * len(np.unique(row_hashes(untargeted))) and _on_grid(data.y):
-        counted = len(first) == len(data) and (given == np.round(given)).all() and given.max() > 1
+        whole = np.allclose(given, np.round(given), rtol=1e-6)  # as a total times shares may be
+        counted = len(first) == len(data) and whole and given.max() > 1.5
         return Copies(np.arange(len(data)), None if counted else _perplexity(weight))
     near = np.empty(len(first), np.int64)
     near[np.argsort(first)] = _near_copies(replace(data, hashes=None).take(np.sort(first)))
