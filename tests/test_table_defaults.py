@@ -65,3 +65,11 @@ def test_frequencies_that_are_whole_but_for_rounding_count_in_full():
     model = sksva.LangevinMLPClassifier(n_chains=2, max_iter=2000, random_state=0)
     model.fit(X, np.repeat([1, 0], 4), 1000 * np.r_[chances, 1 - chances])
     assert np.abs(model.predict_proba(X[:4])[:, 1] - chances).max() < 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_twins_can_follow_what_the_network_does(seed):
+    dose = np.repeat(np.arange(4), 40)
+    y = np.round(np.array([2, 10, 4, 12])[dose] + np.random.default_rng(seed).normal(size=160))
+    model = sksva.GrowingMLPRegressor(random_state=0).fit(dose[:, None], y)
+    assert model.predict_std(np.arange(4)[:, None]).max() < 1.3

@@ -34,6 +34,7 @@ INPUT_LASSO, TABLE_WORK, TABLE_PASSES = 10.0, 5e8, 80
 LASSO_CELLS = 100  # with fewer, the charge fades, or no input could pay it
 # With fewer rows, a start can stall on calling them all noise, so the best of four is kept.
 TINY_ROWS = 20
+STALLED = 0.5  # nats a row above the network's own loss, at which a twin needs growth after all
 TRIAL_ROWS = 3000  # at most, on which a regressor of a table tries both kinds of unit
 TABLE_ROWS = 250  # from which a table's noise may vary
 # With fewer rows than this, none can be spared, so the error bars are cross-validated, unless
@@ -212,6 +213,36 @@ class Backprop:
         network = self._architecture(problem)
         return Snapshot(network, Descent.start(tensor(network.initial(problem.rng), engine.device)))
 
+    def _twins(
+        self,
+        problem: Problem,
+        settings: OptimiserSettings,
+        engine: Engine,
+        final: Trainer,
+        folds: list[np.ndarray],
+    ) -> list[Trainer]:
+        """Repeat a fit on some folds.
+
+        A twin must fit as closely as the network does, and have its kind of error bars. If it does
+        at the first widths, it saves the time of growing and pruning.
+        """
+        first, last = self._architecture(problem), final.architecture
+        kinds = {fits_in_full(network, problem.likelihood) for network in (first, last)}
+        method = replace(self, activation=last.activation)
+
+        def train(run: Run, rng: np.random.Generator, label: str) -> Trainer:
+            if self.rule and last.work <= first.work and len(kinds) == 1:
+                twin, _ = replace(method, rule=None)._train(
+                    problem, settings, engine, run, rng, label
+                )
+                if twin.history["loss"][-1] < final.history["loss"][-1] + STALLED:
+                    return twin
+                run = run._replace(start=twin.snapshot())
+            return method._train(problem, settings, engine, run, rng, label)[0]
+
+        runs = [Run(method._start(problem, engine, None), problem.data.take(r)) for r in folds]
+        return side_by_side(train, runs, problem.rng, "error bars", 1, True)
+
     def _wants_corners(self, problem: Problem) -> bool:
         """Tell whether rectifiers clearly beat smooth units on held-out rows, as on clean data."""
         sample = spaced(len(problem.data), TRIAL_ROWS)
@@ -265,14 +296,6 @@ class Backprop:
                 report,
             )
         settings = replace(settings, n_passes=report["n_iter_"], patience=None)
-        # A twin must overfit as the network does, and have its kind of error bars. If it would
-        # at the first widths, it saves the time of growing and pruning.
-        last = trainer.architecture
-        kinds = {fits_in_full(network, problem.likelihood) for network in (first, last)}
-        twin = replace(self, rule=None) if last.work <= first.work and len(kinds) == 1 else self
-        twin = replace(twin, activation=last.activation)
-        runs = [Run(twin._start(problem, engine, None), data.take(rows)) for rows in folds]
-        train = partial(twin._train, problem, settings, engine)
-        twins = [twin for twin, _ in side_by_side(train, runs, problem.rng, "error bars", 1, True)]
+        twins = self._twins(problem, settings, engine, trainer, folds)
         posterior, corrections, judged = with_error_bars(plan, [*twins, trainer])
         return Solution(posterior, corrections, report, judged)
