@@ -41,7 +41,7 @@ def with_error_bars(
             curvature.full[np.diag_indices(len(ridge))] += ridge
         curvatures.append(curvature)
     if not plan.held:
-        return exact[-1].around(curvatures[-1], DEFAULT_PRECISION), plan.fallback(), []
+        return exact[-1].around(curvatures[-1], DEFAULT_PRECISION).compact(), plan.fallback(), []
 
     def judged(precision: float) -> list[Judged]:
         device = final.objective.device
@@ -51,4 +51,5 @@ def with_error_bars(
     trials = {precision: plan.calibrate(parts) for precision, parts in outputs.items()}
     # Calibration absorbs most of the difference, so chance alone would often choose.
     best = min(trials, key=lambda value: trials[value].loss + (value != DEFAULT_PRECISION))
-    return exact[-1].around(curvatures[-1], best), trials[best].corrections, outputs[best]
+    posterior = exact[-1].around(curvatures[-1], best).compact()
+    return posterior, trials[best].corrections, outputs[best]

@@ -19,6 +19,7 @@ from .laplace import MAX_FEATURES, Curvature, features, jacobian
 from .training import Snapshot
 
 N_DRAWS = 32
+MAX_BASIS = 160_000  # numbers, which keeps a pickle under a megabyte
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class LaplacePosterior(Posterior, tag="laplace"):
     precision: float | None = None  # of the approximation's prior
     curvature: Curvature | None = None  # of the last layer
     solver: str = "adam"  # whose moments they are
+    determined: float | None = None  # ``n_determined``, if ``basis`` is a sketch
 
     @classmethod
     def exact(cls, snapshot: Snapshot, likelihood: Likelihood, solver: str) -> "LaplacePosterior":
@@ -64,6 +66,27 @@ class LaplacePosterior(Posterior, tag="laplace"):
             variances=1 / (values + precision),
             precision=precision,
             curvature=replace(curvature, full=None),
+            determined=None,
+        )
+
+    def compact(self) -> "LaplacePosterior":
+        """Return the posterior with a basis of at most ``MAX_BASIS`` float32 numbers.
+
+        Every direction matters to a row's variance, so none can be cut. A large covariance's
+        symmetric root is projected on k fixed, random axes instead. A variance is then unbiased,
+        with a relative error below sqrt(2 / k).
+        """
+        if not self.full or self.basis is None or self.variances is None:
+            return self
+        basis, size = self.basis, len(self.basis)
+        if (count := MAX_BASIS // size) >= size:
+            return replace(self, basis=basis.astype(np.float32))
+        axes = np.linalg.qr(fixed_draws(size, count))[0]
+        return replace(
+            self,
+            basis=(basis * np.sqrt(self.variances) @ (basis.T @ axes)).astype(np.float32),
+            variances=np.full(count, size / count),
+            determined=self.n_determined,
         )
 
     def snapshot(self, device: torch.device, n_inputs: int, solver: str) -> Snapshot:
@@ -93,6 +116,8 @@ class LaplacePosterior(Posterior, tag="laplace"):
         """The number of directions in which the data, and not the prior, sets the weights."""
         assert self.precision is not None
         assert self.variances is not None
+        if self.determined is not None:
+            return self.determined
         return float((1 - self.precision * self.variances).sum())
 
     @property
@@ -112,7 +137,7 @@ class LaplacePosterior(Posterior, tag="laplace"):
         """Turn standard normals into changes of the uncertain weights."""
         std = self._on(device, "variances").sqrt()
         changes = tensor(normals, device) * (std[:, None] if self.full else std)
-        return changes if self.basis is None else self._on(device, "basis") @ changes
+        return changes if self.basis is None else self._on(device, "basis").double() @ changes
 
     def last_layer_draws(self, device: torch.device) -> Tensor | None:
         """Return changes to the last layer, shaped (draws, features, outputs)."""
@@ -141,7 +166,7 @@ class LaplacePosterior(Posterior, tag="laplace"):
         outputs, phi = self._linearised(x)
         if self.likelihood.classifies and (draws := self.last_layer_draws(x.device)) is not None:
             return Outputs((outputs + phi @ draws).cpu().numpy(), None, self._noise)
-        phi = phi if self.basis is None else phi @ self._on(x.device, "basis")
+        phi = phi if self.basis is None else phi @ self._on(x.device, "basis").double()
         spreads = (phi.square() @ self._on(x.device, "variances")).cpu().numpy()
         mean = outputs.cpu().numpy()[None]
         variance = np.zeros_like(mean)

@@ -99,3 +99,26 @@ def test_to_torch_gives_the_point_prediction_without_this_package(kind, variant)
     module, rows = pickle.loads(saved), np.vstack([X, -30 * X]).astype(np.float32)
     expected = model.predict_proba(rows) if kind in CLASSIFIERS else model.predict(rows)
     assert_allclose(module(torch.tensor(rows)).detach(), expected, rtol=1e-7, atol=1e-9)
+
+
+def test_a_sketched_covariance_keeps_the_variances_and_a_small_pickle():
+    likelihood, rows = likelihood_and_rows("gaussian")
+    network = Architecture((5, 25, 25, likelihood.n_outputs), "tanh", likelihood.n_noise)
+    weights = np.random.default_rng(0).normal(0, 0.5, network.size).astype(np.float32)
+    curvature = Curvature.of(
+        Objective(network, likelihood, rows, COMPILED), torch.tensor(weights), True
+    )
+    whole = LaplacePosterior(network, likelihood, weights, weights, weights, 0).around(curvature, 2)
+    sketch = whole.compact()
+    x = torch.tensor(np.vstack([rows.X, np.random.default_rng(1).normal(0, 2, (200, 5))]))
+    ratios = np.sqrt(sketch.outputs(x, True).variance / whole.outputs(x, True).variance)
+    assert abs(ratios.mean() - 1) < 0.03
+    assert ratios.std() < 0.06
+    assert sketch.n_determined == whole.n_determined
+
+
+def test_a_network_that_is_uncertain_in_all_weights_pickles_to_under_a_megabyte():
+    X = np.random.default_rng(0).normal(size=(300, 15))
+    model = sksva.BackpropMLPRegressor(hidden_layer_sizes=(50,), max_iter=5, likelihood="gaussian")
+    assert model.fit(X, X[:, 0])._fitted.posterior.full
+    assert len(pickle.dumps(model)) < 1e6
