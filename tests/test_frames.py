@@ -236,3 +236,25 @@ def test_a_rule_of_thresholds_is_learned_sharply(kind):
     ramps = model._fitted.encoder.columns[-1]
     assert set(ramps.positions) <= {0, 1, 2}
     assert abs(ramps.starts[ramps.lengths.argmin()] - np.array([0.5, 0.2, -1.2])).min() < 0.05
+
+
+def test_a_lone_row_is_read_as_it_is_among_others():
+    frame, y = shop()
+    model = quick(sksva.PBPRegressor).fit(frame, y)
+    for form in forms(frame[:30]):
+        alone = [model._check_features(form[n : n + 1], False) for n in range(30)]
+        assert_array_equal(np.vstack(alone), model._check_features(form, False))
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_lone_row_gets_the_same_complaints(library):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    model = quick(sksva.PBPRegressor).fit(library.DataFrame({"a": X[:, 0], "b": X[:, 1]}), X[:, 0])
+    for cells, complaint in (
+        ({"a": [1.0], "b": ["n/a"]}, "'b' must be numbers"),
+        ({"a": [1.0], "b": np.array(["2020-01-01"], "M8[us]")}, "'b' was fitted as a number"),
+        ({"a": [1.0], "b": [np.inf]}, "infinity"),
+        ({"b": [1.0], "a": [1.0]}, "same order"),
+    ):
+        with pytest.raises(ValueError, match=complaint):
+            model.predict(library.DataFrame(cells))

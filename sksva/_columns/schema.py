@@ -19,6 +19,7 @@ from .cells import Cells
 
 FEW_LEVELS = 32  # with more, a level that occurs once is as good as unknown
 MAX_STREAMED_LEVELS = 256  # a stream adds no level to a column that has so many
+PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
 
 
 def _plain(level: str) -> str:
@@ -64,6 +65,14 @@ class Field(Stored, tag="field"):
                 break
         new = new[: max(MAX_STREAMED_LEVELS - len(self.levels), 0)] if self.levels else new
         return replace(self, levels=(*self.levels, *new))
+
+    def at_a_glance(self, cell: Any) -> float | None:
+        """Return a cell's number, or None unless it is a plain number or a known level's text."""
+        if self.kind == "level" and type(cell) is str:
+            return self._codes.get(cell)
+        if type(cell) in PLAIN_NUMBERS and (self.kind == "number" or cell != cell):
+            return float(cell)
+        return None
 
     def read(self, cells: Cells, warns: bool) -> np.ndarray:
         """Return a column's numbers."""
@@ -159,6 +168,14 @@ class Schema(Stored, tag="schema"):
     def read(self, table: Any, warns: bool) -> np.ndarray:
         """Return a table's matrix. If it ``warns``, each column with new levels does so once."""
         matrix = np.empty(table.shape)
+        if len(matrix) == 1 and not isinstance(table, np.ndarray):
+            # Taking a frame apart into columns costs more than a row's prediction.
+            values = list(map(Field.at_a_glance, self.fields, table.row(0)))
+            for position, field in enumerate(self.fields):
+                if values[position] is None:
+                    series = table.get_column(table.columns[position])
+                    (values[position],) = field.read(Cells.of(series, field.zone), warns)
+            return np.array([values], np.float64)
         for position, (field, cells) in enumerate(self._paired(table)):
             matrix[:, position] = field.read(cells, warns)
         return matrix

@@ -48,10 +48,15 @@ def check_features(
     declared = reset and not isinstance(wanted, str | None) and len(wanted) > 0
     if sparse.issparse(X) and (declared or schema):
         raise ValueError(f"{name} is sparse, but some columns are not numbers. Pass a frame.")
-    if table is None or 0 in table.shape or (not (declared or schema) and is_numeric(table)):
+    # scikit-learn's check of the names takes as long as a row's prediction.
+    names = None if reset else getattr(model, "feature_names_in_", None)
+    named = names is not None and getattr(table, "columns", None) == names.tolist()
+    by_cells = declared or schema or (named and table is not None and len(table) == 1)
+    if table is None or 0 in table.shape or (not by_cells and is_numeric(table)):
         X = _numbers(model, X, reset)
     else:
-        _validated(model, X, reset, skip_check_array=True)
+        if not named:
+            _validated(model, X, reset, skip_check_array=True)
         if reset:
             schema = Schema.of(table, wanted)
         elif schema and learns:
