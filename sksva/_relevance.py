@@ -68,6 +68,14 @@ class _Pilot:
         *_, (_, first) = dense_deltas(layers, tape, delta)
         return self.scale * (first @ layers[0][:-1].T).square().mean(dim=0).sqrt().numpy()
 
+    def residuals(self, rows: Rows) -> np.ndarray:
+        """Return the slopes of each row's weighted loss, by the predicting outputs."""
+        objective = self._objective(rows)
+        x, y, weight = objective.rows.blocks(len(rows))[0]
+        outputs, _ = forward(self.network, self.weights, x)
+        slopes = objective.likelihood.loss(outputs, y, self.network.noise(self.weights)).by_outputs
+        return (slopes[:, : self.likelihood.n_targets] * weight[:, None]).double().numpy()
+
     def losses(self, rows: Rows) -> np.ndarray:
         """Return each row's weighted loss. The noise is left out, since it overfits."""
         objective = self._objective(rows)
@@ -116,6 +124,17 @@ def _troubling(pilot: _Pilot, rows: Rows) -> np.ndarray:
     for values in (rows.X, np.abs(rows.X)):
         found |= np.abs(sizes @ values) > threshold * np.linalg.norm(sizes) * values.std(axis=0)
     return found & (np.ptp(rows.X, axis=0) > 0)
+
+
+def _many_weak(pilot: _Pilot, rows: Rows, dropped: np.ndarray) -> bool:
+    """Tell whether dropped inputs go with the pilot's residuals together, by a score test.
+
+    It has all rows, where a few held-out ones can favour a cut by chance. Each score is capped,
+    so that a few strong inputs do not speak for many idle ones.
+    """
+    residuals, X = (v - v.mean(axis=0) for v in (pilot.residuals(rows), rows.X[:, dropped]))
+    squares = ((X.T @ residuals) ** 2 / ((X**2).T @ residuals**2 + 1e-300)).clip(max=9).mean(axis=1)
+    return bool((squares - 1).sum() > 3 * np.sqrt(2 * len(squares)))
 
 
 def _ranks(problem: Problem, train: Rows, pilot: _Pilot) -> np.ndarray:
@@ -170,4 +189,5 @@ def learn_relevance(problem: Problem) -> np.ndarray | None:
     for before in (pilot.losses(held) for pilot in chain([plain], firmer)):
         if not (after.mean() < (1 - MIN_GAIN) * before.mean() and _exceeds(before, after, 2)):
             return None
-    return np.maximum(best.scale, restored)
+    scale = np.maximum(best.scale, restored)
+    return None if _many_weak(best, problem.data, scale == 0) else scale

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from scipy import special
 from sklearn.datasets import make_blobs, make_friedman1
+from sklearn.linear_model import RidgeCV
 from sklearn.metrics import log_loss
 
 import sksva
@@ -73,3 +75,45 @@ def test_twins_can_follow_what_the_network_does(seed):
     y = np.round(np.array([2, 10, 4, 12])[dose] + np.random.default_rng(seed).normal(size=160))
     model = sksva.GrowingMLPRegressor(random_state=0).fit(dose[:, None], y)
     assert model.predict_std(np.arange(4)[:, None]).max() < 1.3
+
+
+def weak_columns(n_rows, n_columns):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(n_rows + 2000, n_columns))
+    return X, X @ rng.normal(0, 1.7 / n_columns**0.5, n_columns), rng
+
+
+@pytest.mark.parametrize(
+    ("model", "n_rows", "n_columns"),
+    [
+        (sksva.LangevinMLPRegressor(n_chains=2), 2000, 100),
+        (sksva.GrowingMLPRegressor(), 2000, 100),
+        (sksva.GrowingMLPRegressor(), 200, 30),
+        (sksva.PBPRegressor(), 400, 40),
+    ],
+)
+def test_many_weak_columns_are_not_memorised(model, n_rows, n_columns):
+    X, signal, rng = weak_columns(n_rows, n_columns)
+    y = signal + rng.normal(0, 1.7, len(X))
+    (train, test), (y_train, y_test) = np.split(X, [n_rows]), np.split(y, [n_rows])
+    ridge = RidgeCV(np.geomspace(1, 1000, 7)).fit(train, y_train)
+    model.set_params(random_state=0).fit(train, y_train)
+    assert np.std(model.predict(test) - y_test) < 1.08 * np.std(ridge.predict(test) - y_test)
+    assert sksva.metrics.interval_coverage(y_test, model.predict_interval(test, 0.9)) > 0.85
+
+
+def test_a_grown_classifier_of_many_weak_columns_is_near_the_truth():
+    X, logits, rng = weak_columns(2000, 60)
+    y = logits + rng.logistic(size=len(X)) > 0
+    model = sksva.GrowingMLPClassifier(random_state=0).fit(X[:2000], y[:2000])
+    best = log_loss(y[2000:], special.expit(logits[2000:]))
+    assert log_loss(y[2000:], model.predict_proba(X[2000:])) < 1.08 * best
+
+
+@pytest.mark.parametrize("seed", range(4, 7))
+def test_many_weak_columns_are_not_dropped(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2400, 40))
+    y = X @ rng.normal(0, 1.7 / 40**0.5, 40) + rng.normal(0, 1.7, 2400)
+    model = sksva.PBPRegressor(max_iter=2, random_state=0).fit(X[:400], y[:400])
+    assert model.feature_relevance_.min() == 1

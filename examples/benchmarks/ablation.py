@@ -25,6 +25,7 @@ SOME = ("ames", "deliveries", "diamonds", "sacramento", "storms", "churn", "cred
 MANY = [*UCI[:5], *MESSY, *(f"table: {name}: 0" for name in SOME)]
 PILOTED = NOISY + MANY[-7:]
 MIDDLING = [f"{n} rows: kin8nm: {draw}" for n, draw in product((400, 900), range(3))]
+WEAK = [f"weak columns: {shape}: 0" for shape in ("400 by 40", "2000 by 60", "3000 by 150")]
 HEAVY = [f"heavy weights: {name}: 0" for name in ("concrete", "kin8nm")]
 
 
@@ -40,6 +41,7 @@ LANGEVIN = {
     "cooling": Switch({"_mcmc.method.COOLED": (1.0, 1.0, 1.0)}, MANY[-7:]),
     "cooling for separable classes": Switch({"_mcmc.method.COLDEST": 1.0}, ["table: leaves: 0"]),
     "limit on the start": Switch({"_mcmc.method.START_PASSES": 1e9}, MIDDLING + UCI[:5]),
+    "firmer start after memorising": Switch({"_mcmc.method.FIRMER_STARTS": ()}, WEAK),
     "limit on batch heat": Switch(
         {"_mcmc.adaptation.NATS_PER_ROW": 1e9, "_mcmc.adaptation.NATS_PER_WEIGHT": 1e9},
         MANY + FEW + HEAVY,
@@ -68,6 +70,7 @@ PBP = CALIBRATION | {
         {"_adf.method.for_ensemble": lambda _, __, values, ___: values},
         FEW + UCI + MESSY + TABLES[:12],
     ),
+    "choice of passes": Switch({"_adf.method.FEW_ROWS": 0, "_adf.method.FEW_PER_INPUT": 0}, WEAK),
     "ramps": Switch({"_estimator.preparing.MIN_RAMP_ROWS": np.inf}, TABLES),
     "pilot: restoring by trees": Switch({"_estimator.advice.USEFUL": np.inf}, PILOTED),
     "pilot": Switch({"_relevance.MIN_COLUMNS": np.inf}, PILOTED),
@@ -77,7 +80,8 @@ PBP = CALIBRATION | {
     "pilot: backgrounds": Switch({"_relevance.BACKGROUNDS": ()}, PILOTED),
     "pilot: least gain": Switch({"_relevance.MIN_GAIN": 0.0}, PILOTED),
 }
-SWITCHES = {"LangevinMLP": LANGEVIN, "PBP": PBP, "GrowingMLP": CALIBRATION}
+GROWN = CALIBRATION | {"trial for overfit": Switch({"_backprop.method.OVERFIT": np.inf}, WEAK)}
+SWITCHES = {"LangevinMLP": LANGEVIN, "PBP": PBP, "GrowingMLP": GROWN}
 
 
 def rows(benchmark: Benchmark, case: str) -> Split:
@@ -85,7 +89,13 @@ def rows(benchmark: Benchmark, case: str) -> Split:
     kind, name, split = case.split(": ")
     if kind == "table":
         return as_numbers(load_table(name, validation=True))
-    data, rng = benchmark.load(name, int(split)), np.random.default_rng(int(split))
+    rng = np.random.default_rng(int(split))
+    if kind == "weak columns":  # a line through all of them explains half of the variance
+        n_rows, n_columns = map(int, name.split(" by "))
+        X = rng.normal(size=(n_rows + 1000, n_columns))
+        y = X @ rng.normal(0, n_columns**-0.5, n_columns) + rng.normal(size=len(X))
+        return Split(X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:])
+    data = benchmark.load(name, int(split))
     if not kind.endswith("rows"):
         return DAMAGE.get(kind, DAMAGE["clean"])(data, rng)
     chosen = rng.choice(len(data.y), int(kind.split()[0]), replace=False)

@@ -13,7 +13,7 @@ from .layout import Layout
 
 # The published prior: the weights share a Gamma(6, 6) precision, so each has variance 1.2.
 PRIOR_GAMMA = (6.0, 6.0)
-PRIOR_VARIANCE = 1.2
+PRIOR_VARIANCE, REACH = 1.2, 4.0
 # A table's inputs each learn a prior variance, within a range, and start with one weight's worth
 # of belief in the typical one.
 TYPICAL_VARIANCE, VARIANCE_RANGE = 0.4, (1e-3, 30.0)
@@ -65,6 +65,13 @@ class Belief:
         divisor = self.variances * np.float32((1 - keep) / PRIOR_VARIANCE)
         divisor += np.float32(keep)
         self.variances /= divisor
+
+    def rein(self, keep: float) -> None:
+        """Keep only this share of how far the means lie beyond the prior's reach.
+
+        A sudden turn in a clean stream throws weights far out, where later steps are unstable.
+        """
+        self.means -= np.float32(1 - keep) * (self.means - self.means.clip(-REACH, REACH))
 
     def regress(self, layout: Layout, keep: float, priors: np.ndarray) -> None:
         """Forget the first layer's means too, and move each input's prior variance in place.

@@ -167,6 +167,7 @@ def stream_member(
     rows_seen: int,
     half_life: float | None,
     rng: np.random.Generator,
+    is_scaled: bool,
 ) -> float:
     """Filter a stream's next rows in order, and return the sum of ln Z.
 
@@ -192,6 +193,8 @@ def stream_member(
         elif stop == checkpoint and half_life is not None:
             keep = 0.5 ** (period / half_life)
             belief.forget(keep)
+            if is_scaled and len(current.layout.sizes) > 2:  # others may need large weights
+                belief.rein(keep)
             current.likelihood.forget(belief.noise, keep)
         position = stop
     return evidence

@@ -34,8 +34,10 @@ ALL_MEMBERS_WEIGHTS = 2e7  # the members' weights together, at most
 LIGHT_WORK, HEAVY_WORK = 4e8, 1e10
 MAX_ROW_BY_ROW = 100_000  # weights per row beyond which batches are faster
 PASSES = 85  # over 1,000 rows; they fall as the root of the rows
-LEAST_GAIN = 0.05  # nats a row
-FEW_ROWS = 5000  # below this, many passes can overfit, so held-out rows choose how many
+# Shares of the log loss, or nats a row, which are shares of the error. Seeds differ by the second.
+LEAST_GAIN, TIE = 0.05, 0.02
+# With fewer rows, in all or for each of a table's inputs, many passes can overfit.
+FEW_ROWS, FEW_PER_INPUT, MIN_PASSES = 5000, 50, 2
 
 
 def _entries_per_row(X: Any) -> float:
@@ -167,6 +169,26 @@ class Filtering:
         kept = replace(together(range(-n_members, 0)), fitted_rows=passes * len(problem.data))
         return Solution(kept, corrections, report, judged), loss
 
+    def _best_budget(self, plan: HoldOut, settings: MemberSettings, n_members: int) -> Solution:
+        """Let held-out rows choose the number of passes, in steps of a factor of three."""
+
+        def trial(n_passes: int) -> tuple[Solution, float]:
+            return self._ensemble(plan, replace(settings, n_passes=n_passes), n_members)
+
+        most = settings.n_passes
+        first, *later = (most // k for k in (9, 3, 1) if most >= 4 * k)
+        trials = [trial(first)]
+        for n_passes in later:
+            trials.append(trial(n_passes))
+            (_, before), (_, loss) = trials[-2:]
+            # The next gain would be smaller still, at thrice the cost.
+            if before - loss < LEAST_GAIN * (loss if plan.problem.likelihood.classifies else 1):
+                break
+        if len(trials) == 2 and trials[0][1] < trials[1][1]:  # even the first may be too many
+            fewer, loss = trial(max(first // 3, MIN_PASSES))
+            trials.append((fewer, loss - TIE * (loss if plan.problem.likelihood.classifies else 1)))
+        return min(trials, key=lambda pair: pair[1])[0]
+
     def _exact(self, problem: Problem) -> Solution:
         posterior = ExactPosterior.fit(problem.data, problem.likelihood)
         n_rows = len(problem.data)
@@ -195,15 +217,11 @@ class Filtering:
             return self._exact(problem)
         settings, n_members = self._settings(problem, self._layout(problem))
         holds_out = n_members > 1 or not settings.published or self.n_members == "auto"
-        plan, budgets = HoldOut.members(problem, n_members, holds_out), [settings.n_passes]
-        if plan.held and self.max_iter == "auto" and len(problem.data) < FEW_ROWS:
-            budgets = [settings.n_passes // k for k in (9, 3, 1) if settings.n_passes >= 4 * k]
-        trials = (self._ensemble(plan, replace(settings, n_passes=n), n_members) for n in budgets)
-        best, least = next(trials)
-        for solution, loss in trials:
-            best, gain, least = solution if loss < least else best, least - loss, loss
-            if gain < LEAST_GAIN:  # the next gain would be smaller still, at thrice the cost
-                break
+        plan = HoldOut.members(problem, n_members, holds_out)
+        few = max(FEW_ROWS, FEW_PER_INPUT * problem.data.X.shape[1] * problem.is_table)
+        if plan.held and self.max_iter == "auto" and len(problem.data) < few:
+            return self._best_budget(plan, settings, n_members)
+        best, _ = self._ensemble(plan, settings, n_members)
         return replace(best, corrections=plan.fallback()) if holds_out and not plan.held else best
 
     def update(self, problem: Problem, start: Solution | None, change: Change) -> Solution:
@@ -247,7 +265,8 @@ class Filtering:
                 belief.noise[:] = likelihood.initial_belief(settings.published)
             elif change.inputs.any():
                 belief.reopen(layout, change.inputs)
-            evidence.append(stream_member(current, belief, rows_seen, self.half_life, problem.rng))
+            stream = rows_seen, self.half_life, problem.rng, self.scaling != "none"
+            evidence.append(stream_member(current, belief, *stream))
         jacobian = data.total_weight * np.log(np.abs(problem.target_scale)).sum()
         report["log_marginal_likelihood_value_"] += float(np.mean(evidence) - jacobian)
         posterior = FilterPosterior.of(layout, likelihood, beliefs, rows_seen + len(data))

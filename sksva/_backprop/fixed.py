@@ -38,7 +38,7 @@ class _Fixed(OptimiserParameters, Streaming):
             hidden=self._hidden(),
             image_shape=None,
             rule=None,
-            suits_tables=False,
+            input_lasso=0.0,
         )
 
 

@@ -23,7 +23,7 @@ from .._estimator.parameters import (
 from .._estimator.validation import check_finite
 from .._problem import resolve
 from .growth import Rule
-from .method import TABLE_ROWS, Backprop
+from .method import INPUT_LASSO, TABLE_ROWS, Backprop
 from .parameters import OptimiserParameters
 
 GAMMA = 1.0
@@ -118,7 +118,8 @@ class _Growing(OptimiserParameters):
             bool(self.prune),
         )
         shape: dict[str, Any] = {"hidden": self._hidden(), "image_shape": self._image()}
-        shape |= {"activation": resolve(self.activation, None), "suits_tables": self._sizes_itself}
+        shape["activation"] = resolve(self.activation, None)
+        shape["input_lasso"] = INPUT_LASSO if self._sizes_itself else 0.0
         return self._build(Backprop, rule=rule, group_lasso=0.0, **shape)
 
 

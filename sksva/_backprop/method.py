@@ -15,6 +15,7 @@ from .._holdout import HoldOut
 from .._network.architecture import Architecture
 from .._network.objective import Objective
 from .._network.optimiser import Descent
+from .._network.trial import Errors
 from .._predictive.calibration import MAX_ROWS
 from .._problem import Problem, Solution, resolve
 from .._progress import progress
@@ -35,7 +36,10 @@ LASSO_CELLS = 100  # with fewer, the charge fades, or no input could pay it
 # With fewer rows, a start can stall on calling them all noise, so the best of four is kept.
 TINY_ROWS = 20
 STALLED = 0.5  # nats a row above the network's own loss, at which a twin needs growth after all
-TRIAL_ROWS = 3000  # at most, on which a regressor of a table tries both kinds of unit
+MIN_TRIAL_ROWS, TRIAL_ROWS = 50, 3000  # on which a table's settings are tried
+# If held-out errors exceed training ones by so much, in nats or the scaled target's units, the
+# network does not grow, and these multiples of the charge are tried.
+OVERFIT, FIRMER = 0.1, (2.0, 4.0, 9.0)
 TABLE_ROWS = 250  # from which a table's noise may vary
 # With fewer rows than this, none can be spared, so the error bars are cross-validated, unless
 # the network has so many weights that refits cost too much.
@@ -83,10 +87,10 @@ class Backprop:
     batch_size: int | str
     device: Any
     verbose: int
-    suits_tables: bool = False  # whether a table gets layers, passes and a prior of its own
+    input_lasso: float = 0.0  # with it, a table gets layers, passes and a prior of its own
 
     def _on_table(self, problem: Problem) -> bool:
-        return self.suits_tables and problem.is_table
+        return bool(self.input_lasso) and problem.is_table
 
     def _architecture(self, problem: Problem) -> Architecture:
         likelihood = problem.likelihood
@@ -136,7 +140,7 @@ class Backprop:
             self.group_lasso,
             resolve(self.n_iter_no_change, max(n_passes // 4, 10)) if stops else None,
             self.tol,
-            INPUT_LASSO
+            self.input_lasso
             * min(n_rows * data.X.shape[1] / LASSO_CELLS, 1) ** 2
             * self._on_table(problem),
         )
@@ -243,32 +247,47 @@ class Backprop:
         runs = [Run(method._start(problem, engine, None), problem.data.take(r)) for r in folds]
         return side_by_side(train, runs, problem.rng, "error bars", 1, True)
 
-    def _wants_corners(self, problem: Problem) -> bool:
-        """Tell whether rectifiers clearly beat smooth units on held-out rows, as on clean data."""
-        sample = spaced(len(problem.data), TRIAL_ROWS)
+    def _tried(self, problem: Problem, is_new: bool) -> "Backprop":
+        """Return the method with the charge on inputs, and the units, that held-out rows prefer."""
+        width, sample = self._architecture(problem).hidden[0], spaced(len(problem.data), TRIAL_ROWS)
         groups = None if problem.groups is None else problem.groups[sample]
         problem = replace(
             problem, data=problem.data.take(sample), groups=groups, validation=None, cv=None
         )
         if not (plan := HoldOut.one_split(problem, 0.25)).held:
-            return False
-        rows, held, errors = problem.data.take(plan.training[0]), plan.held[0], []
-        for activation in ("silu", "relu"):
-            method = replace(self, activation=activation, verbose=0, early_stopping=False)
+            return self
+        rows, held = problem.data.take(plan.training[0]), plan.held[0]
+
+        def trial(method: Backprop) -> Errors:
+            method = replace(method, verbose=0, early_stopping=False)
             settings, engine = method._settings(problem, method._architecture(problem))
             run = Run(method._start(problem, engine, None), rows)
             trainer, _ = replace(method, rule=None)._train(
                 problem, settings, engine, run, problem.rng, "trial"
             )
-            errors.append(trainer.objective.on_rows(held).errors(trainer.state.weights) ** 0.5)
-        gains = (errors[0] - errors[1]) * held.weight
-        return bool(gains.mean() > 2 * gains.std() / math.sqrt(len(gains)))
+            return Errors.of(trainer.objective, trainer.state.weights, held)
+
+        best, errors = self, trial(self)
+        if (overfits := errors.gap > OVERFIT) and self.rule:  # new units would pay with noise
+            best = replace(self, rule=replace(self.rule, max_units=width))
+        for factor in FIRMER if overfits else ():
+            other = trial(method := replace(best, input_lasso=factor * self.input_lasso))
+            if other.held.mean() < errors.held.mean():
+                best, errors = method, other
+            if other.gap <= OVERFIT:
+                break
+        real = not problem.likelihood.classifies and len(problem.data) >= TABLE_ROWS
+        if real and is_new and self.activation is None:  # clean data may want corners
+            gains = errors.held - trial(cornered := replace(best, activation="relu")).held
+            if gains.mean() > 2 * gains.std() / math.sqrt(len(gains)):
+                return cornered
+        return best
 
     def fit(self, problem: Problem, start: Solution | None) -> Solution:
-        unset = self.activation is None and start is None and self._on_table(problem)
-        real = not problem.likelihood.classifies and len(problem.data) >= TABLE_ROWS
-        if unset and real and self._wants_corners(problem):
-            return replace(self, activation="relu").fit(problem, None)
+        tries = self._on_table(problem) and len(problem.data) >= MIN_TRIAL_ROWS
+        return (self._tried(problem, start is None) if tries else self)._fit(problem, start)
+
+    def _fit(self, problem: Problem, start: Solution | None) -> Solution:
         first, data = self._architecture(problem), problem.data
         settings, engine = self._settings(problem, first)
         if start is not None:

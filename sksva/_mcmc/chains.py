@@ -58,6 +58,7 @@ class ChainSettings:
     n_transitions: int
     n_draws: int
     prior: Prior
+    start_precision: float  # of the optimiser's weights
     fixed_noise: np.ndarray | None
     initial_weights: np.ndarray | None
     engine: Engine
@@ -148,7 +149,7 @@ class _Runner:
                 settings.n_start,
                 settings.batch_size,
                 self.rng,
-                settings.prior.start_precision,
+                settings.start_precision,
             )
         if settings.fixed_noise is not None:
             network.noise(position).copy_(tensor(settings.fixed_noise, settings.device))

@@ -11,6 +11,9 @@ from .._engines.devices import CPU, require_memory
 from .._engines.parallel import side_by_side
 from .._holdout import HoldOut
 from .._network.architecture import Architecture
+from .._network.objective import Objective
+from .._network.start import optimised_start
+from .._network.trial import Errors
 from .._predictive.calibration import for_draws
 from .._problem import Problem, Solution, resolve
 from . import diagnostics
@@ -26,6 +29,10 @@ START_SHARE, WARMUP_SHARE = 0.3, 0.7  # of the steps after warm-up
 # A table's optimiser may go on for so many, and for more if a simple model finds the target clean.
 # Otherwise more would overfit past a chain's repair.
 START_PASSES, CLEAN_FIRMNESS = 300, 0.2
+# A chain recovers from a start that is too firm, but not from one that has memorised its rows,
+# whose held-out errors exceed its own so many times over. So these factors on its prior are tried.
+# Only on clean data do they make those errors so many times worse.
+MEMORISED, FIRMER_STARTS, WORSE = 8.0, (5.0, 25.0), 1.5
 # An optimiser leaves a network fitted to its rows' noise, and a chain is slow to undo that.
 # So warm-up starts hot. This fades in as the prior's own guard for few rows ends.
 MELTING_HEAT, MELTED_ROWS = 1.75, (ENOUGH_ROWS, 2 * ENOUGH_ROWS)
@@ -59,6 +66,28 @@ def _separable_heat(problem: Problem) -> float:
         return 1.0
     train = problem.data.take(plan.training[0]).at_most(3000)
     return float(np.clip(confusion(train, plan.held[0].at_most(3000)) / SEPARABLE, COLDEST, 1))
+
+
+def _with_firm_start(problem: Problem, settings: ChainSettings) -> ChainSettings:
+    """Hold the optimiser more firmly if it would memorise the rows, and then cool no chain."""
+    plan = HoldOut.one_split(replace(problem, validation=None, cv=None), 0.25)
+    if not plan.held:
+        return settings
+    rows, rng = problem.data.take(plan.training[0]), np.random.default_rng(problem.split_seed)
+    objective = Objective(settings.network, settings.likelihood, rows, settings.engine)
+
+    def trial(factor: float) -> Errors:
+        alpha = factor * settings.start_precision
+        weights = optimised_start(objective, 1, settings.n_start, settings.batch_size, rng, alpha)
+        return Errors.of(objective, weights[0], plan.held[0])
+
+    firm, errors = settings, trial(1.0)
+    worst = WORSE * errors.held.mean()
+    for factor in FIRMER_STARTS:
+        if errors.gap < MEMORISED * errors.own or (errors := trial(factor)).held.mean() > worst:
+            break
+        firm = replace(settings, start_precision=factor * settings.start_precision, last_heat=1.0)
+    return firm
 
 
 def _report(outputs: np.ndarray, trace: Trace) -> dict[str, Any]:
@@ -154,7 +183,7 @@ class Sampling:
         longer = min(n_passes * len(data) / moves.batch_size, n_steps) * bool(
             on_table and alpha is None
         )
-        return ChainSettings(
+        settings = ChainSettings(
             network=network,
             likelihood=likelihood,
             dynamics=moves.dynamics,
@@ -173,11 +202,13 @@ class Sampling:
             n_transitions=n_transitions,
             n_draws=n_draws,
             prior=prior,
+            start_precision=prior.start_precision,
             fixed_noise=None if std is None else likelihood.known_noise(std / problem.target_scale),
             initial_weights=self._initial_weights(network),
             engine=engine,
             verbose=self.verbose,
         )
+        return _with_firm_start(problem, settings) if longer else settings
 
     def fit(self, problem: Problem, start: Solution | None) -> Solution:
         settings, data = self._settings(problem), problem.data

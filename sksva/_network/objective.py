@@ -135,10 +135,14 @@ class Objective:
         return torch.from_numpy(np.reshape(losses, weights.shape[:-1]))
 
     def errors(self, weights: Tensor) -> np.ndarray:
-        """Return one network's error on each row."""
-        network = self.architecture
-        outputs = ((forward(network, weights, x)[0], y) for x, y, _ in self.blocks)
-        parts = [self.likelihood.error(*pair, network.noise(weights)) for pair in outputs]
+        """Return one network's log loss on each row of classes, or else its error's size."""
+        likelihood, noise, parts = self.likelihood, self.architecture.noise(weights), []
+        for x, y, _ in self.blocks:
+            outputs, _ = forward(self.architecture, weights, x)
+            if likelihood.classifies:
+                parts.append(likelihood.loss(outputs, y, noise).value)
+            else:
+                parts.append(likelihood.error(outputs, y, noise).sqrt())
         return torch.cat(parts).double().cpu().numpy()
 
     def evaluate(self, weights: Tensor, noise: Tensor | None = None) -> tuple[float, float]:
