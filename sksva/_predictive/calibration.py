@@ -17,6 +17,8 @@ from .mixtures import Evidence, Mixture
 from .posterior import Outputs
 
 MAX_ROWS = 4000  # more held-out rows than this change nothing but the time
+# Errors on new rows over the variance of a model whose evidence has set each input's gain.
+OPTIMISM = 1.4
 
 
 class Trial(NamedTuple):
@@ -126,10 +128,11 @@ def for_draws(likelihood: Likelihood) -> np.ndarray | None:
     return _preset(likelihood, "_for_draws")
 
 
-def for_rows(likelihood: Likelihood, count: float) -> np.ndarray | None:
+def for_rows(likelihood: Likelihood, count: float) -> np.ndarray:
     """Return corrections for a scale that so many rows have estimated: a Student-t's tails."""
-    if (corrections := for_draws(likelihood)) is not None:
-        dof = max(count - 1, 4)
-        corrections[:2] *= dof / (dof - 2)
-        corrections[3] = np.minimum(corrections[3], dof)
+    if (corrections := for_draws(likelihood)) is None:
+        return np.full((2, likelihood.n_targets), OPTIMISM)
+    dof = max(count - 1, 4)
+    corrections[:2] *= OPTIMISM * dof / (dof - 2)
+    corrections[3] = np.minimum(corrections[3], dof)
     return corrections
