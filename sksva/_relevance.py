@@ -32,6 +32,7 @@ BACKGROUNDS = (0.1, 0.3)  # scales that the other inputs may keep, in place of n
 FIRMER = (0.2, 0.05)  # scales of all inputs alike, which muting must beat too
 MAX_CONFIRMED, N_SHUFFLES = 64, 4  # shuffling weeds out inputs that fit only by chance
 MIN_GAIN = 0.1  # the share of the held-out loss that muting must save
+MAX_LOST = 0.05  # the share of it that many weak inputs may take with them
 
 
 class _Pilot:
@@ -126,15 +127,17 @@ def _troubling(pilot: _Pilot, rows: Rows) -> np.ndarray:
     return found & (np.ptp(rows.X, axis=0) > 0)
 
 
-def _many_weak(pilot: _Pilot, rows: Rows, dropped: np.ndarray) -> bool:
-    """Tell whether dropped inputs go with the pilot's residuals together, by a score test.
+def _lost_share(pilot: _Pilot, rows: Rows, dropped: np.ndarray) -> float:
+    """Estimate the share of the residuals' variance that ridge would find in the dropped inputs.
 
-    It has all rows, where a few held-out ones can favour a cut by chance. Each score is capped,
-    so that a few strong inputs do not speak for many idle ones.
+    An input's squared score averages 1 by chance. The scores have all rows, where a few held-out
+    ones can favour a cut by luck. Each is capped, so that a few strong inputs do not speak for
+    many idle ones.
     """
     residuals, X = (v - v.mean(axis=0) for v in (pilot.residuals(rows), rows.X[:, dropped]))
     squares = ((X.T @ residuals) ** 2 / ((X**2).T @ residuals**2 + 1e-300)).clip(max=9).mean(axis=1)
-    return bool((squares - 1).sum() > 3 * np.sqrt(2 * len(squares)))
+    excess = max((squares - 1).sum(), 0)
+    return excess**2 / (squares.sum() + 1e-300) / len(rows)
 
 
 def _ranks(problem: Problem, train: Rows, pilot: _Pilot) -> np.ndarray:
@@ -190,4 +193,4 @@ def learn_relevance(problem: Problem) -> np.ndarray | None:
         if not (after.mean() < (1 - MIN_GAIN) * before.mean() and _exceeds(before, after, 2)):
             return None
     scale = np.maximum(best.scale, restored)
-    return None if _many_weak(best, problem.data, scale == 0) else scale
+    return None if _lost_share(best, problem.data, scale == 0) > MAX_LOST else scale
