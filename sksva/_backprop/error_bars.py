@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from .._holdout import HoldOut
 from .._problem import Judged
@@ -24,11 +25,12 @@ def with_error_bars(
     exact, curvatures = [], []
     # Corrections that suit one kind of approximation can be far off for the other.
     in_full = all(fits_in_full(trainer.architecture, likelihood) for trainer in trainers)
+    # A fitted noise level reflects how far that one network overfits. Corrections carry over from
+    # judges to the final network only if all start from one level, and not from a collapsed one.
+    noise = torch.stack([t.architecture.noise(t.state.weights) for t in trainers]).amax(dim=0)
     for trainer in trainers:
         network, weights = trainer.architecture, trainer.state.weights
-        # A fitted noise level reflects how far that one network overfits. Corrections carry
-        # over from judges to the final network only if all start from the same level.
-        network.noise(weights).copy_(final.architecture.noise(final.state.weights))
+        network.noise(weights).copy_(noise)
         exact.append(
             LaplacePosterior.exact(
                 Snapshot(network, trainer.state), likelihood, trainer.settings.solver
