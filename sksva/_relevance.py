@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from ._data.rows import Rows, Shuffler
+from ._data.scores import ridge_share, squared_scores
 from ._engines.choice import choose_engine
 from ._engines.devices import CPU, tensor
 from ._holdout import HoldOut
@@ -128,16 +129,13 @@ def _troubling(pilot: _Pilot, rows: Rows) -> np.ndarray:
 
 
 def _lost_share(pilot: _Pilot, rows: Rows, dropped: np.ndarray) -> float:
-    """Estimate the share of the residuals' variance that ridge would find in the dropped inputs.
+    """Estimate the share of the residuals' variance that dropped inputs would explain together.
 
-    An input's squared score averages 1 by chance. The scores have all rows, where a few held-out
-    ones can favour a cut by luck. Each is capped, so that a few strong inputs do not speak for
-    many idle ones.
+    The scores have all rows, where a few held-out ones can favour a cut by luck. Each is capped,
+    so that a few strong inputs do not speak for many idle ones.
     """
-    residuals, X = (v - v.mean(axis=0) for v in (pilot.residuals(rows), rows.X[:, dropped]))
-    squares = ((X.T @ residuals) ** 2 / ((X**2).T @ residuals**2 + 1e-300)).clip(max=9).mean(axis=1)
-    excess = max((squares - 1).sum(), 0)
-    return excess**2 / (squares.sum() + 1e-300) / len(rows)
+    squares = squared_scores(rows.X[:, dropped], pilot.residuals(rows))
+    return ridge_share(squares.clip(max=9).mean(axis=1), len(rows))
 
 
 def _ranks(problem: Problem, train: Rows, pilot: _Pilot) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from ._columns.encoder import saturated
+from ._columns.base import saturated
 from ._engines.modules import traced
 from ._engines.symbols import ROWS, Symbol
 from ._fitted import Fitted

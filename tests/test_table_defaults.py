@@ -117,3 +117,27 @@ def test_many_weak_columns_are_not_dropped(seed):
     y = X @ rng.normal(0, 1.7 / 40**0.5, 40) + rng.normal(0, 1.7, 2400)
     model = sksva.PBPRegressor(max_iter=2, random_state=0).fit(X[:400], y[:400])
     assert model.feature_relevance_.min() == 1
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_grown_classifier_finds_columns_that_only_matter_together(seed):
+    X = np.random.default_rng(seed).normal(size=(3000, 6))
+    y = X[:, :3].prod(axis=1) > 0
+    model = sksva.GrowingMLPClassifier(random_state=0).fit(X[:1500], y[:1500])
+    assert model.score(X[1500:], y[1500:]) > 0.85
+
+
+def test_a_grown_network_that_fits_ten_rows_exactly_keeps_sane_intervals():
+    for seed in range(6):
+        X, y = make_friedman1(210, 8, noise=1, random_state=seed)
+        model = sksva.GrowingMLPRegressor(random_state=seed).fit(X[:10], y[:10])
+        assert np.median(model.predict_std(X[10:])) < 4 * y.std()
+
+
+def test_a_samplers_noise_varies_on_few_rows():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (200, 2))
+    y = np.sin(3 * X[:, 0]) + np.where(X[:, 1] > 0, 0.5, 0.05) * rng.normal(size=200)
+    model = sksva.LangevinMLPRegressor(n_chains=2, random_state=0).fit(X, y)
+    quiet, loud = model.predict_std([[0, -0.7], [0, 0.7]], kind="aleatoric")
+    assert loud > 3 * quiet

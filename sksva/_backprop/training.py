@@ -19,6 +19,9 @@ from .._network.warm_up import WarmUp
 # Biases and noise parameters are all but free.
 BIAS_PRECISION = 0.1
 ROWS_PER_CALL = 200_000
+# The charge on inputs fades in between these shares of the passes. From the start, it would switch
+# off those that only matter together before the network could find them.
+CHARGING = (0.05, 0.15)
 
 
 @dataclass(frozen=True)
@@ -142,7 +145,8 @@ class Trainer:
         """Return the ridge that stands for the charge on each input, at the present weights."""
         norms = self.architecture.layers(self.state.weights)[0][:-1].norm(dim=1, keepdim=True)
         widened = self.n_warm and not self._warm_up  # an idle input may yet set the noise
-        return self.settings.input_lasso / norms.clamp(min=0.3 if widened else 0.01)
+        share = float(np.interp(self.passes / self.settings.n_passes, CHARGING, (0, 1)))
+        return share * self.settings.input_lasso / norms.clamp(min=0.3 if widened else 0.01)
 
     def _precision(self) -> Tensor:
         network, weights = self.architecture, self.state.weights

@@ -10,6 +10,13 @@ from torch import nn
 from .._storage import Stored
 
 
+def saturated(inputs: Any, low: Any, high: Any, slack: Any) -> Any:
+    """Follow arrays or tensors closely for two thirds of the slack past a range, then level off."""
+    excess = inputs - (inside := inputs.clip(low, high))
+    square = (excess / slack) ** 2
+    return inside + excess / (1 + square * square) ** 0.25
+
+
 class Style(NamedTuple):
     """How an estimator wants its inputs."""
 

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from .._data.rows import chunks, spaced
 from .._engines.modules import WithArrays, traced
 from .._storage import Stored
-from .base import Column, Style
+from .base import Column, Style, saturated
+from .contrasts import Contrasts
 from .cycles import Cycles
 from .indicators import Indicators
 from .level_means import LevelMeans
@@ -26,13 +27,6 @@ N_STAND_INS = 8
 # often an ordinary one lies beyond that, so below so many rows the slack grows.
 SLACK, SLACK_ROWS, MAX_SLACK = 3.0, 750, 15.0
 TWO_VALUED_ROWS = 100
-
-
-def saturated(inputs: Any, low: Any, high: Any, slack: Any) -> Any:
-    """Follow arrays or tensors closely for two thirds of the slack past a range, then level off."""
-    excess = inputs - (inside := inputs.clip(low, high))
-    square = (excess / slack) ** 2
-    return inside + excess / (1 + square * square) ** 0.25
 
 
 def _stand_ins(X: np.ndarray, style: Style) -> np.ndarray:
@@ -117,6 +111,10 @@ class Encoder(Stored, tag="encoder"):
         """Return the largest factor among each column's inputs."""
         largest = np.zeros(n_columns)
         np.maximum.at(largest, self.groups, self.input_relevance)
+        for column in self.columns:
+            if isinstance(column, Contrasts):  # each draws on all of their columns
+                factor = self.input_relevance[self.of_kind(Contrasts)].max()
+                np.maximum.at(largest, column.positions, factor)
         return largest
 
     def muted(self, relevance: np.ndarray) -> "Encoder":
@@ -185,10 +183,20 @@ class Encoder(Stored, tag="encoder"):
         bent = bent[self.input_relevance[bent] == 1]
         return Ramps.straight(X, numbers.groups[bent]) if len(bent) else None
 
+    def contrasts(self, X: np.ndarray, scores: np.ndarray) -> Contrasts | None:
+        """Return the contrasts among the numeric columns, given the targets' scores."""
+        if not isinstance(numbers := self.columns[0], Numbers):
+            return None
+        return Contrasts.advised(X, numbers.groups[numbers.varies > 0], scores)
+
+    def of_kind(self, *kinds: type[Column]) -> np.ndarray:
+        """Tell for each input, dropped or not, whether it is of one of these kinds."""
+        return np.concatenate([np.full(c.width, isinstance(c, kinds)) for c in self.columns])
+
     @property
-    def is_ramp(self) -> np.ndarray:
-        """For each input, dropped or not, whether it is a ramp."""
-        return np.concatenate([np.full(c.width, isinstance(c, Ramps)) for c in self.columns])
+    def is_advised(self) -> np.ndarray:
+        """For each input, dropped or not, whether it is a ramp or a contrast."""
+        return self.of_kind(Ramps, Contrasts)
 
     @cached_property
     def width(self) -> int:

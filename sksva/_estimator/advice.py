@@ -9,6 +9,7 @@ from .._data.rows import spaced
 
 N_TREES, N_LEAVES, RATE = 40, 8, 0.2
 N_PROBES, MAX_CURVED = 6, 60
+SMOOTH = 1e-3  # of the variance: curves that leave less have the whole target
 USEFUL = 2.0  # rows' worth of the scores' variance
 MAX_CELLS, MIN_ROWS = 300_000, 2000
 
@@ -60,9 +61,17 @@ def bends(X: np.ndarray, versions: list[np.ndarray], seed: int) -> bool:
     )
     curve = np.tanh(X[:, many_valued[:MAX_CURVED]] / 2)
     design = np.column_stack([X, curve, curve**2, curve**3, np.ones(len(X), np.float32)])
-    gram = (design.T @ design).astype(np.float64) + 0.1 * np.eye(design.shape[1])
-    left = [
-        (y - design @ np.linalg.solve(gram, design.T @ y)) / (y.std(axis=0) + 1e-30)
-        for y in versions
-    ]
-    return bool(tree_splits(X, min(left, key=np.var), seed, N_PROBES, 0.5).gains.sum() > 0)
+    design = design.astype(np.float64)
+    gram, identity = design.T @ design, np.eye(design.shape[1])
+
+    def left(ridge: float) -> np.ndarray:
+        fits = (design @ np.linalg.solve(gram + ridge * identity, design.T @ y) for y in versions)
+        errors = (
+            (y - fit) / (y.std(axis=0) + 1e-30) for y, fit in zip(versions, fits, strict=True)
+        )
+        return min(errors, key=np.var)
+
+    # A target can lie in small differences of related inputs, which a ridge hides and ramps blur.
+    if left(1e-6).var() < SMOOTH * max(1 - design.shape[1] / len(X), 0) ** 2:
+        return False
+    return bool(tree_splits(X, left(0.1), seed, N_PROBES, 0.5).gains.sum() > 0)

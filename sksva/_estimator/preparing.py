@@ -25,6 +25,7 @@ from .validation import check_size
 MAX_TABLE_COLUMNS = 700  # more are pixels or words
 MAX_DENSIFIED = 5e7  # cells of a sparse table
 MIN_RAMP_ROWS, MAX_ADVISING_ROWS = 250, 20_000
+MAX_CONTRAST_ROWS = 3000
 
 
 class Prepared(NamedTuple):
@@ -69,7 +70,7 @@ class Preparer(Predictor):
         raise NotImplementedError
 
     def _ramp_height(self) -> float:
-        """Return the height of a table's ramps, or 0 if the method has no defence against them."""
+        """Return the height of a table's ramps, or 0 if the method takes no advised inputs."""
         return 0.0
 
     def _wants_lines(self, n_rows: int) -> bool:
@@ -124,13 +125,27 @@ class Preparer(Predictor):
         prepared = Prepared(problem, encoder, targets, rows)
         del problem
         if not old:
-            for step in (self._muted, self._with_likelihood, self._with_ramps):
+            for step in (
+                self._with_contrasts,
+                self._muted,
+                self._with_likelihood,
+                self._with_ramps,
+            ):
                 prepared = step(prepared, held)
         if prepared.encoder.reach is not None or (
             not old and style.reshapes and not likelihood.classifies
         ):
             return prepared._replace(encoder=prepared.encoder.having_seen(prepared.problem.data.X))
         return prepared
+
+    def _with_contrasts(self, prepared: Prepared, held: Checked | None) -> Prepared:
+        problem, encoder, _, rows = prepared
+        if not (problem.is_table and self._ramp_height()):
+            return prepared
+        distinct = _distinct(rows)
+        rows = rows.take(distinct[spaced(len(distinct), MAX_CONTRAST_ROWS)])
+        more = encoder.contrasts(rows.X, self._target_scores(rows))
+        return prepared if more is None else _encoded(prepared, encoder.plus(more))
 
     def _muted(self, prepared: Prepared, held: Checked | None) -> Prepared:
         if not self._mutes_columns(prepared.rows.X):

@@ -89,7 +89,7 @@ class SamplerParameters(Estimator):
     _attributes: ClassVar = {
         "weights_ : list of ndarray": "The draws of each layer, shaped (chains, draws, "
         "inputs + 1, units), in scaled units. The last row is the biases, and a "
-        "column dropped as irrelevant has zeros. The weights of ramps are left out.",
+        "column dropped as irrelevant has zeros. Ramps and contrasts are left out.",
         "diagnostics_ : dict of ndarray": "'r_hat' and 'ess' (effective sample size) of "
         "the outputs at up to 50 training rows; and for each chain its mean 'acceptance', "
         "its 'divergences' after warm-up, and its 'step_size'.",
@@ -130,7 +130,7 @@ class SamplerParameters(Estimator):
             first[..., np.append(encoder.kept, -1), :] = layers[0]
             layers[0] = first
         layers[0][..., :-1, :] *= relevance[:, None]
-        layers[0] = layers[0][..., np.append(~encoder.is_ramp, True), :]
+        layers[0] = layers[0][..., np.append(~encoder.is_advised, True), :]
         return layers
 
     def to_arviz(self, X: Any, y: Any, *, exposure: Any = None, y_upper: Any = None) -> Any:
