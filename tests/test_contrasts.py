@@ -96,3 +96,14 @@ def test_a_target_that_smooth_curves_fit_exactly_gets_no_ramps():
     y = (X[:, 0] - X[:, 1]) / 0.002 + np.tanh(X[:, 4] / 2) ** 2
     assert not bends(X.astype(np.float32), [y[:, None]], 0)
     assert bends(X.astype(np.float32), [(y + 3 * (X[:, 4] > 0.3))[:, None]], 0)
+
+
+def test_a_faint_band_is_found_in_spectra_with_more_columns_than_rows():
+    rng = np.random.default_rng(0)
+    bands = np.exp(-((np.linspace(0, 1, 100) - np.linspace(0.2, 0.8, 5)[:, None]) ** 2) / 0.1)
+    amounts = rng.normal(size=(580, 5))
+    X = amounts @ bands + 5 * rng.normal(size=(580, 1)) + 0.002 * rng.normal(size=(580, 100))
+    y = amounts[:, 2] + 0.1 * rng.normal(size=580)
+    assert (
+        rmse(sksva.GrowingMLPRegressor(random_state=0).fit(X[:80], y[:80]), X[80:], y[80:]) < 0.25
+    )

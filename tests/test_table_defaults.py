@@ -127,6 +127,13 @@ def test_a_grown_classifier_finds_columns_that_only_matter_together(seed):
     assert model.score(X[1500:], y[1500:]) > 0.85
 
 
+@pytest.mark.parametrize("kind", [sksva.GrowingMLPClassifier, sksva.PBPClassifier])
+def test_the_parity_of_three_flags_among_eight_is_found(kind):
+    X = np.random.default_rng(0).integers(2, size=(1600, 8))
+    y = X[:, :3].sum(axis=1) % 2
+    assert kind(random_state=0).fit(X[:800], y[:800]).score(X[800:], y[800:]) > 0.95
+
+
 def test_a_grown_network_that_fits_ten_rows_exactly_keeps_sane_intervals():
     for seed in range(6):
         X, y = make_friedman1(210, 8, noise=1, random_state=seed)

@@ -20,6 +20,9 @@ from .posterior import FilterPosterior
 from .team import run_team
 
 NOISE_KEPT = 0.5  # of the evidence about the noise, between passes
+# The share of the passes before priors are learned. Sooner, they would switch off inputs that only
+# matter together.
+FREE_PASSES = 0.15
 DECAYS_PER_HALF_LIFE = 16
 DIVERGED = (
     "The filter diverged: X, y or sample_weight is too large for it. Use scaling='auto', or a "
@@ -109,8 +112,8 @@ class _Learner:
             self.belief.reopen_idle(layout)
         self.belief = self.belief.widened(layout, self.settings.layout, warm_up)
 
-    def forget(self, current: Filter) -> None:
-        if self.settings.learns_priors:
+    def forget(self, current: Filter, n_made: int) -> None:
+        if self.settings.learns_priors and n_made >= FREE_PASSES * self.settings.n_passes:
             self.belief.regress(current.layout, 1 - self.settings.forgetting, self.priors)
         else:
             self.belief.forget(1 - self.settings.forgetting)
@@ -146,7 +149,7 @@ def _attempt(
                     final, settings.likelihood, data, settings.batch_size, settings.engine
                 )
             for learner in learners if number and settings.forgetting else ():
-                learner.forget(current)
+                learner.forget(current, number)
             orders = [rng.permutation(own) for rng, own in zip(rngs, visits, strict=True)]
             beliefs = [learner.belief for learner in learners]
             evidence[:, number] = run_team(current, beliefs, orders, number, rngs)

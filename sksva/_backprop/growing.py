@@ -49,7 +49,7 @@ class _Growing(OptimiserParameters):
         ),
         "activation": Parameter(
             f"{ACTIVATION.doc} 'auto' is 'relu'. With a table's automatic layers it is 'silu', "
-            "unless a regressor's held-out rows clearly prefer 'relu'.",
+            "unless held-out rows clearly prefer 'relu'.",
             *ACTIVATION.allowed,
             "auto",
         ),

@@ -276,8 +276,7 @@ class Backprop:
                 best, errors = method, other
             if other.gap <= OVERFIT:
                 break
-        real = not problem.likelihood.classifies
-        if real and is_new and self.activation is None:  # clean data may want corners
+        if is_new and self.activation is None:  # clean data and rules may want corners
             gains = errors.held - trial(cornered := replace(best, activation="relu")).held
             if gains.mean() > 2 * gains.std() / math.sqrt(len(gains)):
                 return cornered

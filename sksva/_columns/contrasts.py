@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from .._data.moments import WILD
-from .._data.scores import ridge_share, squared_scores
+from .._data.scores import squared_scores
 from .._engines.modules import WithArrays
 from .base import Column, Style, saturated
 from .numbers import LIMIT
@@ -19,7 +19,8 @@ from .numbers import LIMIT
 NARROW, EXACT = 0.05, 1e-10  # variances of standardised columns' combinations, between which is one
 LEAST_SHARE = 0.1  # of the variance that a linear model leaves without them
 LEAST_SCORE, MAX_CONTRASTS = 4.0, 16
-MAX_GAPS, ROWS_PER_COLUMN = 0.2, 3
+MAX_GAPS = 0.2  # of a column's cells
+FREE_SHARE = 0.5  # of the rows, which that linear model must leave to judge by
 
 
 def _ordinary(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +56,7 @@ class Contrasts(Column, tag="contrasts"):
     def advised(cls, X: np.ndarray, positions: np.ndarray, scores: np.ndarray) -> Self | None:
         """Return the contrasts among some columns that go with the targets' scores, if any do."""
         rows, columns = _ordinary(cells := X[:, positions].astype(np.float64))
-        if not 2 <= len(columns) <= len(rows) / ROWS_PER_COLUMN:
+        if len(columns) < 2:
             return None
         cells, scores = cells[np.ix_(rows, columns)], scores[rows] - scores[rows].mean(axis=0)
         size = np.abs(cells).max(axis=0)  # squares could overflow
@@ -68,14 +69,16 @@ class Contrasts(Column, tag="contrasts"):
         if not (narrow := (variances > EXACT) & (variances < NARROW)).any():
             return None
         wide = np.hstack([cells[:, ~related], cells[:, related] @ axes[:, variances >= NARROW]])
+        if (n_free := len(rows) - wide.shape[1] - 1) < FREE_SHARE * len(rows):
+            return None
         left = scores - wide @ np.linalg.lstsq(wide, scores)[0]
         axes = axes[:, narrow] / np.sqrt(variances[narrow])
-        squares = squared_scores(cells[:, related] @ axes, left)
-        best = max(squares.T, key=lambda column: ridge_share(column, len(rows)))
-        chosen = np.argsort(-squares.max(axis=1))[:MAX_CONTRASTS]
-        axes = axes[:, chosen[squares[chosen].max(axis=1) > LEAST_SCORE]]
-        if ridge_share(best, len(rows)) < LEAST_SHARE or not axes.size:
+        squares = squared_scores(cells[:, related] @ axes, left) * n_free / len(rows)
+        squares *= squares > LEAST_SCORE + 2 * np.log(squares.size)  # which chance rarely reaches
+        if squares.sum(axis=0).max() < LEAST_SHARE * n_free:
             return None
+        chosen = np.argsort(-squares.max(axis=1))[:MAX_CONTRASTS]
+        axes = axes[:, chosen[squares[chosen].any(axis=1)]]
         axes *= np.sign(left[:, 0] @ cells[:, related] @ axes + 1e-300)  # a solver's sign is chance
         return cls(positions[columns[related]], center[related], scale[related], axes)
 
