@@ -76,9 +76,8 @@ class Fitted(Stored, tag="fitted"):
                 yield self._distribution([rows], own, device, spread)
                 continue
             # A row with an unknown cell is a mixture over what that cell might be.
-            assert encoder.stand_ins is not None
             odd, parts = unknown.any(axis=1), []
-            filled = [np.where(unknown[odd], values, rows[odd]) for values in encoder.stand_ins]
+            filled = encoder.versions(rows[odd], unknown[odd])
             for chosen, versions in ((~odd, [rows[~odd]]), (odd, filled)):
                 if chosen.any():
                     parts.append(

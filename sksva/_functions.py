@@ -30,7 +30,7 @@ def _fixed_functions(fitted: Fitted, X: Any) -> Outputs:
     """Return the posterior's own functions. Each takes one stand-in for any unknown cell."""
     encoder, versions = fitted.encoder, [X]
     if (unknown := encoder.unknown(X)) is not None and encoder.stand_ins is not None:
-        versions = [np.where(unknown, values, X) for values in encoder.stand_ins]
+        versions = encoder.versions(X, unknown)
     for number, version in enumerate(versions):
         inputs, lost = encoder.tamed(encoder.transform(version))
         outputs = fitted.posterior.functions(to_inputs(inputs, CPU))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import data_for, quick
+from support import coverage, data_for, quick
 
 from sksva import BackpropMLPRegressor, GrowingMLPRegressor, PBPRegressor
 
@@ -50,3 +50,15 @@ def test_a_change_of_structure_is_refused(change):
             quick(kind).fit(X, y).set_params(**change).partial_fit(X, y)
     with pytest.raises(ValueError, match="has changed"):
         quick(GrowingMLPRegressor, warm_start=True).fit(X, y).set_params(**change).fit(X, y)
+
+
+@pytest.mark.parametrize("likelihood", ["gaussian", "student_t"])
+@pytest.mark.parametrize("seed", range(2))
+def test_error_bars_outlive_the_first_batches_after_a_small_fit(likelihood, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1300, 6))
+    y = np.sin(X[:, 0]) + X[:, 1] / 2 + 0.3 * rng.normal(size=1300)
+    model = BackpropMLPRegressor(likelihood=likelihood, random_state=0).fit(X[:120], y[:120])
+    for start in range(120, 300, 30):
+        model.partial_fit(X[start : start + 30], y[start : start + 30])
+        assert 0.8 < coverage(model, X[300:], y[300:]) < 0.98

@@ -26,7 +26,7 @@ def related(n, spread=0.02, seed=0):
 
 
 def contrasts(X, y):
-    return Contrasts.advised(X, np.arange(X.shape[1]), y[:, None])
+    return Contrasts.advised(X, np.arange(X.shape[1]), np.arange(len(X)), y[:, None])
 
 
 @pytest.mark.parametrize("kind", HEADLINE)
@@ -107,3 +107,35 @@ def test_a_faint_band_is_found_in_spectra_with_more_columns_than_rows():
     assert (
         rmse(sksva.GrowingMLPRegressor(random_state=0).fit(X[:80], y[:80]), X[80:], y[80:]) < 0.25
     )
+
+
+def margins(n=1000):
+    rng = np.random.default_rng(0)
+    cost, margin, height = rng.normal([1000, 0, 170], [200, 10, 10], (n, 3)).T
+    X = pd.DataFrame({"cost": cost, "revenue": cost + margin, "height": height})
+    return X.assign(again=height + rng.normal(0, 0.5, n)), margin + rng.normal(size=n)
+
+
+def test_gaps_in_other_columns_neither_hide_a_contrast_nor_zero_it():
+    X, y = margins()
+    rng = np.random.default_rng(1)
+    noise = pd.DataFrame(rng.normal(size=(1000, 30))).mask(rng.random((1000, 30)) < 0.05)
+    X = X.join(noise.add_prefix("noise"))
+    X.loc[::40, "again"] = np.nan
+    model = sksva.PBPRegressor(random_state=0).fit(X[:600], y[:600])
+    assert rmse(model, X[600:].assign(again=np.nan), y[600:]) < 1.5
+    served = model.to_torch()(torch.tensor(X.to_numpy())).detach()
+    assert_allclose(served[:600], model.predict(X[:600]), atol=1e-3)
+
+
+def test_an_unknown_or_outsized_difference_is_doubted():
+    X, y = margins()
+    model = sksva.PBPRegressor(random_state=0).fit(X[:600], y[:600])
+    gaps = X[600:].assign(revenue=np.nan)
+    assert rmse(model, gaps, y[600:]) < 1.05 * y[600:].std()
+    assert model.predict_std(gaps).mean() == pytest.approx(y.std(), rel=0.2)
+    assert_allclose(model.predict(gaps[3:4]), model.predict(gaps)[3:4], atol=1e-6)
+    told = X.assign(revenue=X.revenue - X.cost)
+    both = (model, X), (sksva.PBPRegressor(random_state=0).fit(told[:600], y[:600]), told)
+    found, usual = (m.predict_std(Z.assign(revenue=Z.revenue + 300)).mean() for m, Z in both)
+    assert found == pytest.approx(usual, rel=0.2)

@@ -148,3 +148,11 @@ def test_a_samplers_noise_varies_on_few_rows():
     model = sksva.LangevinMLPRegressor(n_chains=2, random_state=0).fit(X, y)
     quiet, loud = model.predict_std([[0, -0.7], [0, 0.7]], kind="aleatoric")
     assert loud > 3 * quiet
+
+
+@pytest.mark.parametrize("max_iter", range(1, 9))
+def test_growth_in_very_few_passes_ends_with_varying_noise(max_iter):
+    X, y = make_friedman1(300, 6, noise=1, random_state=0)
+    model = sksva.GrowingMLPRegressor(max_iter=max_iter, random_state=0).fit(X, y)
+    assert (model.n_iter_, model.likelihood_) == (max_iter, "heteroscedastic")
+    assert np.isfinite(model.predict_std(X)).all()

@@ -150,7 +150,8 @@ class Growth:
         trainer, n_passes = self.trainer, self.trainer.settings.n_passes
         if self.rule.name != "none" and trainer.architecture.hidden:
             grow = self._propose if self.rule.name == "propose" else self._threshold
-            grow(math.ceil(GROWING_SHARE * n_passes))
+            # No proposal may roll back past the end of warm-up, where the outputs change.
+            grow(min(math.ceil(GROWING_SHARE * n_passes), (trainer.n_warm or n_passes + 1) - 1))
             for share in (GROWING_SHARE + 0.1, LAST_PRUNING):
                 if (
                     trainer.settings.input_lasso

@@ -5,7 +5,10 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
+from .._data.rows import Rows
+from .._engines.devices import CPU
 from .._network.objective import Objective
+from .._predictive.calibration import Calibration
 from .._problem import Change, Problem, Solution, resolve
 from .._progress import progress
 from .error_bars import DEFAULT_PRECISION
@@ -15,6 +18,7 @@ from .posterior import LaplacePosterior
 from .training import Trainer
 
 STREAM_BATCH_SIZE = 32
+MAX_COMPARED = 500
 
 
 def _follow_noise(objective: Objective, weights: Tensor, seen: float) -> None:
@@ -28,6 +32,25 @@ def _follow_noise(objective: Objective, weights: Tensor, seen: float) -> None:
         slope = network.noise(objective.gradient(weights)[1]) / total
         share = total / (total + np.clip(seen / 10, 10, 1000))
         network.noise(weights).add_((-share * slope).clamp(-0.9, 10).log1p() / 2)
+
+
+def _with_lost_doubt(
+    new: LaplacePosterior, corrections: np.ndarray, start: Solution, rows: Rows
+) -> LaplacePosterior:
+    """Raise the noise by the variance that ``fit`` gave these rows and the last layer does not.
+
+    On few rows ``fit`` leaves almost no noise, and puts its errors down to the earlier layers.
+    """
+    old, rows = start.posterior, rows.at_most(MAX_COMPARED)
+    assert isinstance(old, LaplacePosterior)
+    known = replace(rows, X=rows.X[:, : old.network.sizes[0]])
+    before = Calibration(start.corrections).distribution(old.likelihood, old.of_rows(known, CPU))
+    after = Calibration(corrections).distribution(new.likelihood, new.of_rows(rows, CPU))
+    wanted = before._variance("total") - after._variance("epistemic")
+    factor = np.median(wanted / after._variance("aleatoric"), axis=0)
+    weights = new.weights.copy()
+    new.network.noise(weights)[:] += np.log(np.fmax(factor, 1)) / 2
+    return replace(new, weights=weights)
 
 
 def _with_batch(
@@ -50,6 +73,10 @@ def _with_batch(
         # to the number of directions that the data determines.
         corrections = np.array(corrections)
         corrections[0] *= (old.n_determined + 1e-9) / (new.n_determined + 1e-9)
+        if old.likelihood.scales_targets and old.network.n_noise:
+            assert start is not None
+            corrections[1] = 1
+            new = _with_lost_doubt(new, corrections, start, trainer.objective.data)
     return new, corrections
 
 

@@ -77,6 +77,10 @@ class Column(Stored, ABC):
         """Tell whether an input stands for a column's level, or with NaN for its gaps."""
         return False
 
+    def consistent(self, X: np.ndarray, unknown: np.ndarray, number: int, count: int) -> np.ndarray:
+        """Return one of so many versions of rows, with stand-ins that suit the known cells."""
+        return X
+
     def following(self, X: Any, weight: np.ndarray, settling: bool) -> tuple[Self, np.ndarray]:
         """Return the map after a stream's batch, and which inputs have changed their meaning."""
         return self, np.zeros(self.width, bool)

@@ -4,41 +4,83 @@ A prior that holds each weight near zero also hides such a difference, and neith
 gives an optimiser a reason to move.
 """
 
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import linalg, special
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor, nn
 
 from .._data.moments import WILD
+from .._data.rows import chunks
 from .._data.scores import squared_scores
 from .._engines.modules import WithArrays
 from .base import Column, Style, saturated
 from .numbers import LIMIT
 
-NARROW, EXACT = 0.05, 1e-10  # variances of standardised columns' combinations, between which is one
+RELATED = 0.5  # the correlation that puts two columns in one family
+NARROW, EXACT = 0.05, 1e-10  # a contrast's variance lies between these shares of a column's
 LEAST_SHARE = 0.1  # of the variance that a linear model leaves without them
+FREE_SHARE = 0.5  # of the rows, which that model must leave to judge by
 LEAST_SCORE, MAX_CONTRASTS = 4.0, 16
 MAX_GAPS = 0.2  # of a column's cells
-FREE_SHARE = 0.5  # of the rows, which that linear model must leave to judge by
 
 
-def _ordinary(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows without a gap or a wild cell, among columns of many values and few gaps."""
-    columns = np.flatnonzero(np.isnan(cells).mean(axis=0) < MAX_GAPS)
-    rows = np.flatnonzero(~np.isnan(cells[:, columns]).any(axis=1))
-    if len(rows):
-        known = cells[np.ix_(rows, columns)]
-        known = known / np.abs(known).max(axis=0).clip(min=1e-300)
-        rows = rows[(np.abs(known - known.mean(axis=0)) <= WILD * known.std(axis=0)).all(axis=1)]
-    known = cells[np.ix_(rows, columns)]
-    low, high = known.min(axis=0, initial=np.inf), known.max(axis=0, initial=-np.inf)
-    return rows, columns[((known > low) & (known < high)).any(axis=0)]
+class _Family(NamedTuple):
+    """Related columns, the mean of their complete rows, and their narrow and other axes."""
+
+    columns: np.ndarray
+    center: np.ndarray
+    narrow: np.ndarray
+    wide: np.ndarray
+
+
+def _standardised(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return cells with a gap for each wild one, and their centres and scales."""
+    size = np.nanmax(np.abs(cells), axis=0)  # squares could overflow
+    cells = cells / size
+    cells[np.abs(cells - np.nanmean(cells, axis=0)) > WILD * np.nanstd(cells, axis=0)] = np.nan
+    center, scale = np.nanmean(cells, axis=0), np.nanstd(cells, axis=0)
+    scale[scale == 0] = 1
+    return (cells - center) / scale, size * center, size * scale
+
+
+def _families(cells: np.ndarray) -> list[_Family]:
+    """Return the sets of columns that have narrow axes. Each is spared the others' gaps."""
+    filled = np.nan_to_num(cells)
+    count, labels = connected_components(np.abs(filled.T @ filled) > RELATED * len(cells))
+    families = []
+    for columns in (np.flatnonzero(labels == label) for label in range(count)):
+        complete = cells[:, columns][~np.isnan(cells[:, columns]).any(axis=1)]
+        if len(columns) < 2 or len(complete) < FREE_SHARE * len(cells):
+            continue
+        covariance = np.cov(complete.T, bias=True)
+        inflation = np.linalg.inv(covariance + EXACT * np.eye(len(columns))).diagonal()
+        own = inflation > 0.25 / NARROW  # the rest play no part in a narrow axis
+        variances, axes = np.linalg.eigh(covariance[np.ix_(own, own)])
+        if (narrow := (variances > EXACT) & (variances < NARROW)).any():
+            white, wide = axes[:, narrow] / np.sqrt(variances[narrow]), axes[:, variances >= NARROW]
+            families.append(_Family(columns[own], complete[:, own].mean(axis=0), white, wide))
+    return families
+
+
+def _along(cells: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """Return cells' coordinates, which are NaN where an axis needs a gap."""
+    values = np.einsum("ij,jk", np.nan_to_num(cells), axes)  # its rounding ignores the batch
+    values[np.isnan(cells) @ (axes != 0)] = np.nan
+    return values
+
+
+def _tamed(values: Any, low: Any, high: Any) -> Any:
+    """Level off wild training values, but go on straight beyond them, so that distance shows."""
+    inside = values.clip(low, high)
+    return saturated(inside, 0.0, 0.0, WILD) + (values - inside)
 
 
 @dataclass(frozen=True)
 class Contrasts(Column, tag="contrasts"):
-    """Narrow principal components of some columns, each with unit variance. A gap makes them zero.
+    """Narrow principal components of some columns, each with unit variance. A gap makes one zero.
 
     The target only chooses among them, so little of it leaks into held-out rows.
     """
@@ -47,56 +89,78 @@ class Contrasts(Column, tag="contrasts"):
     center: np.ndarray
     scale: np.ndarray
     axes: np.ndarray  # (columns, contrasts)
+    low: np.ndarray  # the range of the training rows
+    high: np.ndarray
 
     @classmethod
     def fit(cls, X: Any, weight: np.ndarray, style: Style) -> None:
         """Return nothing: contrasts need advice, which comes after the other inputs."""
 
     @classmethod
-    def advised(cls, X: np.ndarray, positions: np.ndarray, scores: np.ndarray) -> Self | None:
-        """Return the contrasts among some columns that go with the targets' scores, if any do."""
-        rows, columns = _ordinary(cells := X[:, positions].astype(np.float64))
-        if len(columns) < 2:
+    def advised(
+        cls, X: np.ndarray, positions: np.ndarray, sample: np.ndarray, scores: np.ndarray
+    ) -> Self | None:
+        """Return the contrasts among some columns that go with a sample's scores, if any do."""
+        cells = X[np.ix_(sample, positions)].astype(np.float64)
+        between = (cells > np.fmin.reduce(cells)) & (cells < np.fmax.reduce(cells))
+        usable = between.any(axis=0) & (np.isnan(cells).mean(axis=0) < MAX_GAPS)
+        cells, center, scale = _standardised(cells[:, usable])
+        if not (families := _families(cells)):
             return None
-        cells, scores = cells[np.ix_(rows, columns)], scores[rows] - scores[rows].mean(axis=0)
-        size = np.abs(cells).max(axis=0)  # squares could overflow
-        center, scale = size * (cells / size).mean(axis=0), size * (cells / size).std(axis=0)
-        cells = (cells - center) / scale
-        correlation = cells.T @ cells / len(cells)
-        inflation = np.linalg.inv(correlation + EXACT * np.eye(len(columns))).diagonal()
-        related = inflation > 0.25 / NARROW
-        variances, axes = np.linalg.eigh(correlation[np.ix_(related, related)])
-        if not (narrow := (variances > EXACT) & (variances < NARROW)).any():
+        columns = np.concatenate([family.columns for family in families])
+        shift = np.concatenate([family.center for family in families])
+        axes, own = linalg.block_diag(*(f.narrow for f in families)), cells[:, columns] - shift
+        wide = _along(own, linalg.block_diag(*(f.wide for f in families)))
+        wide = np.nan_to_num(np.hstack([wide, np.delete(cells, columns, axis=1)]))
+        if (n_free := len(cells) - wide.shape[1] - 1) < FREE_SHARE * len(cells):
             return None
-        wide = np.hstack([cells[:, ~related], cells[:, related] @ axes[:, variances >= NARROW]])
-        if (n_free := len(rows) - wide.shape[1] - 1) < FREE_SHARE * len(rows):
-            return None
+        scores = scores - scores.mean(axis=0)
         left = scores - wide @ np.linalg.lstsq(wide, scores)[0]
-        axes = axes[:, narrow] / np.sqrt(variances[narrow])
-        squares = squared_scores(cells[:, related] @ axes, left) * n_free / len(rows)
+        values = np.nan_to_num(_along(own, axes))
+        squares = squared_scores(values, left) * n_free / len(cells)
         squares *= squares > LEAST_SCORE + 2 * np.log(squares.size)  # which chance rarely reaches
-        if squares.sum(axis=0).max() < LEAST_SHARE * n_free:
+        if squares.mean(axis=1).sum() < LEAST_SHARE * n_free:
             return None
-        chosen = np.argsort(-squares.max(axis=1))[:MAX_CONTRASTS]
+        axes *= np.sign(left[:, 0] @ values + 1e-300)  # a solver's sign is chance
+        chosen = np.argsort(-squares.sum(axis=1))[:MAX_CONTRASTS]
         axes = axes[:, chosen[squares[chosen].any(axis=1)]]
-        axes *= np.sign(left[:, 0] @ cells[:, related] @ axes + 1e-300)  # a solver's sign is chance
-        return cls(positions[columns[related]], center[related], scale[related], axes)
+        columns, shift, axes = (part[axes.any(axis=1)] for part in (columns, shift, axes))
+        center, scale, zeros = center[columns], scale[columns], np.zeros(axes.shape[1])
+        found = cls(positions[usable][columns], center + shift * scale, scale, axes, zeros, zeros)
+        values = np.vstack([found._values(X[part]) for part in chunks(X, X.shape[1])])
+        return replace(found, low=np.nanmin(values, axis=0), high=np.nanmax(values, axis=0))
 
     @property
     def groups(self) -> np.ndarray:
         return self.positions[np.abs(self.axes).argmax(axis=0)]
 
-    def transform(self, X: Any) -> np.ndarray:
+    def _values(self, X: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
             cells = ((X[:, self.positions] - self.center) / self.scale).clip(-LIMIT, LIMIT)
-        return np.nan_to_num(saturated(np.einsum("ij,jk", cells, self.axes), 0, 0, WILD))
+        return _along(cells, self.axes)
+
+    def transform(self, X: Any) -> np.ndarray:
+        return np.nan_to_num(_tamed(self._values(X), self.low, self.high).clip(-LIMIT, LIMIT))
+
+    def consistent(self, X: np.ndarray, unknown: np.ndarray, number: int, count: int) -> np.ndarray:
+        # A typical end, beside this row's start, would make a wild difference.
+        rows = np.flatnonzero(unknown[:, self.positions].any(axis=1))
+        places = (number * (2 * np.arange(self.width) + 1) % count + 0.5) / count
+        misses = np.nan_to_num(special.ndtri(places) - self._values(X[rows]))
+        free = unknown[np.ix_(rows, self.positions)][:, None] * self.axes.T
+        X, steps = X.astype(np.float64), np.linalg.pinv(free) @ misses[..., None]
+        X[np.ix_(rows, self.positions)] += self.scale * steps[..., 0]
+        return X
 
     def module(self) -> nn.Module:
-        return _Module(**{k: getattr(self, k) for k in self.__dataclass_fields__})
+        arrays = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return _Module(needs=1.0 * (self.axes != 0), **arrays)
 
 
 class _Module(WithArrays):
     def forward(self, x: Tensor) -> Tensor:
         cells = (x.index_select(1, self.positions) - self.center) / self.scale
-        values = saturated(cells.clip(-LIMIT, LIMIT) @ self.axes, 0.0, 0.0, WILD)
-        return values.masked_fill(values.isnan(), 0)
+        gaps = cells.isnan()
+        values = cells.masked_fill(gaps, 0).clip(-LIMIT, LIMIT) @ self.axes
+        values = _tamed(values, self.low, self.high).clip(-LIMIT, LIMIT)
+        return values.masked_fill(gaps.type_as(cells) @ self.needs > 0, 0)

@@ -92,6 +92,16 @@ class Encoder(Stored, tag="encoder"):
             )
         return cells if cells.any() else None
 
+    def versions(self, X: np.ndarray, unknown: np.ndarray) -> list[np.ndarray]:
+        """Return copies of some rows, with each row of stand-ins in their unknown cells."""
+        assert self.stand_ins is not None
+        versions = [np.where(unknown, values, X) for values in self.stand_ins]
+        for column in self.columns:
+            versions = [
+                column.consistent(v, unknown, n, len(versions)) for n, v in enumerate(versions)
+            ]
+        return versions
+
     @property
     def groups(self) -> np.ndarray:
         """For each input, dropped or not, the position of the column that it comes from."""
@@ -112,9 +122,9 @@ class Encoder(Stored, tag="encoder"):
         largest = np.zeros(n_columns)
         np.maximum.at(largest, self.groups, self.input_relevance)
         for column in self.columns:
-            if isinstance(column, Contrasts):  # each draws on all of their columns
-                factor = self.input_relevance[self.of_kind(Contrasts)].max()
-                np.maximum.at(largest, column.positions, factor)
+            if isinstance(column, Contrasts):  # each draws on several columns
+                factors = self.input_relevance[self.of_kind(Contrasts)] * (column.axes != 0)
+                np.maximum.at(largest, column.positions, factors.max(axis=1))
         return largest
 
     def muted(self, relevance: np.ndarray) -> "Encoder":
@@ -183,11 +193,11 @@ class Encoder(Stored, tag="encoder"):
         bent = bent[self.input_relevance[bent] == 1]
         return Ramps.straight(X, numbers.groups[bent]) if len(bent) else None
 
-    def contrasts(self, X: np.ndarray, scores: np.ndarray) -> Contrasts | None:
-        """Return the contrasts among the numeric columns, given the targets' scores."""
+    def contrasts(self, X: np.ndarray, sample: np.ndarray, scores: np.ndarray) -> Contrasts | None:
+        """Return the contrasts among the numeric columns, given a sample's target scores."""
         if not isinstance(numbers := self.columns[0], Numbers):
             return None
-        return Contrasts.advised(X, numbers.groups[numbers.varies > 0], scores)
+        return Contrasts.advised(X, numbers.groups[numbers.varies > 0], sample, scores)
 
     def of_kind(self, *kinds: type[Column]) -> np.ndarray:
         """Tell for each input, dropped or not, whether it is of one of these kinds."""

@@ -143,8 +143,8 @@ class Preparer(Predictor):
         if not (problem.is_table and self._ramp_height()):
             return prepared
         distinct = _distinct(rows)
-        rows = rows.take(distinct[spaced(len(distinct), MAX_CONTRAST_ROWS)])
-        more = encoder.contrasts(rows.X, self._target_scores(rows))
+        sample = distinct[spaced(len(distinct), MAX_CONTRAST_ROWS)]
+        more = encoder.contrasts(rows.X, sample, self._target_scores(rows.take(sample)))
         return prepared if more is None else _encoded(prepared, encoder.plus(more))
 
     def _muted(self, prepared: Prepared, held: Checked | None) -> Prepared:
