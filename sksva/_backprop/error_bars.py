@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from .._holdout import HoldOut
 from .._problem import Judged
@@ -15,6 +14,9 @@ from .training import Snapshot, Trainer
 # tell how much doubt is right far away; a wider range would let them remove all of it.
 PRECISIONS = (1.0, 10.0, 100.0)
 DEFAULT_PRECISION = 10.0
+# Of a judge's log noise. One that calls all rows noise has no doubt to explain its errors by, so at
+# the level of an exact fit it would ask for enormous corrections.
+MAX_LOWERED = 0.7
 
 
 def with_error_bars(
@@ -25,12 +27,12 @@ def with_error_bars(
     exact, curvatures = [], []
     # Corrections that suit one kind of approximation can be far off for the other.
     in_full = all(fits_in_full(trainer.architecture, likelihood) for trainer in trainers)
-    # A fitted noise level reflects how far that one network overfits. Corrections carry over from
-    # judges to the final network only if all start from one level, and not from a collapsed one.
-    noise = torch.stack([t.architecture.noise(t.state.weights) for t in trainers]).amax(dim=0)
     for trainer in trainers:
         network, weights = trainer.architecture, trainer.state.weights
-        network.noise(weights).copy_(noise)
+        # A fitted noise level reflects how far that one network overfits. Corrections carry
+        # over from judges to the final network only if all start from the same level.
+        own, level = network.noise(weights), final.architecture.noise(final.state.weights)
+        own.copy_(level.maximum(own - MAX_LOWERED))
         exact.append(
             LaplacePosterior.exact(
                 Snapshot(network, trainer.state), likelihood, trainer.settings.solver
