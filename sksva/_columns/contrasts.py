@@ -21,7 +21,7 @@ from .numbers import LIMIT
 
 RELATED = 0.5  # the correlation that puts two columns in one family
 NARROW, EXACT = 0.05, 1e-10  # a contrast's variance lies between these shares of a column's
-LEAST_SHARE = 0.1  # of the variance that a linear model leaves without them
+LEAST_SHARE = 0.25  # of the variance that a linear model leaves without them
 FREE_SHARE = 0.5  # of the rows, which that model must leave to judge by
 LEAST_SCORE, MAX_CONTRASTS = 4.0, 16
 MAX_GAPS = 0.2  # of a column's cells
@@ -119,11 +119,12 @@ class Contrasts(Column, tag="contrasts"):
         values = np.nan_to_num(_along(own, axes))
         squares = squared_scores(values, left) * n_free / len(cells)
         squares *= squares > LEAST_SCORE + 2 * np.log(squares.size)  # which chance rarely reaches
-        if squares.mean(axis=1).sum() < LEAST_SHARE * n_free:
-            return None
-        axes *= np.sign(left[:, 0] @ values + 1e-300)  # a solver's sign is chance
         chosen = np.argsort(-squares.sum(axis=1))[:MAX_CONTRASTS]
-        axes = axes[:, chosen[squares[chosen].any(axis=1)]]
+        chosen = chosen[squares[chosen].any(axis=1)]
+        explained = values[:, chosen] @ np.linalg.lstsq(values[:, chosen], left)[0]
+        if not (explained**2).sum() > LEAST_SHARE * (left**2).sum():
+            return None
+        axes = (axes * np.sign(left[:, 0] @ values + 1e-300))[:, chosen]  # else signs are chance
         columns, shift, axes = (part[axes.any(axis=1)] for part in (columns, shift, axes))
         center, scale, zeros = center[columns], scale[columns], np.zeros(axes.shape[1])
         found = cls(positions[usable][columns], center + shift * scale, scale, axes, zeros, zeros)
