@@ -221,7 +221,7 @@ def partial_dependence(
     -------
     Bunch
         ``feature_names`` and ``grid_values``, with an entry for each column; ``average``, shaped
-        (n_outputs, *grid) with an output for each target or class; ``draws``, with a further axis
+        ``(n_outputs, *grid)`` with an output for each target or class; ``draws``, with an axis
         of ``n_draws`` curves; and ``interval``, with a further axis of two.
 
     Examples

@@ -26,6 +26,7 @@ MANY = [*UCI[:5], *MESSY, *(f"table: {name}: 0" for name in SOME)]
 PILOTED = NOISY + MANY[-7:]
 MIDDLING = [f"{n} rows: kin8nm: {draw}" for n, draw in product((400, 900), range(3))]
 WEAK = [f"weak columns: {shape}: 0" for shape in ("400 by 40", "2000 by 60", "3000 by 150")]
+TOGETHER = [f"together: {name}: {draw}" for name, draw in product(("flags", "signs"), range(2))]
 HEAVY = [f"heavy weights: {name}: 0" for name in ("concrete", "kin8nm")]
 
 
@@ -71,6 +72,8 @@ PBP = CALIBRATION | {
         FEW + UCI + MESSY + TABLES[:12],
     ),
     "choice of passes": Switch({"_adf.method.FEW_ROWS": 0, "_adf.method.FEW_PER_INPUT": 0}, WEAK),
+    "contrasts": Switch({"_columns.contrasts.LEAST_SHARE": np.inf}, ["clean: naval: 0"]),
+    "wait before learning priors": Switch({"_adf.members.FREE_PASSES": 0.0}, TOGETHER),
     "ramps": Switch({"_estimator.preparing.MIN_RAMP_ROWS": np.inf}, TABLES),
     "pilot: restoring by trees": Switch({"_estimator.advice.USEFUL": np.inf}, PILOTED),
     "pilot": Switch({"_relevance.MIN_COLUMNS": np.inf}, PILOTED),
@@ -80,7 +83,10 @@ PBP = CALIBRATION | {
     "pilot: backgrounds": Switch({"_relevance.BACKGROUNDS": ()}, PILOTED),
     "pilot: least gain": Switch({"_relevance.MIN_GAIN": 0.0}, PILOTED),
 }
-GROWN = CALIBRATION | {"trial for overfit": Switch({"_backprop.method.OVERFIT": np.inf}, WEAK)}
+GROWN = CALIBRATION | {
+    "trial for overfit": Switch({"_backprop.method.OVERFIT": np.inf}, WEAK),
+    "fading charge": Switch({"_backprop.training.CHARGING": (-2.0, -1.0)}, TOGETHER),
+}
 SWITCHES = {"LangevinMLP": LANGEVIN, "PBP": PBP, "GrowingMLP": GROWN}
 
 
@@ -95,6 +101,11 @@ def rows(benchmark: Benchmark, case: str) -> Split:
         X = rng.normal(size=(n_rows + 1000, n_columns))
         y = X @ rng.normal(0, n_columns**-0.5, n_columns) + rng.normal(size=len(X))
         return Split(X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:])
+    if kind == "together":  # the class is the sign of a product of three columns
+        X = rng.normal(size=(2000, 8))
+        y = (X[:, :3].prod(axis=1) + rng.normal(0, 0.01, 2000) > 0).astype(str)
+        X = np.sign(X) if name == "flags" else X
+        return Split(X[:800], X[800:], y[:800], y[800:])
     data = benchmark.load(name, int(split))
     if not kind.endswith("rows"):
         return DAMAGE.get(kind, DAMAGE["clean"])(data, rng)

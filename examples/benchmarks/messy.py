@@ -17,7 +17,7 @@ from sksva import GrowingMLPRegressor, LangevinMLPRegressor, PBPRegressor
 SETS = ("concrete", "energy", "kin8nm")
 FAMILIES = {"grown": GrowingMLPRegressor, "Langevin": LangevinMLPRegressor, "PBP": PBPRegressor}
 CALIBRATED = ("grown", "PBP")
-N_SPLITS, N_DRAWS, TINY = 8, 20, (10, 30, 100)
+N_SPLITS, N_DRAWS, TINY = 8, 10, (10, 30, 100)
 Rng = np.random.Generator
 
 
