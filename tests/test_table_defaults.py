@@ -141,13 +141,11 @@ def test_a_grown_network_that_fits_ten_rows_exactly_keeps_sane_intervals():
         assert np.median(model.predict_std(X[10:])) < 4 * y.std()
 
 
-def test_a_samplers_noise_varies_on_few_rows():
-    rng = np.random.default_rng(0)
-    X = rng.uniform(-1, 1, (200, 2))
-    y = np.sin(3 * X[:, 0]) + np.where(X[:, 1] > 0, 0.5, 0.05) * rng.normal(size=200)
-    model = sksva.LangevinMLPRegressor(n_chains=2, random_state=0).fit(X, y)
-    quiet, loud = model.predict_std([[0, -0.7], [0, 0.7]], kind="aleatoric")
-    assert loud > 3 * quiet
+def test_a_samplers_intervals_hold_at_a_few_replicated_doses():
+    dose = np.repeat(np.arange(4), 40)
+    y = np.round(np.array([2, 9, 4, 12])[dose] + np.random.default_rng(0).normal(size=160))
+    model = sksva.LangevinMLPRegressor(random_state=0).fit(dose[:, None], y)
+    assert 0.9 < model.predict_std(np.arange(4)[:, None]).max() < 1.3
 
 
 @pytest.mark.parametrize("max_iter", [1, 3, 4, 7])

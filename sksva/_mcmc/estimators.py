@@ -20,6 +20,7 @@ from .._likelihoods import Likelihood
 from .._problem import resolve
 from .moves import Hamiltonian, Langevin, Moves
 from .parameters import SamplerParameters
+from .prior import ENOUGH_ROWS
 
 
 @with_parameters
@@ -103,7 +104,7 @@ class _SamplingRegressor(SamplerParameters, Regressor):
             return False
         if self.initial_weights:
             return np.shape(self.initial_weights[-1])[-1:] != (self.n_outputs_,)
-        return True
+        return n_rows >= ENOUGH_ROWS or not isinstance(self.hidden_layer_sizes, str)
 
     def _looks_at_target(self) -> bool:
         return self.noise_std == "auto" and super()._looks_at_target()

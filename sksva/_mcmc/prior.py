@@ -26,7 +26,7 @@ CLEAN = 0.05  # the share of variance that a simple model leaves, below which al
 ENOUGH_ROWS = 250
 SCARCE_GAIN = 0.7  # smaller weights keep the function tame between the rows
 NOISE_PULL = 9.0  # towards the target's spread, without which the noise collapses
-FREE_SHARE = 0.25  # of the rows: the others go to fix the weights
+FREE_SHARE = 0.75  # of the rows: the others go to fix the weights
 SCARCE_STIFFNESS = 300.0  # holds input-dependent noise constant, or it hides the signal
 FIRM_ROWS = 100  # so many rows' worth of firmness keeps the precisions from wandering off
 
