@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import is_classifier
 
@@ -67,7 +68,18 @@ def pinned(model, X, y):
     """Return the log probabilities, and a regressor's quantiles, of the first rows."""
     dist = model.predict_dist(X[:20])
     quantiles = [] if is_classifier(model) else [dist.quantile([0.001, 0.1, 0.5, 0.95])]
-    return np.column_stack([dist.log_prob(y[:20]), *quantiles])
+    return np.column_stack([dist.log_prob(y[:20]), *(q.reshape(20, -1) for q in quantiles)])
+
+
+def stored_rows(X):
+    """Return a stored case's rows. A dict has a frame's columns, and a pair is times and a zone."""
+
+    def column(cells):
+        if isinstance(cells, tuple):
+            return pd.Series(cells[0]).dt.tz_localize("UTC").dt.tz_convert(cells[1])
+        return cells
+
+    return pd.DataFrame({name: column(X[name]) for name in X}) if isinstance(X, dict) else X
 
 
 def rmse(model, X, y):

@@ -4,6 +4,7 @@ import pickle
 import pickletools
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
 from pathlib import Path
 
 import joblib
@@ -13,11 +14,12 @@ import skops.io
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
-from support import CLASSES, HEADLINE, answers, data_for, pinned, quick
+from support import CLASSES, HEADLINE, answers, data_for, pinned, quick, stored_rows
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import sksva
 from sksva._estimator import persistence
+from sksva._storage import KIND, Stored
 
 STORED = Path(__file__).parent / "stored"
 
@@ -63,14 +65,38 @@ def test_the_current_format_has_every_estimator_stored():
     assert {type(case["model"]) for case in cases} == set(CLASSES)
 
 
-@pytest.mark.parametrize("version", range(1, persistence.FORMAT_VERSION + 1))
-@pytest.mark.parametrize("suffix", ["", "_streams"])
-def test_stored_models_predict_the_same_and_go_on_training(version, suffix):
-    path = STORED / f"format_{version}{suffix}.pickle"
+def filled_fields(value):
+    """Yield the tag and the name of each field that has a value, in some plain state."""
+    if isinstance(value, tuple):
+        for item in value:
+            yield from filled_fields(item)
+    elif isinstance(value, dict) and KIND in value:
+        for name, item in value.items():
+            if item is not None:
+                yield value[KIND], name
+                yield from filled_fields(item)
+
+
+def test_every_tag_and_field_is_in_a_stored_model_of_the_current_format():
+    found = set()
+    for path in STORED.glob(f"format_{persistence.FORMAT_VERSION}*.pickle"):
+        for case in pickle.loads(path.read_bytes()):
+            found.update(filled_fields(tuple(case["model"].__getstate__().values())))
+    own = {tag: kind for tag, kind in Stored._kinds.items() if kind.__module__.startswith("sksva")}
+    wanted = {
+        (tag, field.name) for tag, kind in own.items() for field in fields(kind) if field.init
+    }
+    assert wanted - found == {("curvature", "full")}  # which only a fit in progress has
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.pickle")), ids=lambda path: path.stem)
+@pytest.mark.filterwarnings("ignore:Column 'shop'")
+def test_stored_models_predict_the_same_and_go_on_training(path):
+    version = int(path.stem.split("_")[1])
     with np.load(path.with_suffix(".npz")) as file:
         pins = list(file.values())
     for case, pin in zip(pickle.loads(path.read_bytes()), pins, strict=True):
-        model, X, y = case["model"], case["X"], case["y"]
+        model, X, y = case["model"], stored_rows(case["X"]), case["y"]
         # Processors round the float32 kernels differently. Formats 1 and 2 never use those.
         slack = 1000 if getattr(model._fitted.posterior, "single", False) else 1
         assert slack == 1 or version >= 3

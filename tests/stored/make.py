@@ -8,6 +8,7 @@ PYTHONPATH=tests python tests/stored/make.py
 import pickle
 from datetime import datetime, timedelta
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +23,7 @@ from support import (
     in_support,
     pinned,
     quick,
+    stored_rows,
 )
 
 import sksva
@@ -42,7 +44,7 @@ VARIANTS += [
 
 
 def case(model, X, y):
-    return {"model": model, "X": X, "y": y, "answers": answers(model, X)}
+    return {"model": model, "X": X, "y": y, "answers": answers(model, stored_rows(X))}
 
 
 def fits():
@@ -97,11 +99,56 @@ def streams():
             yield case(model, X[:60], y[:60])
 
 
-for suffix, make in (("", fits), ("_streams", streams)):
+def parts():
+    """Tiny models for the kinds of column, and the fields, that plain numbers never give."""
+    rng, n = np.random.default_rng(0), 300
+    X, y = data_for(None, n=n)
+
+    def tiny(kind=sksva.PBPRegressor, **parameters):
+        members = {"n_members": 2} if kind is sksva.PBPRegressor else {}
+        return quick(kind, **{"likelihood": "gaussian", **members, **parameters})
+
+    def fitted(model, columns, target):
+        return case(model.fit(stored_rows(columns), target), columns, target)
+
+    yield fitted(tiny(), X, y + 3 * (X[:, 1] > 0.5) * (X[:, 0] > 0))  # ramps
+    related = np.column_stack([X[:, 0], X[:, 0] + X[:, 1] / 50, X[:, 2]])
+    gaps = np.where(rng.random(related.shape) < 0.05, np.nan, related)
+    yield case(tiny().fit(related, X[:, 1] + y / 10), gaps, X[:, 1] + y / 10)  # contrasts
+    yield fitted(tiny(), X[:60], np.column_stack([y, y + X[:, 1]])[:60] + X[60:120, :1])
+    with mock.patch("sksva._backprop.posterior.MAX_BASIS", 400):  # a sketched covariance
+        yield fitted(tiny(sksva.BackpropMLPRegressor), X[:60], y[:60])
+
+    times = np.datetime64("2021", "us") + rng.integers(700 * 86_400, size=n).astype("m8[s]")
+    hours = times.astype("M8[h]").astype(int) % 24
+    for zone in ("Europe/Paris", "UTC+02:00"):
+        columns = {"at": (times, zone), "x": X[:, 0], "wait": times - times.min()}
+        yield fitted(tiny(), columns, y + np.cos(np.pi * hours / 12))
+    which = rng.integers(4, size=n)
+    days = np.datetime64("2021-03-27", "ns") + which.astype("m8[D]")
+    columns = {
+        "day": days,
+        "zoned": (days[::-1], "Asia/Tokyo"),
+        "span": rng.integers(3, size=n).astype("m8[s]").astype("m8[ms]"),
+        "shop": [f"shop {number}" for number in rng.integers(150, size=n)],  # level means
+        "code": [f"0{number}" for number in rng.integers(5, size=n)],
+        "x": X[:, 0],
+    }
+    levels = ["day", "zoned", "span", "shop"]
+    yield fitted(tiny(categorical_features=levels), columns, y + which + which[::-1])
+
+    columns = {"x": X[:90, 0], "colour": rng.choice(["red", "blue", None], 90).tolist()}
+    model, target = tiny(), y[:90] + [cell == "red" for cell in columns["colour"]]
+    for rows in np.split(np.arange(90), 3):  # a stream that is still settling
+        model.partial_fit(stored_rows(columns).iloc[rows], target[rows])
+    yield case(model, columns, target)
+
+
+for suffix, make in (("", fits), ("_streams", streams), ("_parts", parts)):
     path = Path(__file__).parent / f"format_{FORMAT_VERSION}{suffix}.pickle"
     if not path.exists():
         path.write_bytes(pickle.dumps(list(make())))
     if not path.with_suffix(".npz").exists():
         cases = pickle.loads(path.read_bytes())
-        pins = (pinned(case["model"], case["X"], case["y"]) for case in cases)
+        pins = (pinned(case["model"], stored_rows(case["X"]), case["y"]) for case in cases)
         np.savez_compressed(path.with_suffix(".npz"), *pins)
