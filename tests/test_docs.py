@@ -39,6 +39,12 @@ def test_readme_example():
     assert 0.8 < sksva.metrics.interval_coverage(names["y_test"], names["intervals"]) < 0.98
 
 
+def test_ci_runs_the_readme_s_commands_in_order():
+    (block,) = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    commands = [line.partition("#")[0].strip() for line in block.splitlines()]
+    assert " || exit\n".join(commands) in (ROOT / ".ci/run").read_text()
+
+
 @pytest.mark.parametrize("kind", CLASSES)
 def test_docstrings_list_every_parameter(kind):
     assert sorted(item.name for item in NumpyDocString(kind.__doc__)["Parameters"]) == sorted(

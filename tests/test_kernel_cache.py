@@ -46,12 +46,22 @@ def test_later_processes_load_until_any_kernel_file_changes(install):
     assert run(install, install) == "compiled"
 
 
-def test_a_read_only_install(install):
-    # A file where the folder should be stops even a superuser from writing there.
-    blocked = install / "sksva/_kernels/__pycache__"
-    blocked.touch()
+def test_nothing_is_written_inside_the_package(install):
+    before = set((install / "sksva").rglob("*"))
     assert [run(install, install), run(install, install)] == ["compiled", "loaded"]
-    assert run(install, blocked) == "compiled"
+    assert set((install / "sksva").rglob("*")) == before
+
+
+def test_a_read_only_home(install):
+    # A file where the folder should be stops even a superuser from writing there.
+    (blocked := install / "blocked").touch()
+    assert [run(install, blocked), run(install, blocked)] == ["compiled", "compiled"]
+
+
+def test_only_a_process_that_compiles_says_so_even_if_warnings_are_errors(install, capfd):
+    for count in (1, 0):
+        run(install, install, "import numba, warnings; warnings.simplefilter('error')")
+        assert capfd.readouterr().err.count("sksva is compiling") == count
 
 
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])

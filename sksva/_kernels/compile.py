@@ -1,13 +1,15 @@
 """The decorators that compile kernels and cache them on disk."""
 
 import contextlib
+import functools
 import hashlib
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.ccallback import CFunc
 from numba.core.sigutils import normalize_signature
 from numba.extending import overload, register_jitable
@@ -41,16 +43,38 @@ def _digest(*folders: str) -> str:
 _KERNEL_DIGEST, _CALLBACK_DIGEST = _digest("_kernels"), _digest("_kernels", "_likelihoods")
 
 
+@functools.cache
+def _explain_the_wait() -> None:
+    # A log record reaches stderr by default, and unlike a warning never becomes an error.
+    logging.getLogger("sksva").warning(
+        "sksva is compiling its loops for this machine, which can take up to a minute. "
+        "Later runs load them from Numba's cache."
+    )
+
+
+class _OutsideThePackage(CompileResultCacheImpl):
+    """Files beside the source would outlive an uninstall, and hide the next install."""
+
+    _locator_classes: Any = [  # noqa: RUF012
+        kind for kind in CompileResultCacheImpl._locator_classes if "InTree" not in kind.__name__
+    ]
+
+
 class _Cache(FunctionCache):
     """A cache whose damaged file, or full disk, costs only the time to compile."""
 
+    _impl_class = _OutsideThePackage
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        loaded = None
         try:
-            return super().load_overload(sig, target_context)
+            loaded = super().load_overload(sig, target_context)
         except Exception:  # a damaged pickle can raise anything
             with contextlib.suppress(OSError):
                 self.flush()
-            return None
+        if loaded is None:
+            _explain_the_wait()
+        return loaded
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(Exception):
@@ -58,7 +82,7 @@ class _Cache(FunctionCache):
 
 
 def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
-    # Numba tries beside the source, then the user's cache folder. With neither
+    # Numba tries NUMBA_CACHE_DIR, then the user's cache folder. With neither
     # writable it raises, and each process compiles for itself.
     with contextlib.suppress(RuntimeError, OSError):
         compiled._cache = _Cache(function)
