@@ -112,6 +112,22 @@ def test_a_container_s_memory_limit_is_heeded(tmp_path, monkeypatch):
         sksva.PBPRegressor(hidden_layer_sizes=(3000, 3000)).fit(*data_for(None))
 
 
+@pytest.mark.parametrize("line", ["0::/slurm/job/step", "4:cpu,memory:/slurm/job/step"])
+def test_the_limit_of_a_control_group_around_the_process_s_own_is_heeded(
+    line, tmp_path, monkeypatch
+):
+    (tmp_path / "slurm/job/step").mkdir(parents=True)
+    for name, text in [
+        ("own", line),
+        ("slurm/job/max", "100000000"),
+        ("slurm/job/step/max", "max"),
+    ]:
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(devices, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(devices, "LIMIT_FILES", [tmp_path / "max"])
+    assert devices._host_memory() == 1e8
+
+
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_a_visible_but_unusable_gpu_gives_the_cpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)

@@ -6,10 +6,13 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from support import data_for, quick
 
 import sksva
+from sksva._adf import layout, method
 from sksva._kernels.lanes import WIDTH
 
 SCRIPT = """
@@ -26,6 +29,23 @@ theirs = [model.predict(X) for model in models]
 fitted = [model.fit(X, y) for model in models]
 pickle.dump((WIDTH, theirs, fitted, [model.predict(X) for model in fitted]), sys.stdout.buffer)
 """
+
+
+@pytest.mark.parametrize("kind", [sksva.PBPRegressor, sksva.EBPRegressor])
+def test_what_a_worker_returns_does_not_depend_on_its_width(kind, monkeypatch):
+    X, y = data_for(kind)
+    model, train = quick(kind, hidden_layer_sizes=(18, 5)), method.train_team
+    expected = clone(model).fit(X, y).predict(X)
+
+    def on_a_worker(*arguments):
+        with monkeypatch.context() as worker:
+            worker.setattr(layout, "padded", own)
+            return train(*arguments)
+
+    own = layout.padded
+    monkeypatch.setattr(layout, "padded", lambda size: own(size) + 8)
+    monkeypatch.setattr(method, "train_team", on_a_worker)
+    assert_allclose(model.fit(X, y).predict(X), expected, rtol=0)
 
 
 def test_the_other_width_fits_and_predicts_alike(tmp_path):

@@ -50,9 +50,12 @@ class MemberSettings:
 
 
 class Member(NamedTuple):
-    """A trained belief, and its mean ln Z and validation error in each pass."""
+    """A trained belief, and its mean ln Z and validation error in each pass.
 
-    belief: Belief
+    The belief has no padding, which depends on the vector width of the worker's processor.
+    """
+
+    posterior: FilterPosterior
     evidence: np.ndarray
     errors: np.ndarray
 
@@ -85,10 +88,9 @@ def train_team(
         rows, generators = zip(*left.values(), strict=True)
         members = _attempt(settings, data, validation, rows, generators, label)
         for number, member in zip(left, members, strict=True):
-            if np.isfinite(member.evidence).all():
-                whole = FilterPosterior.of(settings.layout, settings.likelihood, [member.belief])
-                if not is_wild(whole, settings.likelihood, data):
-                    trained[number] = member
+            is_finite = np.isfinite(member.evidence).all()
+            if is_finite and not is_wild(member.posterior, settings.likelihood, data):
+                trained[number] = member
         if len(trained) == len(team):
             return [trained[number] for number in range(len(team))]
     raise ValueError(DIVERGED)
@@ -161,7 +163,8 @@ def _attempt(
                     errors[member, number] = _validation_error(current, beliefs[member], validation)
             bar.update()
     evidence /= [[data.weight[rows].sum(dtype=np.float64)] for rows in team]
-    return [Member(*parts) for parts in zip(beliefs, evidence, errors, strict=True)]
+    posteriors = [FilterPosterior.of(current.layout, current.likelihood, [own]) for own in beliefs]
+    return [Member(*parts) for parts in zip(posteriors, evidence, errors, strict=True)]
 
 
 def stream_member(

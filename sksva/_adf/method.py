@@ -151,7 +151,7 @@ class Filtering:
         trained = [member for team in results for member in team]
 
         def together(numbers: Any) -> FilterPosterior:
-            beliefs = [trained[number].belief for number in numbers]
+            beliefs = [own for number in numbers for own in trained[number].posterior.beliefs()]
             rows_seen = len(problem.data) * settings.n_passes
             posterior = FilterPosterior.of(settings.layout, problem.likelihood, beliefs, rows_seen)
             shrunk = settings.learns_priors and not settings.published and bool(plan.held)

@@ -14,6 +14,7 @@ from .._warnings import warn
 CPU = torch.device("cpu")
 # Where Linux gives a container its memory limit, with control groups of version 2 or 1.
 LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+OWN_GROUPS = "/proc/self/cgroup"  # has a line "number:controllers:path" for each hierarchy
 
 # Multiply-adds per step at which "auto" takes a GPU. A step is tens of kernel launches,
 # about a millisecond, in which a few CPU cores do this much: see benchmarks/gpu.py.
@@ -68,12 +69,25 @@ def generator(rng: np.random.Generator, device: torch.device) -> torch.Generator
     return torch.Generator(device).manual_seed(int(rng.integers(2**63)))
 
 
+def _limit_files() -> Iterator[Path]:
+    """Yield the limit's file for this process's control group, and for each group around it."""
+    groups = {Path()}
+    with suppress(OSError):
+        for line in Path(OWN_GROUPS).read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or "memory" in controllers.split(","):
+                own = Path(path.lstrip("/"))
+                groups |= {own, *own.parents}
+    for root in map(Path, LIMIT_FILES):
+        yield from (root.parent / group / root.name for group in groups)
+
+
 def _host_memory() -> float:
     """Return the machine's memory, or the limit of the container or the process if that is less."""
     limits = [psutil.virtual_memory().total]
-    for name in LIMIT_FILES:
+    for file in _limit_files():
         with suppress(OSError, ValueError):  # no such file, or "max"
-            limits.append(int(Path(name).read_text()))
+            limits.append(int(file.read_text()))
     if hasattr(psutil, "RLIMIT_AS"):
         limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
     return min(limit for limit in limits if limit > 0)
