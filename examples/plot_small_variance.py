@@ -16,11 +16,7 @@ y = np.tanh(2 * X[:, 0]) + X[:, 0] ** 2 / 4 + rng.normal(0, 0.3, 40)
 
 network = {"hidden_layer_sizes": (2,), "activation": "tanh", "scaling": "none", "random_state": 0}
 fitted = BackpropMLPRegressor(alpha=0, max_iter=3000, error_bars=False, **network).fit(X, y)
-start = [
-    np.vstack([layer.weight.detach().T, layer.bias.detach()])
-    for layer in fitted.to_torch()
-    if hasattr(layer, "weight")
-]
+start = [layer.detach().numpy() for layer in fitted.to_torch().parameters()]
 
 _, axes = plt.subplots(1, 3, figsize=(11, 3.2), sharey=True, layout="constrained")
 for temperature, ax in zip((1, 0.1, 0.001), axes, strict=True):

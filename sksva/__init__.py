@@ -12,7 +12,7 @@ from ._estimator.parameters import public as _public
 from ._mcmc import estimators as _samplers
 from ._workflow import cross_val_predict_dist, predict_dist
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BackpropMLPClassifier",

@@ -12,6 +12,7 @@ from ._data.batches import to_inputs
 from ._data.targets import TargetScaler
 from ._data.tracking import Tracker
 from ._engines.devices import choose_device
+from ._engines.symbols import Symbol
 from ._likelihoods import Likelihood
 from ._novelty import Novelty
 from ._predictive.calibration import Calibration
@@ -88,9 +89,13 @@ class Fitted(Stored, tag="fitted"):
             yield join(parts)._take(np.argsort(np.argsort(odd, kind="stable")))
 
     def _outputs(self, X: Any, device: Any, spread: bool) -> Outputs:
+        """Return the outputs of rows that have no unknown cell. ``to_torch`` passes a symbol."""
         inputs, lost = self.encoder.tamed(self.encoder.transform(X))
         doubts = lost is not None and self.posterior.has_spread
-        outputs = self.posterior.outputs(to_inputs(inputs, device), spread or doubts)
+        if isinstance(inputs, Symbol):
+            outputs = self.posterior.formula(inputs)
+        else:
+            outputs = self.posterior.outputs(to_inputs(inputs, device), spread or doubts)
         return self.doubted(outputs, lost) if doubts else outputs
 
     def doubted(self, outputs: Outputs, lost: Any) -> Outputs:

@@ -124,7 +124,7 @@ class Novelty(Stored, tag="novelty"):
 
 def _places(codes: np.ndarray) -> np.ndarray:
     """Return 0 for a gap, 1 for a level that was not learned, and more for the others."""
-    return np.nan_to_num(codes + 2).astype(np.int64)
+    return np.nan_to_num(np.maximum(codes, -1) + 2).astype(np.int64)
 
 
 def _surprises(X: np.ndarray, columns: np.ndarray, counts: Any) -> np.ndarray:

@@ -1,43 +1,70 @@
-"""A fitted model as a PyTorch module that needs only PyTorch."""
+"""A fitted model as a PyTorch module: a recording of the NumPy code that predicts in Python."""
 
 from typing import Any
 
 import numpy as np
-from torch import Tensor, nn
+import torch
+from torch import nn
 
-from ._columns.base import saturated
-from ._engines.modules import traced
-from ._engines.symbols import ROWS, Symbol
+from ._engines.devices import CPU
+from ._engines.symbols import Recording, Symbol
 from ._fitted import Fitted
+from ._predictive.posterior import Outputs
 
 
-class _Serving(nn.Module):
-    def __init__(self, fitted: Fitted, return_std: bool, n_inputs: int | None) -> None:
-        super().__init__()
-        self.fitted, self.return_std = fitted, return_std
-        self.encoding = nn.Identity() if n_inputs else fitted.encoder.untamed_module()
-        self.n_inputs = n_inputs or fitted.encoder.n_kept
-
-    def forward(self, x: Tensor) -> Any:
-        fitted, likelihood, targets = self.fitted, self.fitted.likelihood, self.fitted.targets
-        inputs: Any = Symbol(self.encoding.forward(x), np.zeros((ROWS, self.n_inputs)), self)
-        if (reach := fitted.encoder.reach) is None:
-            outputs = fitted.posterior.formula(inputs)
-        else:
-            tame = saturated(inputs, reach[0], reach[1], fitted.encoder.slack)
-            outputs = fitted.posterior.formula(tame)
-            outputs = fitted.doubted(outputs, ((inputs - tame) ** 2).sum(axis=1))
-        dist = fitted.scaled_distribution(outputs, None)
-        if likelihood.classifies:
-            mean, std = dist.mean(), dist.std("epistemic")
-        else:
-            mean = targets.center + targets.scale * dist._mean()
-            mean = mean if targets.bounds is None else mean.clip(*targets.bounds)
-            std = np.abs(targets.scale) * dist._std("total")
-            mean, std = (mean[:, 0], std[:, 0]) if likelihood.n_targets == 1 else (mean, std)
-        return (mean.proxy, std.proxy) if self.return_std else mean.proxy
+def _answers(fitted: Fitted, outputs: Outputs, return_std: bool) -> list[Any]:
+    """Return the mean, and perhaps the std, each shaped (rows, targets or classes)."""
+    dist, targets = fitted.scaled_distribution(outputs, None), fitted.targets
+    if fitted.likelihood.classifies:
+        return [dist.mean(), dist.std("epistemic")] if return_std else [dist.mean()]
+    mean = targets.center + targets.scale * dist._mean()
+    mean = mean if targets.bounds is None else mean.clip(*targets.bounds)
+    return [mean, np.abs(targets.scale) * dist._std("total")] if return_std else [mean]
 
 
-def serving_module(fitted: Fitted, return_std: bool, n_inputs: int | None = None) -> nn.Module:
-    """Return the module of raw rows, or of so many inputs that have already been encoded."""
-    return traced(_Serving(fitted, return_std, n_inputs)).eval()
+def _mixture(fitted: Fitted, versions: list[Any]) -> Outputs:
+    """Return the pooled outputs of versions of some rows, which pass the network together."""
+    stacked = np.stack(versions, 1).reshape(-1, versions[0].shape[1])
+    mean, variance, noise = fitted._outputs(stacked, CPU, True)
+
+    def part(values: Any, number: int) -> Any:
+        return values.reshape(len(values), -1, len(versions), values.shape[-1])[:, :, number]
+
+    return Outputs.mixed(
+        [
+            Outputs(part(mean, n), None if variance is None else part(variance, n), noise)
+            for n in range(len(versions))
+        ]
+    )
+
+
+def _with_unknown_cells(fitted: Fitted, X: Any, answers: list[Any]) -> list[Any]:
+    """Answer anew the rows that have unknown cells, as ``Fitted.distributions`` does."""
+    is_odd = (fitted.encoder.to_replace(X).sum(axis=1) > 0).proxy
+    # The first row goes along in any case, so that no tensor is empty.
+    chosen = torch.cat([X.proxy[:1], X.proxy.index_select(0, is_odd.nonzero()[:, 0])])
+    rows: Any = Symbol(chosen, X.example, X.recording)
+    versions = fitted.encoder.versions(rows, fitted.encoder.to_replace(rows))
+    mixed, places = (
+        _answers(fitted, _mixture(fitted, versions), len(answers) > 1),
+        is_odd.long().cumsum(0),
+    )
+    return [
+        Symbol(
+            torch.where(is_odd[:, None], odd.proxy.index_select(0, places), usual.proxy),
+            usual.example,
+            X.recording,
+        )
+        for usual, odd in zip(answers, mixed, strict=True)
+    ]
+
+
+def serving_module(fitted: Fitted, n_columns: int, return_std: bool) -> nn.Module:
+    """Return the module that takes the matrix of the user's columns."""
+    recording = Recording()
+    X = recording.rows(n_columns)
+    answers = _answers(fitted, fitted._outputs(X, CPU, True), return_std)
+    if fitted.encoder.stand_ins is not None:
+        answers = _with_unknown_cells(fitted, X, answers)
+    is_flat = not fitted.likelihood.classifies and fitted.likelihood.n_targets == 1
+    return recording.module(*(answer[:, 0] if is_flat else answer for answer in answers))

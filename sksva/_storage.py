@@ -29,5 +29,12 @@ def from_plain(value: Any) -> Any:
     """Undo ``to_plain``."""
     if isinstance(value, dict) and KIND in value:
         fields = {name: from_plain(item) for name, item in value.items() if name != KIND}
-        return Stored._kinds[value[KIND]](**fields)
+        kind: Any = Stored._kinds.get(value[KIND])
+        known = {field.name for field in dataclasses.fields(kind)} if kind else set()
+        if kind is None or fields.keys() - known:
+            raise ValueError(
+                f"This model was saved by a newer sksva: its {value[KIND]!r} has the unknown "
+                f"fields {sorted(fields.keys() - known)}. Upgrade sksva to load it."
+            )
+        return kind(**fields)
     return tuple(map(from_plain, value)) if isinstance(value, tuple) else value

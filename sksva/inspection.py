@@ -53,7 +53,7 @@ class _Table:
 
     def column(self, position: int) -> Cells:
         if self._framed:
-            return Cells.of(self._all.get_column(self.names[position]), None)
+            return Cells.of(self._all.get_column(self.names[position]))
         values = self._all[:, [position]]
         return Cells("", (values.toarray() if self._sparse else values)[:, 0])
 
@@ -184,6 +184,11 @@ def _grid(cells: Cells, resolution: int) -> np.ndarray:
     return order[np.unique(np.searchsorted(values[order], wanted).clip(max=len(order) - 1))]
 
 
+def _shown(cells: Cells) -> np.ndarray:
+    """Return a column's values, with times as their clock shows them."""
+    return cells.as_times() if cells.kind == "time" and not cells.is_category else cells.values
+
+
 def partial_dependence(
     model: Any,
     X: Any,
@@ -249,7 +254,7 @@ def partial_dependence(
     draws = np.stack(curves, axis=1).reshape(-1, *map(len, grids), n_draws)
     return Bunch(
         feature_names=[table.names[position] for position in positions],
-        grid_values=[column.values[grid] for column, grid in zip(columns, grids, strict=True)],
+        grid_values=[_shown(column)[grid] for column, grid in zip(columns, grids, strict=True)],
         average=draws.mean(axis=-1),
         draws=draws,
         interval=_interval(draws, coverage),

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
+import narwhals as nw
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from . import inspection
+from ._columns.cells import Cells
 from ._estimator.validation import check_weights
 from ._predictive.base import make_rng
 from ._workflow import inner_model, predict_dist
@@ -20,6 +22,8 @@ __all__ = [
     "PartialDependenceDisplay",
     "PredictionBandDisplay",
 ]
+
+_LABELLED = "sksva-labelled"  # marks what is drawn with the user's text as its label
 
 
 def _fitted_attribute(model: Any, name: str, needs: str) -> Any:
@@ -41,6 +45,34 @@ def _regression_distribution(model: Any, X: Any) -> Any:
 def _plain(text: Any) -> str:
     """Return the user's text as matplotlib will show it, and not take it for mathematics."""
     return str(text).replace("$", r"\$")
+
+
+def _column(X: Any, feature: int | str) -> tuple[Cells, str]:
+    """Return one of the user's columns, by name or position, and its label."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        name = feature if isinstance(feature, str) else frame.columns[feature]
+        return Cells.of(frame.get_column(name)), str(name)
+    return Cells("", np.asarray(X)[:, int(feature)]), f"Feature {feature}"
+
+
+def _positions(cells: Cells) -> np.ndarray:
+    """Return a column as an axis can take it: as numbers, as times, or as text."""
+    kind, (distinct, places) = cells.kind, cells.distinct
+    if cells.is_category or kind == "text":
+        return np.array([*map(str, distinct), "(missing)"])[places]
+    if kind != "time":
+        return cells.as_numbers(kind or "number")
+    return cells.as_times()
+
+
+def _legend(ax: Any) -> None:
+    """Draw a legend that also has the labels which start with an underscore."""
+    own = [part for part in (*ax.lines, *ax.collections) if part.get_gid() == _LABELLED]
+    handles = list(dict.fromkeys([*ax.get_legend_handles_labels()[0], *own]))
+    legend = ax.legend(handles, ["label"] * len(handles))
+    for text, handle in zip(legend.get_texts(), handles, strict=True):
+        text.set_text(handle.get_label())
 
 
 class _Display:
@@ -141,10 +173,8 @@ class PredictionBandDisplay(_Display):
         if feature is None and np.shape(X)[1:] != (1,):
             x, xlabel = np.argsort(np.argsort(mean)), "Rows, sorted by prediction"
         else:
-            names, column = list(getattr(X, "columns", ())), feature or 0
-            name = names[column] if names and not isinstance(column, str) else column
-            x = np.asarray(X[name]) if names else np.asarray(X)[:, int(column)]
-            xlabel = str(name) if names else f"Feature {column}"
+            cells, xlabel = _column(X, feature or 0)
+            x = _positions(cells)
         intervals = {
             level: distribution.interval(level).reshape(n_rows, -1, 2)[:, target]
             for level in np.atleast_1d(coverage).tolist()
@@ -154,7 +184,9 @@ class PredictionBandDisplay(_Display):
 
     def _draw(self, ax: Any) -> None:
         order = np.argsort(self.x)
-        x = self.x[order]
+        has_levels = self.x.dtype.kind in "OU"
+        places = np.array(list(map(_plain, self.x))) if has_levels else self.x
+        x = places[order]
         (line,) = ax.plot(x, self.mean[order], label="Mean")
         for depth, level in enumerate(sorted(self.intervals, reverse=True), start=1):
             ax.fill_between(
@@ -166,7 +198,7 @@ class PredictionBandDisplay(_Display):
                 label=f"{level:.0%} interval",
             )
         if self.y is not None:
-            ax.scatter(self.x, self.y, s=8, color="black", label="Observed")
+            ax.scatter(places, self.y, s=8, color="black", label="Observed")
         ax.set(xlabel=_plain(self.xlabel), ylabel="Target")
         ax.legend()
 
@@ -236,9 +268,9 @@ class IntervalCalibrationDisplay(_Display):
     def _draw(self, ax: Any) -> None:
         if not any(line.get_label() == "Ideal" for line in ax.lines):
             ax.plot([0, 1], [0, 1], ":", color="black", label="Ideal")
-        ax.plot(self.nominal, self.observed, marker=".", label=_plain(self.name))
+        ax.plot(self.nominal, self.observed, marker=".", label=_plain(self.name), gid=_LABELLED)
         ax.set(xlabel="Nominal coverage", ylabel="Observed coverage", aspect="equal")
-        ax.legend()
+        _legend(ax)
 
 
 class GrowthHistoryDisplay(_Display):
@@ -330,7 +362,7 @@ class ChainTraceDisplay(_Display):
     def _draw(self, ax: Any) -> None:
         for number, trace in enumerate(self.traces, start=1):
             ax.plot(np.arange(1, len(trace) + 1), trace, linewidth=1, label=f"Chain {number}")
-        ax.set(xlabel="Draw", ylabel=self.ylabel)
+        ax.set(xlabel="Draw", ylabel=_plain(self.ylabel))
         ax.legend()
 
 
@@ -459,8 +491,9 @@ class PartialDependenceDisplay(_Display):
                 alpha=0.3,
                 linewidth=8 * has_levels,
                 label=label,
+                gid=_LABELLED,
             )
         if has_levels:
             ax.set_xticks(x, list(map(_plain, grid)), rotation=30, ha="right")
         ax.set(xlabel=names[0], ylabel="Average prediction")
-        ax.legend()
+        _legend(ax)

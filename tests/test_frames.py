@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.inspection import partial_dependence, permutation_importance
 from support import CLASSES, CLASSIFIERS, HEADLINE, STREAMING, answers, coverage, quick, rmse
@@ -154,13 +153,8 @@ def test_export_validation_rows_and_scikit_learn_s_inspection():
     model = quick(sksva.BackpropMLPRegressor).fit(frame, y, X_val=frame[:50], y_val=y[:50])
     saved = pickle.dumps(model.to_torch())
     assert b"sksva" not in saved
-    module, second = pickle.loads(saved), pd.Timedelta("1s")
-    cells = frame.assign(day=(frame.day - pd.Timestamp(0)) / second, wait=frame.wait / second)
-    for position, levels in module.levels.items():
-        cells.isetitem(position, frame.iloc[:, position].map({v: n for n, v in enumerate(levels)}))
-    assert_allclose(
-        module(torch.tensor(cells.to_numpy(float))).detach(), model.predict(frame), atol=1e-8
-    )
+    module = pickle.loads(saved)
+    assert_allclose(module(model.to_tensor(frame)).detach(), model.predict(frame), atol=1e-8)
     found = permutation_importance(model, frame, y, random_state=0).importances_mean
     assert found[[0, 1, 4]].min() > 5 * found[[5, 6]].max()
     whole = frame.dropna()
@@ -201,10 +195,6 @@ def test_what_is_ambiguous_names_the_column_and_a_cell(library):
     for cells, message in [
         ([*numbers, "n/a"], "'odd'.*numbers.*'n/a' at row 19"),
         ([*numbers, "12,5"], "'odd'.*numbers.*'12,5' at row 19"),
-        (["\u22121.5", "2.5-"] * 10, "'odd'.*numbers.*1.5"),
-        (["$1,200", "$35"] * 10, "'odd'.*numbers.*1,200"),
-        (["2021-03-04", "2021-05-06"] * 10, "'odd'.*dates.*'2021-03-04'.*to_datetime"),
-        (["01/02/2024", "3 March 2024"] * 10, "'odd'.*dates.*'01/02/2024'"),
         ([[1, 2], [3]] * 10, r"'odd'.*\[1, 2\]"),
     ]:
         with pytest.raises(ValueError, match=message):

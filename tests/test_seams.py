@@ -65,11 +65,6 @@ def test_a_kernel_refuses_what_it_does_not_know(monkeypatch):
         Objective(network, likelihood, rows, COMPILED).gradient(torch.zeros(network.size))
 
 
-class Waves(torch.nn.Module):
-    def forward(self, x):
-        return torch.cat([(9 * x[:, 1:2]).sin(), (9 * x[:, 1:2]).cos()], dim=1)
-
-
 @dataclass(frozen=True)
 class Cycle(Column, tag="test cycle"):
     @classmethod
@@ -81,10 +76,7 @@ class Cycle(Column, tag="test cycle"):
         return np.array([1, 1])
 
     def transform(self, X):
-        return np.column_stack([np.sin(9 * X[:, 1]), np.cos(9 * X[:, 1])])
-
-    def module(self):
-        return Waves()
+        return np.stack([np.sin(9 * X[:, 1]), np.cos(9 * X[:, 1])], axis=1)
 
 
 def test_a_kind_of_column_with_two_inputs(monkeypatch):

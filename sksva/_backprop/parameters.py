@@ -2,8 +2,6 @@
 
 from typing import ClassVar
 
-import torch
-
 from .._estimator.holdout import HoldingOut
 from .._estimator.parameters import (
     ACTIVATION,
@@ -16,7 +14,6 @@ from .._estimator.parameters import (
     integer,
     with_parameters,
 )
-from .export import to_module
 
 
 @with_parameters
@@ -95,6 +92,3 @@ class OptimiserParameters(HoldingOut):
 
     def _resumes(self) -> bool:
         return bool(self.warm_start) and self.__sklearn_is_fitted__()
-
-    def _module(self, return_std: bool) -> torch.nn.Module:
-        return to_module(self._fitted, return_std)

@@ -1,5 +1,6 @@
 """An optimiser's network, with a Laplace approximation around it."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -175,7 +176,11 @@ class LaplacePosterior(Posterior, tag="laplace"):
 
     def formula(self, x: Any) -> Outputs:
         network, n_targets = self.network, self.likelihood.n_targets
-        outputs, tape = forward_formula(network, self.weights, x)
+        layers = [
+            x.recording.parameter(f"layer_{number}", layer)
+            for number, layer in enumerate(network.layers(self.weights))
+        ]
+        outputs, tape = forward_formula(network, layers, x)
         if self.variances is None:
             return Outputs(outputs[None], None, self._noise)
         inputs = [np.concatenate([r.inputs, 0 * r.inputs[:, :1] + 1], axis=1) for r in tape]
@@ -187,11 +192,16 @@ class LaplacePosterior(Posterior, tag="laplace"):
 
         def slopes(target: int) -> Any:
             delta, parts = 0 * outputs + np.eye(network.sizes[-1])[target], list[Any]()
-            for number, layer in reversed(list(enumerate(network.layers(self.weights)))):
+            for number, layer in reversed(list(enumerate(layers))):
                 parts.insert(
-                    0, (inputs[number][:, :, None] * delta[:, None]).reshape(-1, layer.size)
+                    0,
+                    (inputs[number][:, :, None] * delta[:, None]).reshape(
+                        -1, math.prod(layer.shape)
+                    ),
                 )
-                delta = delta @ layer[:-1].T * tape[number - 1].slope if number else None
+                delta = (
+                    delta @ layer[:-1].swapaxes(0, 1) * tape[number - 1].slope if number else None
+                )
             return np.concatenate(parts, axis=1)
 
         if self.full:

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from torch import nn
 
 from .._storage import Stored
+from .clocks import Clock
 
 
 def saturated(inputs: Any, low: Any, high: Any, slack: Any) -> Any:
-    """Follow arrays or tensors closely for two thirds of the slack past a range, then level off."""
+    """Follow inputs closely for two thirds of the slack past a range, then level off."""
     excess = inputs - (inside := inputs.clip(low, high))
     square = (excess / slack) ** 2
     return inside + excess / (1 + square * square) ** 0.25
@@ -24,6 +24,7 @@ class Style(NamedTuple):
     reshapes: bool  # whether a column may be bent, or must stay linear
     pixels: int = 1  # so many neighbouring columns share their units
     kinds: tuple[str, ...] = ()  # of the columns, unless all are numbers
+    clocks: tuple[Clock | None, ...] = ()  # of the same columns
     is_table: bool = False  # whether the columns are few enough to be looked at one by one
     streams: bool = False  # whether the rows are only a stream's first
     # Gives the rows' targets, and scores of them whose means tell levels apart.
@@ -67,7 +68,10 @@ class Column(Stored, ABC):
 
     @abstractmethod
     def transform(self, X: Any) -> Any:
-        """Return the float64 inputs of rows that have all of the user's columns."""
+        """Return the float64 inputs of rows that have all of the user's columns.
+
+        ``to_torch`` runs this on a ``Symbol``, so it must keep to the operations that one records.
+        """
 
     def for_training(self, X: Any, y: np.ndarray) -> Any:
         """Do as ``transform``, but let no row's inputs depend on its own target."""
@@ -84,7 +88,3 @@ class Column(Stored, ABC):
     def following(self, X: Any, weight: np.ndarray, settling: bool) -> tuple[Self, np.ndarray]:
         """Return the map after a stream's batch, and which inputs have changed their meaning."""
         return self, np.zeros(self.width, bool)
-
-    @abstractmethod
-    def module(self) -> nn.Module:
-        """Return ``transform`` as a module that ``torch.fx`` can trace."""

@@ -2,7 +2,7 @@
 
 import datetime
 import numbers
-import re
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,16 +10,16 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-# A column is taken to be meant as numbers, or as dates, if this share of its cells look so.
-MOSTLY = 0.8
-_NUMBER = re.compile(
-    r"\s*[-\u2212\u2013+(]?[$€£]?\s*[.,]?\d[\d.,'\s]*(e[-+]?\d+)?[-%€)]?\s*", re.IGNORECASE
-)
-_DATE = re.compile(
-    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})|\d{4}-(0\d|1[012])"
-    r"|(\d\d?[- ][a-z]{3,9}|[a-z]{3,9} \d\d?,?)[- ]\d{4})([T ].*)?",
-    re.IGNORECASE,
-)
+from .clocks import EPOCH, Clock, clock_seconds
+from .levels import level_name
+
+WIDE_INTEGERS = (nw.Int128, nw.UInt128)  # which NumPy lacks
+_KINDS: dict[str, Any] = {
+    "text": str,
+    "time": datetime.date | np.datetime64,
+    "duration": datetime.timedelta | np.timedelta64 | datetime.time,
+    "number": numbers.Number | np.bool_,
+}
 
 
 class CellError(ValueError, TypeError):
@@ -30,143 +30,180 @@ def _is_missing(cell: Any) -> bool:
     return cell is None or type(cell).__name__ in ("NAType", "NaTType") or cell != cell
 
 
-def _kind_of(cell: Any) -> str | None:
-    kinds: dict[str, Any] = {
-        "text": str,
-        "time": datetime.date | np.datetime64,
-        "duration": datetime.timedelta | np.timedelta64,
-        "number": numbers.Number | np.bool_,
-    }
-    return next((kind for kind, types in kinds.items() if isinstance(cell, types)), None)
+def kind_of(cell: Any) -> str | None:
+    """Return "text", "time", "duration" or "number", or None for a cell that cannot be read."""
+    known = next((kind for kind, types in _KINDS.items() if isinstance(cell, types)), None)
+    return known or {"Period": "time", "Interval": "text"}.get(type(cell).__name__)
 
 
-def _as_number(cell: Any) -> float | None:
+def as_number(cell: Any) -> float | None:
+    """Return the number that a cell is or spells, if any."""
     try:
         return float(cell)
     except (ValueError, TypeError):
         return None
 
 
+def _numpy_time(cell: Any) -> Any:
+    """Return a period's start, a zoned time in UTC, or a time of day as the time since midnight."""
+    cell = getattr(cell, "start_time", cell)
+    if isinstance(cell, datetime.time):
+        cell = datetime.datetime.combine(EPOCH, cell, datetime.UTC) - EPOCH
+    elif getattr(cell, "tzinfo", None):
+        cell = cell.astimezone(datetime.UTC).replace(tzinfo=None)
+    cell = getattr(cell, "asm8", cell)  # pandas' own scalars have nanoseconds
+    return np.datetime64(cell) if kind_of(cell) == "time" else np.timedelta64(cell)
+
+
 def _seconds(values: np.ndarray) -> np.ndarray:
     """Return times since 1970, or durations, alike for every unit. NaT becomes NaN."""
-    return values.astype(f"{values.dtype.kind}8[us]").view("m8[us]") / np.timedelta64(1, "s")
+    whole, second = values.astype(f"{values.dtype.kind}8[us]"), np.timedelta64(1, "s")
+    seconds = whole.view("m8[us]") / second
+    return seconds + (values - whole) / second if values.dtype == "m8[ns]" else seconds
 
 
-def level_name(cell: Any) -> str:
-    """Return a level's name, which is the same for 1, 1.0 and True."""
-    if _kind_of(cell) != "number":
-        return str(cell)
-    return str(int(cell)) if float(cell).is_integer() else repr(float(cell))
+def _present(series: Any) -> tuple[np.ndarray, datetime.tzinfo | None]:
+    """Return the cells of a narwhals series that has no nulls, with any zoned times in UTC."""
+    dtype = series.dtype
+    if not len(series):
+        return np.zeros(0), None
+    if dtype == nw.Datetime and dtype.time_zone:
+        utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return utc.to_numpy(), series.head(1).to_list()[0].tzinfo
+    if dtype.is_nested() or dtype in (*WIDE_INTEGERS, nw.Time):
+        return np.fromiter(series.to_list(), object, len(series)), None
+    return series.to_numpy(), None
 
 
 @dataclass
 class Cells:
-    """A column's values, and the label by which messages name it."""
+    """A column's values, and the label by which messages name it.
+
+    Where ``nulls`` is set a value means nothing. With a ``dtype_zone`` the values are in UTC.
+    """
 
     label: str
     values: np.ndarray
     is_category: bool = False
-    zone: str | None = None
+    dtype_zone: datetime.tzinfo | None = None
+    nulls: np.ndarray | None = None
 
     @classmethod
-    def of(cls, series: Any, zone: str | None) -> "Cells":
-        """Read a narwhals series. Zoned times become the clock's in ``zone``, or in their own."""
-        dtype, own = series.dtype, None
-        if dtype == nw.Datetime and (own := dtype.time_zone):
-            series = series.dt.convert_time_zone(zone or own).dt.replace_time_zone(None)
-        values = series.to_numpy()
-        if values.ndim > 1 or dtype.is_nested():
-            values = np.fromiter(series.to_list(), object, len(series))
-        return cls(f"Column {series.name!r}", values, dtype in (nw.Categorical, nw.Enum), own)
+    def of(cls, series: Any) -> "Cells":
+        """Read a narwhals series. Its nulls are set aside, or they would make integers floats."""
+        label, is_category = f"Column {series.name!r}", series.dtype in (nw.Categorical, nw.Enum)
+        if not series.null_count():
+            values, zone = _present(series)
+            return cls(label, values, is_category, zone)
+        nulls = series.is_null().to_numpy().astype(bool)
+        present, zone = _present(series.drop_nulls())
+        values = np.zeros(len(series), present.dtype)
+        values[~nulls] = present
+        return cls(label, values, is_category, zone, nulls)
 
     @cached_property
     def distinct(self) -> tuple[list[Any], np.ndarray]:
         """The different cells, and each row's place among them, or -1 if it is missing."""
         cells = list(self.values) if self.values.dtype.kind in "mM" else self.values.tolist()
+        for row in () if self.nulls is None else np.flatnonzero(self.nulls).tolist():
+            cells[row] = None
         try:
             present = [cell for cell in dict.fromkeys(cells) if not _is_missing(cell)]
         except TypeError:
-            present = [cell for cell in cells if _kind_of(cell) is None and cell is not None]
-        for cell in present:
-            if _kind_of(cell) is None or getattr(cell, "tzinfo", None):
+            present = [cell for cell in cells if kind_of(cell) is None and cell is not None]
+        for cell in () if self.is_category else present:
+            if kind_of(cell) is None:
                 raise CellError(
                     f"{self.label} holds {cell!r:.60}, but each cell of this argument must be a "
-                    "string, a number or a time. Give lists a column for each part, and zoned "
-                    "times a datetime dtype."
+                    "string, a number or a time. Convert it, and give lists a column for each part."
                 )
+        is_zoned = present and getattr(present[0], "tzinfo", None)
+        if is_zoned and any(getattr(cell, "fold", 0) for cell in cells):
+            # Python takes both passes through a clock's repeated hour for equal.
+            kept = np.array([not _is_missing(cell) for cell in cells])
+            return [c for c in cells if not _is_missing(c)], np.where(kept, kept.cumsum() - 1, -1)
         places = {cell: place for place, cell in enumerate(present)}
         return present, np.array([places.get(cell, -1) for cell in cells])
 
-    def _spread(self, values: Any) -> np.ndarray:
-        """Return each row's value, given one for each distinct cell."""
+    def spread(self, values: Any) -> np.ndarray:
+        """Return each row's value, given one for each distinct cell. A missing one's is NaN."""
         return np.append(np.asarray(values, np.float64), np.nan)[self.distinct[1]]
 
-    def _example(self, bad: Any) -> str:
-        row = int((self._spread(bad) == 1).argmax())
-        return f"{self.distinct[0][self.distinct[1][row]]!r} at row {row}"
+    def share(self, chosen: Any) -> float:
+        """Return the share of the rows with a cell that have one of some distinct cells."""
+        return float(np.nanmean(self.spread(chosen)))
 
-    @property
+    def example(self, chosen: Any) -> str:
+        """Describe the first row that has one of some distinct cells."""
+        row = int((self.spread(chosen) == 1).argmax())
+        return f"{self.distinct[0][self.distinct[1][row]]!r:.60} at row {row}"
+
+    @cached_property
     def kind(self) -> str | None:
         """One of "number", "time", "duration" and "text", or None if every cell is missing."""
-        if self.values.dtype.kind in "biufmM":
-            blank = self.values.dtype.kind in "fmM" and np.isnan(self.values).all()
-            return (
-                None
-                if blank
-                else {"m": "duration", "M": "time"}.get(self.values.dtype.kind, "number")
-            )
-        kinds = set(map(_kind_of, self.distinct[0]))
+        if self.nulls is not None and self.nulls.all():
+            return None
+        if (code := self.values.dtype.kind) in "biufmM":
+            blank = code in "fmM" and np.isnan(self.values).all()
+            return None if blank else {"m": "duration", "M": "time"}.get(code, "number")
+        kinds = {kind_of(cell) or "text" for cell in self.distinct[0]}
         return kinds.pop() if len(kinds) == 1 else "text" if kinds else None
 
-    def is_numeric_text(self) -> bool:
-        """Tell whether all text is numbers. Raise ValueError if most of it is, or is dates."""
-        cells = self.distinct[0]
-        odd = [_as_number(cell) is None for cell in cells]
-        if not any(odd):
-            return True
-        for pattern, what, remedy in (
-            (_DATE, "dates left as text", "Parse them, for example with pandas.to_datetime"),
-            (_NUMBER, "numbers, but not all can be read", "Correct such cells or make them NaN"),
-        ):
-            if np.nanmean(self._spread([bool(pattern.fullmatch(str(c))) for c in cells])) >= MOSTLY:
-                raise ValueError(
-                    f"{self.label} looks like {what}: it has {self._example(odd)}. {remedy}. If "
-                    "they are levels, list the column in categorical_features."
-                )
-        return False
+    @cached_property
+    def zone(self) -> datetime.tzinfo | None:
+        """The zone of the dtype, or that of the first cell."""
+        if self.values.dtype != object or self.kind != "time":
+            return self.dtype_zone
+        zones = [getattr(cell, "tzinfo", None) for cell in self.distinct[0]]
+        if any(zones) and not all(zones):
+            raise CellError(
+                f"{self.label} mixes zoned times with {self.example([not z for z in zones])}. "
+                "Give every time a zone, or none."
+            )
+        return zones[0]
+
+    def as_times(self, clock: Clock | None = None) -> np.ndarray:
+        """Return times as a clock shows them, by default their own. A gap is NaT."""
+        clock = clock or (None if self.zone is None else Clock.of(self.zone))
+        return np.round(1e6 * clock_seconds(self.as_numbers("time"), clock)).astype("M8[us]")
 
     def as_numbers(self, kind: str) -> np.ndarray:
         """Return the cells as numbers, or as seconds if they are times or durations."""
-        found = self.kind
-        if found is None:
+        if (found := self.kind) is None:
             return np.full(len(self.values), np.nan)
         if found != kind and (found, kind) != ("text", "number"):
             raise ValueError(
                 f"{self.label} was fitted as a {kind}, but it holds "
-                f"{self._example([_kind_of(c) != kind for c in self.distinct[0]])}. "
+                f"{self.example([kind_of(cell) != kind for cell in self.distinct[0]])}. "
                 "Give it the same dtype."
             )
         if self.values.dtype.kind in "biufmM":
-            return self.values.astype(np.float64) if kind == "number" else _seconds(self.values)
+            plain = self.values.astype(np.float64) if kind == "number" else _seconds(self.values)
+            return plain if self.nulls is None else np.where(self.nulls, np.nan, plain)
         cells = self.distinct[0]
         if kind != "number":
-            return self._spread(_seconds(np.array(cells, "M8[us]" if kind == "time" else "m8[us]")))
-        values = list(map(_as_number, cells))
+            return self.spread(_seconds(np.array(list(map(_numpy_time, cells)))))
+        values = list(map(as_number, cells))
         if None in values:
             raise ValueError(
                 f"{self.label} must be numbers, but it holds text: "
-                f"{self._example([value is None for value in values])}. Correct it or make it NaN. "
+                f"{self.example([value is None for value in values])}. Correct it or make it NaN. "
                 "If the column has levels, list it in categorical_features."
             )
-        return self._spread(values)
+        return self.spread(values)
 
-    def level_counts(self) -> dict[str, int]:
-        """Return how often each level occurs."""
-        (cells, places), counts = self.distinct, dict[str, int]()
-        for cell, count in zip(cells, np.bincount(places + 1)[1:].tolist(), strict=True):
-            counts[level_name(cell)] = counts.get(level_name(cell), 0) + count
+    @cached_property
+    def names(self) -> list[str]:
+        """Each distinct cell's name as a level. A zoned time's is that of its instant."""
+        cells = self.distinct[0]
+        zoned = self.zone is not None and self.values.dtype == object
+        return list(map(level_name, map(_numpy_time, cells) if zoned else cells))
+
+    @cached_property
+    def level_counts(self) -> Counter[str]:
+        """How often each level occurs."""
+        counts = Counter[str]()
+        rows = np.bincount(self.distinct[1] + 1)[1:].tolist()
+        for name, count in zip(self.names, rows, strict=True):
+            counts[name] += count
         return counts
-
-    def as_codes(self, codes: dict[str, int]) -> np.ndarray:
-        """Return each row's code, with -1 for a level that has none, and NaN if it is missing."""
-        return self._spread([codes.get(level_name(cell), -1) for cell in self.distinct[0]])

@@ -10,12 +10,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import linalg, special
 from scipy.sparse.csgraph import connected_components
-from torch import Tensor, nn
 
 from .._data.moments import WILD
 from .._data.rows import chunks
 from .._data.scores import squared_scores
-from .._engines.modules import WithArrays
 from .base import Column, Style, saturated
 from .numbers import LIMIT
 
@@ -67,9 +65,9 @@ def _families(cells: np.ndarray) -> list[_Family]:
 
 def _along(cells: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """Return cells' coordinates, which are NaN where an axis needs a gap."""
-    values = np.einsum("ij,jk", np.nan_to_num(cells), axes)  # its rounding ignores the batch
-    values[np.isnan(cells) @ (axes != 0)] = np.nan
-    return values
+    gaps = np.isnan(cells)
+    values = np.einsum("ij,jk", np.where(gaps, 0, cells), axes)  # its rounding ignores the batch
+    return np.where(gaps @ (1.0 * (axes != 0)) > 0, np.nan, values)
 
 
 def _tamed(values: Any, low: Any, high: Any) -> Any:
@@ -145,23 +143,9 @@ class Contrasts(Column, tag="contrasts"):
 
     def consistent(self, X: np.ndarray, unknown: np.ndarray, number: int, count: int) -> np.ndarray:
         # A typical end, beside this row's start, would make a wild difference.
-        rows = np.flatnonzero(unknown[:, self.positions].any(axis=1))
         places = (number * (2 * np.arange(self.width) + 1) % count + 0.5) / count
-        misses = np.nan_to_num(special.ndtri(places) - self._values(X[rows]))
-        free = unknown[np.ix_(rows, self.positions)][:, None] * self.axes.T
+        misses = np.nan_to_num(special.ndtri(places) - self._values(X))
+        free = unknown[:, self.positions][:, None] * self.axes.T
         X, steps = X.astype(np.float64), np.linalg.pinv(free) @ misses[..., None]
-        X[np.ix_(rows, self.positions)] += self.scale * steps[..., 0]
+        X[:, self.positions] += self.scale * steps[..., 0]
         return X
-
-    def module(self) -> nn.Module:
-        arrays = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return _Module(needs=1.0 * (self.axes != 0), **arrays)
-
-
-class _Module(WithArrays):
-    def forward(self, x: Tensor) -> Tensor:
-        cells = (x.index_select(1, self.positions) - self.center) / self.scale
-        gaps = cells.isnan()
-        values = cells.masked_fill(gaps, 0).clip(-LIMIT, LIMIT) @ self.axes
-        values = _tamed(values, self.low, self.high).clip(-LIMIT, LIMIT)
-        return values.masked_fill(gaps.type_as(cells) @ self.needs > 0, 0)

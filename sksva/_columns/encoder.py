@@ -5,12 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from scipy import sparse
-from torch import Tensor, nn
 
+from .._data.moments import blurred
 from .._data.rows import chunks, spaced
-from .._engines.modules import WithArrays, traced
+from .._engines.symbols import Symbol
 from .._storage import Stored
 from .base import Column, Style, saturated
 from .contrasts import Contrasts
@@ -32,12 +31,16 @@ TWO_VALUED_ROWS = 100
 def _stand_ins(X: np.ndarray, style: Style) -> np.ndarray:
     """Return values that are spread over each column's cells, in an order of its own."""
     X = X[spaced(len(X), max(1_000_000 // X.shape[1], 100))].astype(np.float64)
-    levels = style.positions("level")
-    X[:, levels] = np.where(X[:, levels] == -1, np.nan, X[:, levels])
-    middles = np.arange(1, 2 * N_STAND_INS, 2)[:, None] * (X == X).sum(axis=0) // (2 * N_STAND_INS)
-    return np.random.default_rng(0).permuted(
-        np.take_along_axis(np.sort(X, axis=0), middles, 0), axis=0
+    levels, values = (
+        set(style.positions("level").tolist()),
+        np.full((N_STAND_INS, X.shape[1]), np.nan),
     )
+    for position, cells in enumerate(X.T):
+        cells = np.sort(cells[cells >= 0] if position in levels else cells[~np.isnan(cells)])
+        if len(cells):
+            middles = np.arange(1, 2 * N_STAND_INS, 2) * len(cells) // (2 * N_STAND_INS)
+            values[:, position] = cells[middles] if position in levels else blurred(cells, middles)
+    return np.random.default_rng(0).permuted(values, axis=0)
 
 
 def _checked_width(columns: tuple[Column, ...], n_columns: int) -> tuple[Column, ...]:
@@ -73,18 +76,29 @@ class Encoder(Stored, tag="encoder"):
         levels = style.positions("level")
         return cls(_checked_width(columns, X.shape[1]), stand_ins=stand_ins, level_columns=levels)
 
+    @cached_property
+    def _replaceable(self) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each column's gaps take stand-ins, and whether its negative cells do."""
+        assert self.stand_ins is not None
+        typical = ~np.isnan(self.stand_ins[0])  # an identifier has no typical cell
+        gaps = typical.copy()
+        for column in self.columns:
+            for position in np.unique(column.groups).tolist():
+                gaps[position] &= not column.knows(position, np.nan)
+        levels = () if self.level_columns is None else self.level_columns
+        return gaps, typical & np.isin(np.arange(len(typical)), levels)
+
+    def to_replace(self, X: Any) -> Any:
+        """Tell which cells of dense rows take stand-ins."""
+        gaps, levels = self._replaceable
+        return (np.isnan(X) & gaps) | ((X < 0) & levels)
+
     def unknown(self, X: Any) -> np.ndarray | None:
         """Tell which cells are new levels, or gaps in a column that had none. None means none."""
         if sparse.issparse(X):
             return None
-        cells = np.isnan(X)
-        for position in np.flatnonzero(cells.any(axis=0)).tolist():
-            cells[:, position] &= not any(column.knows(position, np.nan) for column in self.columns)
-        if self.level_columns is not None and len(self.level_columns):
-            cells[:, self.level_columns] |= X[:, self.level_columns] == -1
-        if self.stand_ins is not None:
-            cells &= ~np.isnan(self.stand_ins[0])  # an identifier has no typical cell
-        elif cells.any():
+        cells = np.isnan(X) if self.stand_ins is None else self.to_replace(X)
+        if self.stand_ins is None and cells.any():
             raise ValueError(
                 f"Input X contains NaN, first in column {np.argwhere(cells)[0, 1]}. "
                 "This model was fitted on sparse rows, or by an earlier release, and cannot "
@@ -259,6 +273,9 @@ class Encoder(Stored, tag="encoder"):
         """
         if self.reach is None or sparse.issparse(inputs):
             return inputs, None
+        if isinstance(inputs, Symbol):  # it cannot pick out the wild cells
+            tame = saturated(inputs, self.reach[0], self.reach[1], self.slack)
+            return tame, ((inputs - tame) ** 2).sum(axis=1)
         rows, columns = np.nonzero(
             (inputs < self.reach[0] - 1e-6) | (inputs > self.reach[1] + 1e-6)
         )
@@ -277,32 +294,3 @@ class Encoder(Stored, tag="encoder"):
         for part in chunks(X, self.width):
             inputs[part] = self._select(self._every_input(X[part], y[part]))
         return inputs
-
-    def module(self) -> nn.Module:
-        """Return ``transform``, then ``tamed``, as a module that needs only PyTorch."""
-        return traced(_Encoding(self))
-
-    def untamed_module(self) -> nn.Module:
-        """Return ``transform`` as a module that ``torch.fx`` can trace."""
-        return _Encoding(replace(self, reach=None))
-
-
-class _Encoding(WithArrays):
-    def __init__(self, encoder: Encoder) -> None:
-        everything = np.arange(len(encoder.groups))
-        super().__init__(
-            muting=np.ones(len(everything)) if encoder.muting is None else encoder.muting,
-            slack=np.asarray(encoder.slack),
-            kept=everything if encoder.kept is None else encoder.kept,
-            **(
-                {} if encoder.reach is None else {"low": encoder.reach[0], "high": encoder.reach[1]}
-            ),
-        )
-        self.tames = encoder.reach is not None
-        self.columns = nn.ModuleList(column.module() for column in encoder.columns)
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = x.flatten(1).type_as(self.muting)
-        inputs = torch.cat([column(x) for column in self.columns], dim=1)
-        inputs = (inputs * self.muting).index_select(1, self.kept)
-        return saturated(inputs, self.low, self.high, self.slack) if self.tames else inputs

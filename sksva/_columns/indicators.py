@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from torch import Tensor, nn
 
-from .._engines.modules import WithArrays
 from .base import Column, Style
-from .schema import FEW_LEVELS
+from .field import FEW_LEVELS
 
 ALL_LEVELS = 640  # indicators that the columns share
 LEAST_LEVELS, MOST_LEVELS = 4, 256  # that one column may have
@@ -25,7 +23,7 @@ def common_levels(X: np.ndarray, style: Style) -> dict[int, np.ndarray]:
     for position in positions.tolist():
         cells = X[:, position]
         codes, counts = np.unique(cells[cells >= 0], return_counts=True)
-        if len(codes) > min(most, FEW_LEVELS) or (cells == -1).any():
+        if len(codes) > min(most, FEW_LEVELS) or (cells < 0).any():
             crowded = (counts >= COMMON).sum() > MOST_LEVELS  # then the levels' means do the work
             first = np.argsort(-counts, kind="stable")[: min(most, FEW_LEVELS) if crowded else most]
             codes = np.sort(codes[first[counts[first] >= COMMON]])
@@ -87,12 +85,3 @@ class Indicators(Column, tag="indicators"):
 
     def transform(self, X: Any) -> np.ndarray:
         return HEIGHT * (_matches(X[:, self.positions], self.values) - self.shares)
-
-    def module(self) -> nn.Module:
-        return _Module(positions=self.positions, levels=self.values, shares=self.shares)
-
-
-class _Module(WithArrays):
-    def forward(self, x: Tensor) -> Tensor:
-        found = _matches(x.index_select(1, self.positions), self.levels)
-        return HEIGHT * (found.type_as(x) - self.shares)

@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import special, stats
-from torch import Tensor, nn
 
-from .._engines.modules import WithArrays
+from .._engines.symbols import looked_up
 from .base import Column, Style
 from .indicators import common_levels
+from .levels import pooled
 
 N_FOLDS = 5
 LEAST_SPREAD = 0.2  # of the levels' true means, below which an input is left small
@@ -77,7 +77,7 @@ class LevelMeans(Column, tag="level means"):
             return None
         assert style.targets is not None
         y, scores = style.targets()
-        folds, weight = row_folds(X, y), weight / weight.mean()
+        folds, weight = row_folds(pooled(X, np.array(crowded)), y), weight / weight.mean()
         scores = _unexplained(scores, np.delete(X, style.positions("level"), axis=1), weight)
         scores /= np.sqrt(np.average(scores**2, axis=0, weights=weight)) + 1e-12
         tables = []
@@ -98,24 +98,14 @@ class LevelMeans(Column, tag="level means"):
     def groups(self) -> np.ndarray:
         return self.positions
 
-    def _looked_up(self, X: np.ndarray, folds: Any) -> np.ndarray:
-        codes = X[:, self.positions]
-        places = np.where((codes >= 0) & (codes < self.sizes), self.starts + codes, -1)
-        return self.means[folds, places.astype(np.int64)].astype(np.float64)
+    def _places(self, X: Any) -> Any:
+        codes, last = X[:, self.positions], self.means.shape[1] - 1
+        places = np.where((codes >= 0) & (codes < self.sizes), self.starts + codes, last)
+        return places.astype(np.int64)
 
     def transform(self, X: Any) -> np.ndarray:
-        return self._looked_up(X, N_FOLDS)
+        return looked_up(self.means[N_FOLDS], self._places(X)).astype(np.float64)
 
     def for_training(self, X: Any, y: np.ndarray) -> np.ndarray:
-        return self._looked_up(X, row_folds(X, y)[:, None])
-
-    def module(self) -> nn.Module:
-        means = self.means[N_FOLDS].astype(np.float64)
-        return _Module(positions=self.positions, starts=self.starts, sizes=self.sizes, means=means)
-
-
-class _Module(WithArrays):
-    def forward(self, x: Tensor) -> Tensor:
-        codes = x.index_select(1, self.positions)
-        known = (codes >= 0) & (codes < self.sizes)
-        return self.means[(self.starts + codes).masked_fill(~known, -1).long()]
+        folds = row_folds(pooled(X, self.positions), y)
+        return self.means[folds[:, None], self._places(X)].astype(np.float64)

@@ -4,13 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import torch
 from scipy import sparse
-from torch import Tensor, nn
 
-from .._data.moments import WILD, Moments, as_float64, filled
+from .._data.moments import WILD, Moments, filled
 from .._data.tracking import Tracker, far_from
-from .._engines.modules import WithArrays
 from .._warnings import warn
 from .base import Column, Style
 from .indicators import HEIGHT, RARE
@@ -122,7 +119,9 @@ class Numbers(Column, tag="numbers"):
             return sparse.csr_array(
                 (values.clip(-LIMIT, LIMIT), X.indices, X.indptr), shape=X.shape
             )
-        X = as_float64(X if self.positions is None else X[:, self.positions])
+        X = (X if self.positions is None else X[:, self.positions]).astype(
+            np.float64, "C", copy=False
+        )
         with np.errstate(over="ignore"):
             scaled = (X - self.center) / self.scale
             if self.warp is not None:
@@ -143,28 +142,3 @@ class Numbers(Column, tag="numbers"):
         scale = np.where(moved | settling, fresh.scale, self.scale)
         varies = np.where(woken, 1, self.varies)
         return replace(self, center=center, scale=scale, varies=varies, tracker=tracker), moved
-
-    def module(self) -> nn.Module:
-        return _Module(self)
-
-
-class _Module(WithArrays):
-    def __init__(self, numbers: Numbers) -> None:
-        self.warp_fields = list(vars(numbers.warp)) if numbers.warp else []
-        warp = {f"warp_{name}": getattr(numbers.warp, name) for name in self.warp_fields}
-        super().__init__(
-            positions=numbers.groups,
-            center=numbers.center,
-            scale=numbers.scale,
-            varies=numbers.varies,
-            **warp,
-        )
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = x.index_select(1, self.positions)
-        scaled = (x - self.center) / self.scale
-        if self.warp_fields:
-            warp = Warp(*(getattr(self, f"warp_{name}") for name in self.warp_fields))
-            warped = warp(x.index_select(1, self.warp_columns), torch)
-            scaled = scaled.index_copy(1, self.warp_columns, warped)
-        return (scaled * self.varies).masked_fill(x.isnan(), 0)

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from torch import Tensor, nn
 
-from .._data.moments import WILD
-from .._engines.modules import WithArrays
+from .._data.moments import WILD, blurred
 from .base import Column, Style
 
 ROWS_PER_RAMP, ROWS_PER_FREE_RAMP, MAX_RAMPS = 25, 2500, 200
@@ -32,7 +30,7 @@ def _knots(cells: np.ndarray, cuts: np.ndarray, gains: np.ndarray, count: int) -
     edges = np.cumsum(mass) / mass.sum()
     chosen = np.searchsorted(edges, np.linspace(TAIL, 1 - TAIL, count + 1))
     steps = chosen[1:][np.diff(chosen) == 0]  # a gap that takes two knots is a step
-    return np.unique(cells[np.append(chosen[:-1], [chosen[-1] + 1, *(steps + 1)])])
+    return np.unique(blurred(cells, np.append(chosen[:-1], [chosen[-1] + 1, *(steps + 1)])))
 
 
 def _risen(cells: Any, starts: Any, lengths: Any) -> Any:
@@ -107,15 +105,4 @@ class Ramps(Column, tag="ramps"):
             values = _risen(X[:, self.positions], self.starts, self.lengths)
         values -= self.centers
         values *= self.heights
-        values[np.isnan(values)] = 0
-        return values
-
-    def module(self) -> nn.Module:
-        return _Module(**{k: getattr(self, k) for k in self.__dataclass_fields__})
-
-
-class _Module(WithArrays):
-    def forward(self, x: Tensor) -> Tensor:
-        x = x.index_select(1, self.positions)
-        values = (_risen(x, self.starts, self.lengths) - self.centers) * self.heights
-        return values.masked_fill(x.isnan(), 0)
+        return np.where(np.isnan(values), 0, values)

@@ -36,15 +36,15 @@ class Warp(Stored, tag="warp"):
     high: np.ndarray
     stiffness: np.ndarray
 
-    def __call__(self, X: Any, xp: Any = np) -> Any:
-        """Map the chosen columns. ``xp`` is torch if the fields are tensors."""
-        inside = xp.minimum(xp.maximum(X, self.low), self.high)
+    def __call__(self, X: Any) -> Any:
+        """Map the chosen columns."""
+        inside = np.minimum(np.maximum(X, self.low), self.high)
         u = (inside - self.origin) / (self.span * self.softness)
         # Below the bulk the logarithm would not be defined, so the map is straight.
         upper = u.clip(min=0)
-        z = (xp.log1p(upper) + (u - upper) - self.center) / self.scale
+        z = (np.log1p(upper) + (u - upper) - self.center) / self.scale
         excess = (abs(z) - self.fence).clip(min=0) * self.stiffness
-        fenced = xp.sign(z) * (xp.minimum(abs(z), self.fence) + xp.log1p(excess) / self.stiffness)
+        fenced = np.sign(z) * (np.minimum(abs(z), self.fence) + np.log1p(excess) / self.stiffness)
         slope = 1 / (self.span * self.softness * self.scale * (1 + upper) * (1 + excess))
         return fenced + slope * (X - inside)
 

@@ -96,6 +96,17 @@ def quantiles(X: np.ndarray, weight: np.ndarray, levels: np.ndarray) -> np.ndarr
     return np.take_along_axis(X, rows, axis=0)
 
 
+def blurred(cells: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return values near some of a column's sorted cells, to keep in place of those cells.
+
+    Each is an uneven mean of three neighbours, so it is a real cell only if rows share that.
+    """
+    places = places.clip(1, len(cells) - 2) if len(cells) > 2 else 0 * places
+    below, own, above = (cells[(places + step).clip(0, len(cells) - 1)] for step in (-1, 0, 1))
+    is_shared = (below == own) | (own == above) if len(cells) > 2 else own == above
+    return np.where(is_shared, own, 0.2 * below + 0.55 * own + 0.25 * above)
+
+
 def filled(X: Any, blank: Any = 0.0) -> Any:
     """Fill gaps with a spread of their column's other cells, which keeps its moments and shape."""
     if sparse.issparse(X) or not len(columns := np.flatnonzero(np.isnan(X.min(axis=0)))):

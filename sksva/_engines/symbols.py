@@ -1,116 +1,114 @@
 """Arrays that record what NumPy code does to them, as PyTorch operations.
 
-Predictive moments are written once, in NumPy. Running that code on a ``Symbol``, while ``torch.fx``
-traces, turns it into a module. Only operations that ONNX Runtime has in float64 are recorded.
+Encoding and prediction are written once, in NumPy. Running that code on a ``Symbol``, while
+``torch.fx`` traces, turns it into a module. ``recorded`` has the operations.
 """
 
-import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.lib.mixins import NDArrayOperatorsMixin
-from torch import nn
+from torch import fx, nn
 
 from .devices import CPU
-
-ROWS = 1  # in the example that gives the shapes
-# Chebyshev's fit to ln erfc, with a relative error of 1.2e-7: section 6.2 of Numerical Recipes.
-_ERFC = (
-    0.17087277,
-    -0.82215223,
-    1.48851587,
-    -1.13520398,
-    0.27886807,
-    -0.18628806,
-    0.09678418,
-    0.37409196,
-    1.00002368,
-    -1.26551223,
-)
+from .recorded import LOGICAL, UFUNCS, pseudo_inverse
 
 
-def _log_tail(x: Any) -> Any:
-    """Return ln erfc(|x|)."""
-    t = 1 / (1 + x.abs() / 2)
-    series: Any = 0.0
-    for coefficient in _ERFC:
-        series = series * t + coefficient
-    return t.log() + series - x * x
+class Recording:
+    """A graph that is being written, and the arrays that it names."""
 
+    def __init__(self) -> None:
+        self._graph, self._arrays = fx.Graph(), dict[str, torch.Tensor]()
+        self._tracer = fx.proxy.GraphAppendingTracer(self._graph)
+        self._constants: dict[tuple[Any, ...], Any] = {}
+        self._input = fx.Proxy(self._graph.placeholder("x"), self._tracer)
 
-def _erfc(x: Any) -> Any:
-    tail = _log_tail(x).exp()
-    return torch.where(x < 0, 2 - tail, tail)
+    def _named(self, name: str, tensor: torch.Tensor) -> Any:
+        self._arrays[name] = tensor
+        return fx.Proxy(self._graph.get_attr(name), self._tracer)
 
+    def constant(self, array: np.ndarray) -> Any:
+        """Return a buffer. Equal arrays share one."""
+        if (content := (array.dtype, array.shape, array.tobytes())) not in self._constants:
+            name, tensor = (
+                f"constant_{len(self._constants)}",
+                torch.tensor(array.copy(), device=CPU),
+            )
+            self._constants[content] = self._named(name, tensor)
+        return self._constants[content]
 
-def _log_ndtr(x: Any) -> Any:
-    tail = _log_tail(x * math.sqrt(0.5)) - math.log(2)
-    return torch.where(x < 0, tail, (1 - tail.exp()).log())
+    def parameter(self, name: str, array: np.ndarray) -> "Symbol":
+        """Return one of the module's parameters, which its user may read or train."""
+        array = array.astype(np.float64)
+        if name not in self._arrays:
+            self._arrays[name] = nn.Parameter(torch.tensor(array, device=CPU))
+        return Symbol(self._named(name, self._arrays[name]), array, self)
 
+    def as_real(self, proxy: Any) -> Any:
+        """Return a tensor in the precision of the module's own numbers."""
+        return proxy.type_as(self.constant(np.zeros(())))
 
-_UFUNCS: dict[str, Callable[..., Any]] = {
-    **{
-        name: getattr(torch, name)
-        for name in ["exp", "expm1", "log", "log1p", "sqrt", "tanh", "maximum", "minimum", "matmul"]
-    },
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "power": operator.pow,
-    "negative": operator.neg,
-    "greater": operator.gt,
-    "expit": lambda x: 1 / (1 + (-x).clamp(max=700).exp()),
-    "log_expit": lambda x: x.clamp(max=0) - (1 + (-x.abs()).exp()).log(),
-    "entr": lambda x: -x * x.clamp(min=1e-30).log(),
-    "erfc": _erfc,
-    "log_ndtr": _log_ndtr,
-}
+    def rows(self, n_columns: int) -> "Symbol":
+        """Return the module's input, with an example of one row."""
+        return Symbol(self.as_real(self._input.flatten(1)), np.zeros((1, n_columns)), self)
+
+    def module(self, *results: "Symbol") -> nn.Module:
+        """Return the module that gives some symbols. It names no class of this package."""
+        nodes = tuple(result.proxy.node for result in results)
+        self._graph.output(nodes if len(nodes) > 1 else nodes[0])
+        for node in reversed(list(self._graph.nodes)):
+            if not node.users and node.op != "output":
+                self._graph.erase_node(node)
+        return fx.GraphModule(self._arrays, self._graph, "Serving").eval()
 
 
 class Symbol(NDArrayOperatorsMixin):
-    """A traced tensor, an example of its value, and the module that holds any constants."""
+    """A traced tensor, an example of its value, and the recording that it is part of."""
 
-    def __init__(self, proxy: Any, example: np.ndarray, owner: nn.Module) -> None:
-        self.proxy, self.example, self.owner = proxy, example, owner
+    def __init__(self, proxy: Any, example: np.ndarray, recording: Recording) -> None:
+        self.proxy, self.example, self.recording = proxy, example, recording
 
-    def _tensor(self, value: Any) -> Any:
-        if isinstance(value, Symbol):
-            return value.proxy
-        name = f"constant_{len(self.owner._buffers)}"
-        self.owner.register_buffer(name, torch.tensor(np.array(value, np.float64), device=CPU))
-        return getattr(self.owner, name)
+    def _tensor(self, value: Any, dtype: type = np.float64) -> Any:
+        if not isinstance(value, Symbol):
+            return self.recording.constant(np.asarray(value, dtype))
+        is_converted = dtype is np.float64 and value.dtype.kind != "f"
+        return self.recording.as_real(value.proxy) if is_converted else value.proxy
 
     def _new(self, proxy: Any, example: np.ndarray) -> "Symbol":
-        return Symbol(proxy, example, self.owner)
+        return Symbol(proxy, example, self.recording)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None) -> Any:
-        whole = ufunc is np.power and isinstance(inputs[1], int | float)
-        tensors = (self.proxy, inputs[1]) if whole else map(self._tensor, inputs)
+        if (name := ufunc.__name__) in LOGICAL:
+            proxy = LOGICAL[name](*(self._tensor(value, bool) for value in inputs))
+        elif ufunc is np.power and isinstance(inputs[1], int | float):
+            proxy = self.proxy ** inputs[1]
+        else:
+            proxy = UFUNCS[name](*map(self._tensor, inputs))
         with np.errstate(all="ignore"):
-            new = self._new(_UFUNCS[ufunc.__name__](*tensors), ufunc(*map(_example, inputs)))
+            new = self._new(proxy, ufunc(*map(_example, inputs)))
         if out is not None:
             out[0].proxy, out[0].example = new.proxy, new.example
         return new
 
     def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        if function in _COMPOSED:
+            return _COMPOSED[function](*args, **kwargs)
         if function in (np.concatenate, np.stack):
             parts, axis = args[0], args[1] if len(args) > 1 else kwargs.get("axis", 0)
             join = torch.cat if function is np.concatenate else torch.stack
             example = function(list(map(_example, parts)), axis)
             return self._new(join(list(map(self._tensor, parts)), axis), example)
-        if function is np.split:  # the last axis, evenly
-            size = self.shape[-1] // args[1]
-            return [self[..., start : start + size] for start in range(0, self.shape[-1], size)]
         if function is np.zeros_like:
             return self._new(torch.zeros_like(self.proxy), 0 * self.example)
         if function is np.sort:
             return self._new(self.proxy.sort(kwargs["axis"])[0], self.example)
         if function is np.where:
-            return self._new(torch.where(*map(self._tensor, args)), function(*map(_example, args)))
+            proxy = torch.where(self._tensor(args[0], bool), *map(self._tensor, args[1:]))
+            return self._new(proxy, function(*map(_example, args)).astype(np.float64))
+        if function is np.linalg.pinv:
+            return self._new(pseudo_inverse(self.proxy, self.shape[-2]), self.example.mT)
         return NotImplemented
 
     @property
@@ -127,14 +125,29 @@ class Symbol(NDArrayOperatorsMixin):
         return len(self.example)
 
     def __getitem__(self, index: Any) -> "Symbol":
+        """Index by slices, or by an array of positions along the last axis."""
+        if isinstance(index, tuple) and isinstance(index[-1], np.ndarray):
+            return self.take(index[-1], axis=-1)
         return self._new(self.proxy[index], self.example[index])
 
-    def __setitem__(self, index: tuple[Any, slice], value: "Symbol") -> None:
-        """Replace a slice of the last axis."""
-        start, stop, _ = index[1].indices(self.shape[-1])
-        parts = [part for part in (self[..., :start], value, self[..., stop:]) if part.shape[-1]]
-        new: Any = np.concatenate(parts, -1)  # type: ignore[arg-type]
+    def __setitem__(self, index: tuple[Any, Any], value: "Symbol") -> None:
+        """Replace a slice of the last axis, or some positions along it."""
+        sources = np.arange(self.shape[-1])
+        sources[index[1]] = self.shape[-1] + np.arange(value.shape[-1])
+        both: Any = np.concatenate([self, value], -1)  # type: ignore[arg-type]
+        new = both.take(sources, axis=-1)
         self.proxy, self.example = new.proxy, new.example
+
+    def take(self, positions: np.ndarray, axis: int) -> "Symbol":
+        """Take the values at an array of positions along an axis."""
+        proxy = self.proxy.index_select(axis, self._tensor(positions.ravel(), np.int64))
+        proxy = proxy if positions.ndim == 1 else proxy.unflatten(axis, positions.shape)
+        return self._new(proxy, self.example.take(positions, axis))
+
+    def astype(self, dtype: type, *_: Any, **__: Any) -> "Symbol":
+        """Convert to int64, or to the module's precision."""
+        proxy = self.proxy.long() if dtype is np.int64 else self._tensor(self)
+        return self._new(proxy, np.zeros(self.shape, dtype))
 
     def copy(self) -> "Symbol":
         """Return a symbol that a change to this one does not reach."""
@@ -148,7 +161,7 @@ class Symbol(NDArrayOperatorsMixin):
 
     def _reduced(self, own: str, name: str, axis: int, keepdims: bool) -> "Symbol":
         example = getattr(self.example, name)(axis, keepdims=keepdims)
-        return self._new(getattr(self.proxy, own)(axis, keepdims), example)
+        return self._new(getattr(self._tensor(self), own)(axis, keepdims), example)
 
     def sum(self, axis: int, keepdims: bool = False) -> "Symbol":
         """Sum along an axis."""
@@ -177,3 +190,27 @@ class Symbol(NDArrayOperatorsMixin):
 
 def _example(value: Any) -> Any:
     return value.example if isinstance(value, Symbol) else value
+
+
+def looked_up(table: np.ndarray, places: Any) -> Any:
+    """Return ``table[places]``, for which NumPy would not ask a symbol."""
+    if not isinstance(places, Symbol):
+        return table[places]
+    return places._new(places._tensor(table)[places.proxy], np.zeros(places.shape))
+
+
+def _split(x: Symbol, count: int, axis: int) -> list[Symbol]:
+    size = x.shape[-1] // count
+    return [x[..., start : start + size] for start in range(0, x.shape[-1], size)]
+
+
+# NumPy's functions, in the forms that this package calls, by way of a symbol's other operations.
+_COMPOSED: dict[Callable[..., Any], Callable[..., Any]] = {
+    np.split: _split,  # the last axis, evenly
+    np.hstack: lambda parts: np.concatenate(parts, 1),
+    np.nan_to_num: lambda x: np.where(np.isnan(x), 0, x),
+    np.einsum: lambda subscripts, a, b: {"ij,jk": np.matmul}[subscripts](a, b),
+    np.searchsorted: lambda table, x, side: (
+        {"right": np.greater_equal}[side](x[..., None], table).sum(-1).astype(np.int64)
+    ),
+}

@@ -34,7 +34,7 @@ from .parameters import (
 )
 from .preparing import Preparer
 from .rows import Checked, Given
-from .validation import check_groups, check_length, check_splits, check_weights
+from .validation import check_groups, check_length, check_order, check_splits, check_weights
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Built = TypeVar("Built")
@@ -107,7 +107,8 @@ class Estimator(Preparer):
         ),
         "categorical_features": Parameter(
             "The columns that have levels. 'from_dtype' takes a frame's category, enum and text "
-            "columns, but for text whose cells are all numbers. None takes no column.",
+            "columns, but for text whose cells are all numbers without leading zeros. None takes "
+            "no column.",
             COLUMNS,
             "from_dtype",
             None,
@@ -161,6 +162,12 @@ class Estimator(Preparer):
         """Return all that corrects a solution's distribution."""
         return Calibration(solution.corrections)
 
+    def _believed(
+        self, targets: TargetScaler, problem: Problem, solution: Solution, calibration: Calibration
+    ) -> TargetScaler:
+        """Return the targets' units, with only the bounds that the fit bears out."""
+        return targets
+
     def _first_stream(
         self, rows: Checked, targets: TargetScaler, likelihood: Likelihood
     ) -> Stream | None:
@@ -211,6 +218,8 @@ class Estimator(Preparer):
                 f"{type(self).__name__} requires y{suffix} to be passed, but the target "
                 f"y{suffix} is None."
             )
+        for name, values in given.per_row.items():
+            check_order(given.X, values, name)
         y = self._encode(given.y, "y" + suffix, reset)
         check_length(y, X.shape[0], "y" + suffix)
         weight = check_weights(given.weight, len(y), "sample_weight" + suffix)
@@ -264,6 +273,7 @@ class Estimator(Preparer):
         known = old.likelihood if old else None
         every = self._check_rows(given, not old, known)
         rows, kept = every.weighted(), every.weight > 0
+        check_order(given.X, groups, "groups")
         groups = check_groups(groups, len(kept))
         cv = check_splits(getattr(self, "cv", "auto"), every.X, every.y, groups, kept)
         groups = None if groups is None else groups[kept]
@@ -273,7 +283,7 @@ class Estimator(Preparer):
 
         rows, old = self._continued(rows, old)
         if held:
-            check_alike(rows, held, not is_classifier(self))
+            check_alike(rows, held, self._style(rows.X).positions("level"), not is_classifier(self))
         total = rows.weight.sum()
         problem, encoder, targets, rows = self._prepared(rows, held, groups, old)
         likelihood = problem.likelihood
@@ -283,6 +293,7 @@ class Estimator(Preparer):
 
         solution = self._method().fit(problem, self._solution() if old else None)
         calibration = self._calibration(problem, solution, rows, targets)
+        targets = targets if old else self._believed(targets, problem, solution, calibration)
         stream = old.stream if old else self._first_stream(rows, targets, likelihood)
         if stream and not old and self._can_memorise() and not problem.frequencies:
             stream = replace(stream, unit=float(total / len(rows.y)))

@@ -15,13 +15,14 @@ from .._problem import Problem, Solution
 from .base import MAX_SCORES, Estimator
 from .parameters import NON_NEGATIVE, Parameter, instance, with_parameters
 from .rows import Checked
-from .validation import check_finite
+from .validation import check_finite, check_order, refuse_times
 
 
 def check_labels(y: Any, name: str) -> np.ndarray:
     """Return class labels as a plain one-dimensional array."""
     # column_or_1d would turn pandas' nullable integers and booleans into floats.
     y = column_or_1d(y if hasattr(y, "tocsr") else np.asarray(y), warn=True)
+    refuse_times(y, name, "To take each for a class, convert them to text.")
     remedy = "Drop the rows that have no label."
     if y.dtype == object:
         kinds = {type(label) for label in y}
@@ -143,6 +144,26 @@ class Classifier(ClassifierMixin, Estimator):
         """
         (best,) = self._summarise(X, lambda d: d.mean().argmax(axis=1), spread=False)
         return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features.
+        y : array-like of shape (n_samples,)
+            The true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each row's weight.
+
+        Returns
+        -------
+        float
+            The share of the rows whose class is predicted.
+        """
+        check_order(X, y, "y")
+        return super().score(X, y, sample_weight)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict class probabilities, averaged over the posterior.

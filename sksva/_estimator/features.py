@@ -2,32 +2,42 @@
 
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import validate_data
+from sklearn.utils import check_array
 
-from .._columns.schema import Field, Schema, as_table, is_numeric
+from .._columns.field import Field
+from .._columns.schema import Schema, as_table, is_numeric
+from .names import check_names, check_width
 from .validation import check_finite
 
-
-def _validated(model: Any, X: Any, reset: bool, **options: Any) -> Any:
-    try:
-        return validate_data(model, X, reset=reset, **options)
-    except ValueError as error:
-        if "features, but" in str(error):
-            raise ValueError(f"{error} Pass the columns that it was fitted on.") from None
-        raise
+ZEROS = ("0", "0.0", "False")  # as text, since pandas.NA cannot be compared
 
 
-def _numbers(model: Any, X: Any, reset: bool) -> Any:
+def _as_sparse(X: Any) -> Any:
+    """Return a pandas frame of mostly sparse columns as a matrix, if that can hold its cells."""
+    if not nw.dependencies.is_pandas_dataframe(X):
+        return X
+    dtypes = X.dtypes.tolist()
+    zero_filled = np.array([str(getattr(dtype, "fill_value", "")) in ZEROS for dtype in dtypes])
+    if 2 * zero_filled.sum() <= len(dtypes) or any(dtype.kind not in "biuf" for dtype in dtypes):
+        return X
+    dense = X.iloc[:, ~zero_filled].to_numpy(np.float64, na_value=np.nan)
+    parts = [X.iloc[:, zero_filled].sparse.to_coo(), sparse.coo_array(dense)]
+    order = np.argsort(np.argsort(~zero_filled, kind="stable"))
+    matrix = sparse.hstack(parts, "csr", np.float64)[:, order]
+    return X if np.isnan(matrix.data).any() else matrix
+
+
+def _numbers(model: Any, X: Any) -> Any:
     # Numeric arrays keep their type: converting a large one whole would copy it.
     plain = (isinstance(X, np.ndarray) or sparse.issparse(X)) and X.dtype.kind in "biuf"
     # scikit-learn's checks take as long as a row's prediction, and would find nothing here.
-    unnamed = type(X) is np.ndarray and not (reset or hasattr(model, "feature_names_in_"))
-    if plain and unnamed and X.size and X.shape[1:] == (model.n_features_in_,):
+    if plain and type(X) is np.ndarray and X.size and X.ndim == 2:
         return X
     dtype = None if plain else (np.float64, np.float32)
-    X = _validated(model, X, reset, accept_sparse="csr", dtype=dtype, ensure_all_finite=False)
+    X = check_array(X, "csr", dtype=dtype, ensure_all_finite=False, estimator=model, input_name="X")
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
@@ -48,15 +58,16 @@ def check_features(
     declared = reset and not isinstance(wanted, str | None) and len(wanted) > 0
     if sparse.issparse(X) and (declared or schema):
         raise ValueError(f"{name} is sparse, but some columns are not numbers. Pass a frame.")
-    # scikit-learn's check of the names takes as long as a row's prediction.
-    names = None if reset else getattr(model, "feature_names_in_", None)
-    named = names is not None and getattr(table, "columns", None) == names.tolist()
-    by_cells = declared or schema or (named and table is not None and len(table) == 1)
+    check_names(model, getattr(table, "columns", None), reset)
+    if not (declared or schema) and sparse.issparse(matrix := _as_sparse(X)):
+        X, table = matrix, None
+    # Converting a frame whole takes as long as a row's prediction.
+    by_cells = declared or schema or (isinstance(table, nw.DataFrame) and len(table) == 1)
     if table is None or 0 in table.shape or (not by_cells and is_numeric(table)):
-        X = _numbers(model, X, reset)
+        X = _numbers(model, X)
+        check_width(model, X.shape[1], reset)
     else:
-        if not named:
-            _validated(model, X, reset, skip_check_array=True)
+        check_width(model, table.shape[1], reset)
         if reset:
             schema = Schema.of(table, wanted)
         elif schema and learns:

@@ -3,11 +3,16 @@
 A migration reads and writes plain data only, so that it holds however the code changes.
 """
 
+import datetime
+import re
+import zoneinfo
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from .._columns.clocks import Clock
+from .._columns.levels import key, plain, without_unit
 from .._storage import KIND
 
 State = dict[str, Any]
@@ -123,3 +128,41 @@ def from_2(state: State) -> State:
         "stream": _stream(old.get("stream")),
     }
     return state | {"_fitted": _tagged("fitted", fitted)}
+
+
+def _clock(name: str) -> State | None:
+    """Return the table of a zone that was known by its name, or by an offset such as UTC+02:00."""
+    zone: datetime.tzinfo
+    if offset := re.fullmatch(r"(?:UTC)?([-+]\d\d:\d\d)", name):
+        zone = datetime.datetime.strptime(offset[1], "%z").tzinfo or datetime.UTC
+    else:
+        zone = datetime.UTC if name == "UTC" else zoneinfo.ZoneInfo(name)
+    clock = Clock.of(zone)
+    return _tagged("clock", {"name": name, "changes": clock.changes, "offsets": clock.offsets})
+
+
+def _hashed_field(old: State) -> State | None:
+    names = [without_unit(name) for name in old["levels"]]
+    fields = {
+        "kind": old["kind"],
+        "keys": np.array([key(name) for name in names], np.uint64),
+        "spellings": np.array([key(plain(name)) for name in names], np.uint64),
+        "rare": np.zeros(0, np.int32),
+        "clock": old["zone"] and _clock(old["zone"]),
+        "on_clock": True,
+    }
+    return _tagged("field", fields)
+
+
+def from_3(state: State) -> State:
+    """Format 3 kept the text of levels, and read all of a zoned time on its zone's clock."""
+    if (schema := state.get("_schema")) is None:
+        return state
+    state = state | {"_schema": schema | {"fields": tuple(map(_hashed_field, schema["fields"]))}}
+    if (fitted := state.get("_fitted")) is None:
+        return state
+    columns = tuple(
+        old | {"clocks": (None,) * len(set(old["positions"]))} if old[KIND] == "cycles" else old
+        for old in fitted["encoder"]["columns"]
+    )
+    return state | {"_fitted": fitted | {"encoder": fitted["encoder"] | {"columns": columns}}}

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._columns.levels import pooled
 from .._data.moments import Moments, filled
 from .._data.rows import spaced
 from .._data.tracking import FAR
@@ -30,11 +31,11 @@ def _strange_columns(known: Any, new: Any) -> np.ndarray:
     return np.flatnonzero(distant | (shrunk & (shrunk.sum() > varies.sum() / 2)))
 
 
-def check_alike(rows: Checked, held: Checked, real_targets: bool) -> None:
+def check_alike(rows: Checked, held: Checked, levels: np.ndarray, real_targets: bool) -> None:
     """Warn if the validation rows are not in the training rows' units."""
     if len(rows.y) < MIN_ROWS:
         return
-    if len(columns := _strange_columns(rows.X, held.X)):
+    if len(columns := _strange_columns(pooled(rows.X, levels), pooled(held.X, levels))):
         warn(
             f"X_val lies far from X in the columns at {columns[:10].tolist()}, which will spoil "
             "the error bars. If it skipped the earlier steps of a Pipeline, give that "

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from .._storage import from_plain, to_plain
-from .migrations import State, from_1, from_2
+from .migrations import State, from_1, from_2, from_3
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 KEY = "_format_version"
 TYPED = ("_fitted", "_schema")
 # MIGRATIONS[n] turns a state of format n into one of format n + 1.
-MIGRATIONS: dict[int, Callable[[State], State]] = {1: from_1, 2: from_2}
+MIGRATIONS: dict[int, Callable[[State], State]] = {1: from_1, 2: from_2, 3: from_3}
 
 
 def dumped(attributes: State) -> State:

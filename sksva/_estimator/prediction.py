@@ -23,6 +23,7 @@ class Predictor(BaseEstimator):
     """Reads X by ``_schema``, and predicts from ``_fitted``."""
 
     device: Any
+    n_features_in_: int
     _fitted: Fitted
     _schema: Schema | None = None
 
@@ -131,8 +132,24 @@ class Predictor(BaseEstimator):
             )
         return novelty(self._check_features(X, reset=False))
 
-    def _module(self, return_std: bool) -> torch.nn.Module:
-        return serving_module(self._fitted, return_std)
+    def to_tensor(self, X: Any) -> torch.Tensor:
+        """Return rows as the module of ``to_torch`` takes them.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features, as ``predict`` takes them.
+
+        Returns
+        -------
+        torch.Tensor of shape (n_samples, n_features)
+            Float64 numbers on the CPU. A missing cell is NaN. A duration is in seconds, and so is
+            a time, from 1970. A level is a code, which is negative if it was not learned.
+        """
+        self._require_fitted()
+        X = self._check_features(X, reset=False)
+        dense = X.toarray() if sparse.issparse(X) else X
+        return torch.from_numpy(np.array(dense, np.float64, order="C"))
 
     @usual_arithmetic()
     def to_torch(self, return_std: bool = False) -> torch.nn.Module:
@@ -146,18 +163,12 @@ class Predictor(BaseEstimator):
         Returns
         -------
         torch.nn.Module
-            A float64 module on the CPU that maps raw dense rows to what ``predict`` gives
-            for a regressor, or ``predict_proba`` for a classifier. It can be saved and
-            loaded without this package. In its input a missing cell is NaN, and a time or a
-            duration is in seconds, counted from 1970 on the training zone's clock. A level is
-            its position in the module's ``levels[column]``, or -1 if it is not there. A new level
-            or gap counts as typical, and adds no doubt. The exposure is 1. Without ``return_std``,
-            a growing or fixed network is a ``Sequential`` of its layers.
+            A float64 module on the CPU that maps what ``to_tensor`` gives to what ``predict``
+            gives for a regressor, or ``predict_proba`` for a classifier. It can be saved and
+            loaded without this package. The exposure is 1. A growing or fixed network's layers
+            are its ``parameters()``: matrices with a column for each unit, and the biases last.
         """
         fitted = self._require_fitted()
         if return_std:
             fitted.require_spread()
-        module: Any = self._module(bool(return_std))
-        fields = enumerate(self._schema.fields if self._schema else ())
-        module.levels = {n: list(field.levels) for n, field in fields if field.kind == "level"}
-        return module
+        return serving_module(fitted, self.n_features_in_, bool(return_std))

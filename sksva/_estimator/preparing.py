@@ -81,8 +81,9 @@ class Preparer(Predictor):
         # A linear model stays linear in the user's features, with one prior for all.
         bends = self.scaling == "auto" and bool(self._hidden()) and not sparse.issparse(X)
         kinds = tuple(field.kind for field in self._schema.fields) if self._schema else ()
+        clocks = self._schema.clocks if self._schema else ()
         is_table = bends and X.shape[1] <= MAX_TABLE_COLUMNS
-        return Style(self.scaling, bends, kinds=kinds, is_table=is_table)
+        return Style(self.scaling, bends, kinds=kinds, clocks=clocks, is_table=is_table)
 
     def _densifies(self, X: Any) -> bool:
         narrow = X.shape[1] <= MAX_TABLE_COLUMNS and X.shape[0] * X.shape[1] <= MAX_DENSIFIED

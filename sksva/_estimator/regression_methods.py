@@ -14,6 +14,7 @@ from .._predictive.pieces import join
 from .prediction import Predictor
 from .rows import log_exposure
 from .target_checks import check_exposure
+from .validation import check_order
 
 MAX_COVARIANCE_ROWS = 10_000
 
@@ -241,4 +242,5 @@ class RegressionMethods(RegressorMixin, Predictor):
         float
             The score, which is 1 at best.
         """
+        check_order(X, y, "y")
         return r2_score(y, self.predict(X, exposure=exposure), sample_weight=sample_weight)

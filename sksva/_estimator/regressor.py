@@ -14,7 +14,7 @@ from .._likelihoods.shortlist import Candidate
 from .._predictive.calibration import Calibration
 from .._problem import Problem, Solution
 from .._warnings import warn
-from . import totals
+from . import bounds, totals
 from .base import MAX_SCORES, Estimator
 from .choosing import choose
 from .parameters import Parameter, with_parameters
@@ -182,10 +182,12 @@ class Regressor(RegressionMethods, Estimator):
             best
         ]
         targets, likelihood = choose(problem, rows, usable) if len(usable) > 1 else usable[0]
-        bounds = shortlist.bounds(y)
-        if censored and bounds is not None:  # censored targets go on beyond what they show
-            bounds[1] = np.inf
-        return replace(targets, bounds=bounds, lenient=True), likelihood
+        return replace(targets, bounds=bounds.possible(known), lenient=True), likelihood
+
+    def _believed(
+        self, targets: TargetScaler, problem: Problem, solution: Solution, calibration: Calibration
+    ) -> TargetScaler:
+        return replace(targets, bounds=bounds.borne_out(targets, problem, solution, calibration))
 
     def _calibration(
         self, problem: Problem, solution: Solution, rows: Checked, targets: TargetScaler

@@ -21,6 +21,13 @@ class Given(NamedTuple):
     suffix: str = ""
     streams: bool = False
 
+    @property
+    def per_row(self) -> dict[str, Any]:
+        """The arguments that go with the rows of X, by the user's names for them."""
+        names = ("y", "sample_weight", "exposure", "y_upper")
+        values = (self.y, self.weight, self.exposure, self.upper)
+        return {name + self.suffix: own for name, own in zip(names, values, strict=True)}
+
 
 def log_exposure(exposure: np.ndarray, n_targets: int) -> np.ndarray:
     """Return the offset of each row's log rates."""

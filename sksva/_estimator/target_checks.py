@@ -5,23 +5,36 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from .._columns.cells import Cells, as_number
+from .._columns.text import MOSTLY, is_figure
 from .._likelihoods import REGRESSION, Likelihood
 from .._warnings import warn
 from .rows import Checked, Given
-from .validation import check_finite, check_length, is_text
+from .validation import check_finite, check_length, refuse_times
+
+
+def _refuse_text(values: np.ndarray, name: str) -> None:
+    """Raise ValueError at the first cell of text that is no number."""
+    if values.dtype.kind not in "OUT" or values.ndim not in (1, 2):
+        return
+    for cells in (Cells(name, column) for column in np.atleast_2d(values.T)):
+        distinct = cells.distinct[0]
+        if any(odd := [as_number(cell) is None for cell in distinct]):
+            remedy = "For class labels, use a classifier."
+            if cells.share(list(map(is_figure, distinct))) >= MOSTLY:
+                remedy = "Convert it to numbers, without units or separators, or drop such rows."
+            raise ValueError(f"{name} holds text: {cells.example(odd)}. {remedy}")
 
 
 def as_targets(y: Any, name: str) -> np.ndarray:
     """Return numbers as a float64 array of shape (rows, targets)."""
-    try:
-        y = check_array(
-            y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name=name
-        )
-    except ValueError as error:
-        if is_text(error):
-            message = f"{name} holds text ({error}). For class labels, use a classifier."
-            raise ValueError(message) from error
-        raise
+    remedy = (
+        "Give numbers: divide a duration by a unit, such as numpy.timedelta64(1, 'D'), and "
+        "subtract a start from a date first."
+    )
+    refuse_times(values := np.asarray(y), name, remedy)
+    _refuse_text(values, name)
+    y = check_array(y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name=name)
     return y.reshape(len(y), -1)
 
 

@@ -3,13 +3,16 @@
 import numbers
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from scipy import sparse
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_array
 
+from .._columns.cells import kind_of
 from .._data.rows import chunks
 from .._data.splits import Fold
+from .._warnings import warn
 
 LARGEST = 1e12  # weight
 NEGLIGIBLE = 1e-20  # of the largest weight: less counts as zero
@@ -34,11 +37,6 @@ def check_finite(values: Any, name: str, remedy: str, allow_nan: bool = False) -
         )
 
 
-def is_text(error: Exception) -> bool:
-    """Tell whether a conversion to numbers failed because of text."""
-    return any(word in str(error) for word in ("string to float", "bytes/strings"))
-
-
 def check_length(values: Any, n_rows: int, name: str) -> None:
     """Raise ValueError unless there is one value per row."""
     if len(values) != n_rows:
@@ -46,6 +44,32 @@ def check_length(values: Any, n_rows: int, name: str) -> None:
             f"Found inconsistent numbers of samples: {name} has {len(values)} values for "
             f"{n_rows} rows. Give one per row."
         )
+
+
+def check_order(X: Any, values: Any, name: str) -> None:
+    """Warn if pandas values have the labels of the rows of X, but in another order."""
+    is_frame, is_series = nw.dependencies.is_pandas_dataframe, nw.dependencies.is_pandas_series
+    if not (is_frame(X) and (is_frame(values) or is_series(values))):
+        return
+    rows, own = X.index, values.index
+    if len(rows) != len(own) or rows.nlevels != own.nlevels or rows.equals(own):
+        return
+    if rows.isin(own).all() and own.isin(rows).all():
+        warn(
+            f"The index of {name} has the labels of X in another order, but rows are paired by "
+            f"position. To pair them by label, pass {name}.loc[X.index]. If the order is right, "
+            f"pass {name}.to_numpy()."
+        )
+
+
+def refuse_times(values: np.ndarray, name: str, remedy: str) -> None:
+    """Raise ValueError if an array holds dates or durations."""
+    by_type = {type(cell): cell for cell in values.flat} if values.dtype == object else {}
+    kinds = {kind_of(cell) for own, cell in by_type.items() if own.__name__ != "NaTType"}
+    if values.dtype.kind == "m" or "duration" in kinds:
+        raise ValueError(f"{name} holds durations (timedelta). {remedy}")
+    if values.dtype.kind == "M" or "time" in kinds:
+        raise ValueError(f"{name} holds dates or times (datetime). {remedy}")
 
 
 def check_weights(weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:

@@ -67,7 +67,7 @@ class SampledPosterior(Posterior, tag="draws"):
         return self.draws.reshape(self._count, -1)
 
     def formula(self, x: Any) -> Outputs:
-        return self._reported(forward_formula(self.network, self._flat, x)[0])
+        return self._reported(forward_formula(self.network, self.network.layers(self._flat), x)[0])
 
     def outputs(self, x: Inputs, spread: bool) -> Outputs:
         if self.single and (panels := Panels.of(x, self.network.sizes, self._count)):

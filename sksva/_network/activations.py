@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from scipy import special
-from torch import Tensor, nn
+from torch import Tensor
 
 from .._kernels import codes
 
 
 class Activation(NamedTuple):
-    """A function, its slope given (input, output), its module and its kernel code."""
+    """A function, its slope given (input, output) and its kernel code."""
 
     function: Callable[[Tensor], Tensor]
     slope: Callable[[Tensor, Tensor], Tensor]
-    module: type[nn.Module]
     code: int
     formula: Callable[[Any], tuple[Any, Any]]  # the function and its slope, in NumPy
 
@@ -35,15 +34,13 @@ ACTIVATIONS = {
     "relu": Activation(
         torch.relu,
         lambda x, y: y.sign(),
-        nn.ReLU,
         codes.RELU,
         lambda x: (np.maximum(x, 0), np.where(x > 0, 1, 0)),
     ),
-    "silu": Activation(nn.functional.silu, _silu_slope, nn.SiLU, codes.SILU, _silu),
+    "silu": Activation(torch.nn.functional.silu, _silu_slope, codes.SILU, _silu),
     "tanh": Activation(
         torch.tanh,
         lambda x, y: 1 - y * y,
-        nn.Tanh,
         codes.TANH,
         lambda x: (np.tanh(x), 1 - np.tanh(x) ** 2),
     ),

@@ -7,6 +7,7 @@ on small networks. Dense layers take leading axes, such as chains, in their weig
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -88,14 +89,36 @@ def forward(
     return affine(x, last), [*tape, Record(x)]
 
 
-def forward_formula(architecture: Architecture, weights: Any, x: Any) -> tuple[Any, list[Record]]:
-    """Do as ``forward`` for dense layers, in NumPy."""
-    *hidden, last = architecture.layers(weights)
-    tape = []
-    for layer in hidden:
-        value, slope = ACTIVATIONS[architecture.activation].formula(affine(x, layer))
+def _pooled_convolution(maps: Any, layer: Any, height: int, width: int) -> Any:
+    """Convolve and pool maps shaped (rows, channels, pixels), by gathering and multiplying.
+
+    ONNX Runtime has no convolution in float64.
+    """
+    windows, pixels = np.lib.stride_tricks.sliding_window_view, np.arange(height * width)
+    grid = pixels.reshape(height, width)
+    around = windows(np.pad(grid, KERNEL // 2, constant_values=grid.size), (KERNEL, KERNEL))
+    pools = windows(np.pad(grid, [(0, height % 2), (0, width % 2)], "edge"), (2, 2))[::2, ::2]
+    padded = np.concatenate([maps, 0 * maps[..., :1]], axis=-1)
+    patches = padded[..., around.reshape(grid.size, -1)].swapaxes(1, 2)
+    units = affine(patches.reshape(-1, grid.size, len(layer) - 1), layer).swapaxes(1, 2)
+    return units[..., pools.reshape(-1, 4)].max(axis=-1)
+
+
+def forward_formula(network: Architecture, layers: list[Any], x: Any) -> tuple[Any, list[Record]]:
+    """Do as ``forward``, in NumPy."""
+    (*hidden, last), tape = layers, []
+    if network.image:
+        x = x.reshape(-1, network.sizes[0], network.pixels[0])
+    for depth, layer in enumerate(hidden):
+        if network.image:
+            z = _pooled_convolution(x, layer, *(-(-side // 2**depth) for side in network.image))
+        else:
+            z = affine(x, layer)
+        value, slope = ACTIVATIONS[network.activation].formula(z)
         tape.append(Record(x, slope))
         x = value
+    if network.image:
+        x = x.reshape(-1, len(last) - 1)
     return affine(x, last), [*tape, Record(x)]
 
 

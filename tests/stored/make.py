@@ -7,6 +7,7 @@ PYTHONPATH=tests python tests/stored/make.py
 
 import pickle
 from datetime import datetime, timedelta
+from itertools import cycle
 from pathlib import Path
 from unittest import mock
 
@@ -31,16 +32,24 @@ from sksva._estimator.persistence import FORMAT_VERSION
 from sksva._likelihoods import REGRESSION
 
 VARIANTS = [(kind, {}) for kind in CLASSES]
+# The families take the likelihoods in turns, since each is stored alike in all of them.
 VARIANTS += [
-    (kind, {"likelihood": name})
-    for kind in HEADLINE
-    for name in REGRESSION
-    if kind is not sksva.PBPRegressor or name in TILTS
+    (kind if name in TILTS else sksva.LangevinMLPRegressor, {"likelihood": name})
+    for name, kind in zip(REGRESSION, cycle(HEADLINE))
 ]
 VARIANTS += [
     (sksva.GrowingCNNClassifier, {"image_shape": (2, 2)}),
     (sksva.EBPClassifier, {"activation": "sign", "weights": "binary", "softmax": "log_bound"}),
 ]
+
+
+def small(kind, **parameters):
+    """Return an estimator with few weights: a Laplace approximation holds their square."""
+    if kind is sksva.BackpropMLPRegressor:
+        parameters = {"hidden_layer_sizes": (4,), **parameters}
+    elif kind is sksva.GrowingMLPRegressor:
+        parameters = {"initial_layer_sizes": (3,), "max_units": 4, **parameters}
+    return quick(kind, **parameters)
 
 
 def case(model, X, y):
@@ -53,15 +62,13 @@ def fits():
         X[:, 1] = np.exp(2 * X[:, 1])  # a column that gets warped
         if "likelihood" in parameters:
             y = in_support(parameters["likelihood"], y)
-        elif y.dtype.kind == "i" and number % 4 == 0:
+        elif y.dtype.kind == "i" and number % 4 == 0 and not parameters:
             y = np.where(y > 0, "yes", "no")
-        yield case(quick(kind, **parameters).fit(X, y), X, y)
-    for kind in (*HEADLINE, sksva.BackpropMLPRegressor):
-        X, y = data_for(kind, n=200, d=20)  # columns that get dropped
-        for rows in (X, sparse.csr_array(np.round(X[:, [0, 1, -1]]))):
-            yield case(quick(kind).fit(rows, y), rows, y)
-    if FORMAT_VERSION >= 3:
-        yield from frames_and_automatic_choices()
+        yield case(small(kind, **parameters).fit(X, y), X, y)
+    X, y = data_for(None, n=200, d=20)  # columns that get dropped
+    for rows in (X, sparse.csr_array(np.round(X[:, [0, 1, -1]]))):
+        yield case(small(sksva.PBPRegressor).fit(rows, y), rows[:60], y[:60])
+    yield from frames_and_automatic_choices()
 
 
 def frames_and_automatic_choices():
@@ -69,23 +76,19 @@ def frames_and_automatic_choices():
     rng, (X, y) = np.random.default_rng(0), data_for(None, n=40)
     yield case(sksva.PBPRegressor().fit(X, y), X, y)  # an exact last layer
     yield case(quick(sksva.PBPClassifier, class_weight={0: 1, 1: 9}).fit(X, y > 0), X, y > 0)
-    for kind in (*HEADLINE, sksva.BackpropMLPRegressor):
-        X, y = data_for(kind, n=200)
-        table = X.astype(object)
-        table[:, 1] = [f"level {number}" for number in rng.integers(50, size=200)]
-        table[:, 2] = [datetime(2020, 1, 1) + timedelta(days) for days in rng.uniform(0, 900, 200)]
-        table[::9, 0] = None
-        yield case(quick(kind, categorical_features=[1]).fit(table, y), table, y)
-        wide, target = data_for(kind, n=300)  # enough rows for ramps
-        yield case(quick(kind).fit(wide, target), 3 * wide[:60], 3 * target[:60])
-        amounts = np.exp(y + 0.7 * rng.normal(size=200))
-        for target in (
-            -amounts,
-            amounts * (X[:, 1] > 0),
-            rng.poisson(amounts),
-            amounts / (1 + amounts),
-        ):
-            yield case(quick(kind).fit(X, target), X, target)
+    X, y = data_for(None, n=200)
+    table = X.astype(object)
+    table[:, 1] = [f"level {number}" for number in rng.integers(50, size=200)]
+    table[:, 2] = [datetime(2020, 1, 1) + timedelta(days) for days in rng.uniform(0, 900, 200)]
+    table[::9, 0] = None
+    model = small(sksva.LangevinMLPRegressor, categorical_features=[1])
+    yield case(model.fit(table, y), table, y)
+    amounts = np.exp(y + 0.7 * rng.normal(size=200))
+    targets = -amounts, amounts * (X[:, 1] > 0), rng.poisson(amounts), amounts / (1 + amounts)
+    for target, kind in zip(targets, cycle(HEADLINE)):
+        yield case(small(kind).fit(X, target), X[:60], target[:60])
+    shares = targets[-1][:60]  # with no 0 or 1
+    yield case(small(sksva.PBPRegressor, likelihood="beta").fit(X[:60], shares), X[:60], shares)
 
 
 def streams():

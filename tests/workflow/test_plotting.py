@@ -1,5 +1,7 @@
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
@@ -51,3 +53,25 @@ def test_growth_history_and_chain_traces():
     assert_array_equal([line.get_ydata() for line in lines], sampled[0].history_["loss"])
     with pytest.raises(TypeError, match="needs a growing estimator"):
         plotting.GrowthHistoryDisplay.from_estimator(sampled)
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_the_user_s_text_stays_text(library):
+    rng = np.random.default_rng(0)
+    bands = ["$10-$20", "$5_$9", None] * 20
+    X, y = library({"$a_$": bands, "_g": ["_u", "$v^$"] * 30}), rng.normal(size=60)
+    model = quick(sksva.PBPRegressor).fit(X, y)
+
+    def shown(display):
+        display.figure_.canvas.draw()
+        ax = display.ax_
+        texts = [*ax.get_xticklabels(), *ax.get_yticklabels(), *ax.get_legend().get_texts()]
+        return {text.get_text() for text in [*texts, ax.xaxis.label]}
+
+    levels = {r"\$10-\$20", r"\$5_\$9", r"\$a_\$"}
+    band = plotting.PredictionBandDisplay.from_estimator(model, X, y, feature="$a_$")
+    assert shown(band) >= levels | {"(missing)"}
+    curves = plotting.PartialDependenceDisplay.from_estimator(model, X, ["$a_$", "_g"], n_draws=5)
+    assert shown(curves) >= levels | {"_g = _u", r"_g = \$v^\$"}
+    assert shown(plotting.ImportanceDisplay.from_estimator(model, X, n_draws=5)) >= {"_g"}
+    assert "_m" in shown(plotting.IntervalCalibrationDisplay.from_estimator(model, X, y, name="_m"))

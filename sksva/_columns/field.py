@@ -1,0 +1,137 @@
+"""What one of the user's columns is, and how its cells become numbers."""
+
+import unicodedata
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from .._storage import Stored
+from .._warnings import warn
+from . import text
+from .cells import Cells
+from .clocks import Clock
+from .levels import key, plain, unlearned_code
+
+FEW_LEVELS = 32  # with more, a level that occurs once is as good as unknown
+MAX_STREAMED_LEVELS = 256  # a stream adds no level to a column that has so many
+MAX_RARE = 10_000  # with more levels that occur once, a new one is no news
+PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
+ALIKE = "only in case, spaces or the encoding of accents"
+_no_keys = partial(np.zeros, 0, np.uint64)
+
+
+@dataclass(frozen=True)
+class Field(Stored, tag="field"):
+    """A column's kind: "number", "time", "duration" or "level".
+
+    ``keys`` has the hash of each learned level's name, in the order of their codes, and
+    ``spellings`` that of its plain spelling. ``rare`` has the negative codes of the levels that
+    training saw but did not learn, or is None if new levels are the rule.
+
+    A zoned time has a ``clock``. It is read as an instant, or if ``on_clock`` as a clock shows it.
+    """
+
+    kind: str
+    keys: np.ndarray = field(default_factory=_no_keys)
+    spellings: np.ndarray = field(default_factory=_no_keys)
+    rare: np.ndarray | None = field(default_factory=partial(np.zeros, 0, np.int32))
+    clock: Clock | None = None
+    on_clock: bool = False
+
+    @classmethod
+    def of(cls, cells: Cells, has_levels: bool | None) -> "Field":
+        """Return a column's field. Unless the user has said, its dtype tells if it has levels."""
+        kind, is_declared = cells.kind, bool(has_levels) or cells.is_category
+        if has_levels is None:
+            has_levels = cells.is_category or (kind == "text" and text.has_levels(cells))
+        if has_levels:
+            text.warn_if_lost(cells, is_declared)
+            blank = cls("level", rare=None) if text.hardly_repeats(cells) else cls("level")
+            return blank.with_levels(cells)
+        clock = None if cells.zone is None else Clock.of(cells.zone)
+        return cls(kind if kind in ("time", "duration") else "number", clock=clock)
+
+    @cached_property
+    def _codes(self) -> dict[int, int]:
+        return {own: code for code, own in enumerate(self.keys.tolist())}
+
+    def _as_fitted(self, cells: Cells) -> Cells:
+        if self.on_clock and cells.zone is not None:
+            return Cells(cells.label, cells.as_times(self.clock))
+        return cells
+
+    def with_levels(self, cells: Cells) -> "Field":
+        """Return the field with the levels that some cells add to it."""
+        cells = self._as_fitted(cells)
+        counts = cells.level_counts
+        keys = {name: own for name in sorted(counts) if (own := key(name)) not in self._codes}
+        least = 1 if len(self.keys) + len(keys) <= FEW_LEVELS else 2
+        new = [name for name in keys if counts[name] >= least]
+        new = new[: max(MAX_STREAMED_LEVELS - len(self.keys), 0)] if len(self.keys) else new
+        if hint := _twins(list(keys)) or self._misspelt(list(keys)):
+            warn(f"{cells.label}: {hint} They are kept apart: if they are one, spell them alike.")
+        rare = self.rare
+        if rare is not None:
+            left = [unlearned_code(keys[name]) for name in keys.keys() - set(new)]
+            rare = np.union1d(rare, np.array(left, np.int32))
+        return replace(
+            self,
+            keys=np.append(self.keys, np.array([keys[name] for name in new], np.uint64)),
+            spellings=np.append(self.spellings, np.array([key(plain(n)) for n in new], np.uint64)),
+            rare=None if rare is None or len(rare) > MAX_RARE else rare,
+        )
+
+    def _misspelt(self, names: list[str]) -> str:
+        """Describe the first of some new levels that is nearly a learned one, if any is."""
+        spellings = set(self.spellings.tolist()) if names else ()
+        for name in names if spellings else ():
+            if key(simple := plain(name)) in spellings:
+                # The learned level's text is not kept, but its usual spellings can be tried.
+                usual = (name.strip(), simple, simple.title(), simple.capitalize(), simple.upper())
+                found = [repr(other) for other in usual if key(other) in self._codes]
+                return f"{name!r} differs from {[*found, 'a learned level'][0]} {ALIKE}."
+        return ""
+
+    def at_a_glance(self, cell: Any) -> float | None:
+        """Return a cell's number, or None unless it is a plain number or a known level's text."""
+        if self.kind == "level" and type(cell) is str:
+            return self._codes.get(key(cell))
+        if type(cell) in PLAIN_NUMBERS and (self.kind == "number" or cell != cell):
+            return float(cell)
+        return None
+
+    def read(self, cells: Cells, warns: bool) -> np.ndarray:
+        """Return a column's numbers."""
+        if self.kind == "level":
+            return self._read_levels(self._as_fitted(cells), warns)
+        if cells.kind == self.kind == "time" and (cells.zone is None) != (self.clock is None):
+            raise ValueError(
+                f"{cells.label} has the time zone {cells.zone}, but it was fitted with "
+                f"{self.clock and self.clock.name}. Give it a zone in both places, or in neither."
+            )
+        return self._as_fitted(cells).as_numbers(self.kind)
+
+    def _read_levels(self, cells: Cells, warns: bool) -> np.ndarray:
+        codes = np.array([self._codes.get(k, unlearned_code(k)) for k in map(key, cells.names)])
+        if warns and self.rare is not None and len(self.keys) and (codes < 0).any():
+            new = [cells.names[n] for n in np.flatnonzero((codes < 0) & ~np.isin(codes, self.rare))]
+            if new:
+                warn(
+                    f"{cells.label} has levels that the model has not learned, such as {new[0]!r}. "
+                    "Their rows are averaged over known levels, with more doubt. "
+                    f"{self._misspelt(new)}".rstrip()
+                )
+        return cells.spread(codes)
+
+
+def _twins(names: list[str]) -> str:
+    """Describe the first two levels that are spelled nearly alike, if any are."""
+    first: dict[str, str] = {}
+    for name in names:
+        if (other := first.setdefault(plain(name), name)) != name:
+            look_alike = len({unicodedata.normalize("NFC", own) for own in (name, other)}) == 1
+            show = ascii if look_alike else repr
+            return f"the levels {show(other)} and {show(name)} differ {ALIKE}."
+    return ""

@@ -1,0 +1,69 @@
+"""Whether a column of text is numbers or levels, and what to say if its levels are of no use."""
+
+import re
+
+from .._warnings import warn
+from .cells import Cells, as_number, kind_of
+
+MOSTLY = 0.8  # of a column's cells, which show what the rest were meant to be
+LEAST_ROWS = 10  # with fewer, any column's cells may fail to repeat
+FEW_FIGURES = 12  # so few bands or grades, such as "18-24", are good levels
+_LEADING_ZERO = re.compile(r"\s*0\d")
+# Text that starts with a number or holds several, unlike a numbered name such as "shop 12".
+_FIGURE = re.compile(r"[\W_]*\d|\D*\d+\W+\d")
+
+
+def is_figure(cell: object) -> bool:
+    """Tell whether a cell is written in figures, as a date or an amount is."""
+    return _FIGURE.match(str(cell)) is not None
+
+
+def _is_code(cells: Cells) -> bool:
+    return any(isinstance(cell, str) and _LEADING_ZERO.match(cell) for cell in cells.distinct[0])
+
+
+def has_levels(cells: Cells) -> bool:
+    """Tell whether text is levels, and not numbers. Raise ValueError if only a few cells differ."""
+    distinct = cells.distinct[0]
+    kinds = ["number" if as_number(cell) is not None else kind_of(cell) for cell in distinct]
+    if _is_code(cells):
+        return True
+    for kind in ("number", "time", "duration"):
+        if not any(odd := [own != kind for own in kinds]):
+            return False
+        if 1 - cells.share(odd) >= MOSTLY:
+            raise ValueError(
+                f"{cells.label} looks like {kind}s, but not all can be read: it has "
+                f"{cells.example(odd)}. Correct such cells or make them NaN. If they are levels, "
+                "give the column a category dtype, or list it in categorical_features."
+            )
+    return True
+
+
+def hardly_repeats(cells: Cells) -> bool:
+    """Tell whether most rows have a level of their own, which says nothing about other rows."""
+    counts = cells.level_counts
+    return counts.total() >= LEAST_ROWS and 2 * list(counts.values()).count(1) > counts.total()
+
+
+def warn_if_lost(cells: Cells, is_declared: bool) -> None:
+    """Warn if a fit cannot use a column as levels: they hardly repeat, or have an order to lose."""
+    distinct = cells.distinct[0]
+    may_be_figures = not is_declared and len(distinct) > FEW_FIGURES
+    figures = [may_be_figures and is_figure(cell) for cell in distinct]
+    in_figures = may_be_figures and cells.share(figures) >= MOSTLY
+    if hardly_repeats(cells):
+        cause = "its cells hardly repeat, so the fit cannot use it"
+        otherwise = "If it is an identifier or free text, drop it."
+    elif in_figures and not all(as_number(cell) is not None for cell in distinct):
+        cause = "its cells are written in figures, whose order and size the fit cannot see"
+        otherwise = "If they are levels, give it a category dtype."
+    else:
+        return
+    shown = f"It has {cells.example(figures if in_figures else [True] * len(distinct))}"
+    if in_figures and not all(figures):
+        shown += f", and unlike the rest {cells.example([not figure for figure in figures])}"
+    warn(
+        f"{cells.label} is read as levels, but {cause}. {shown}. If it holds dates or amounts, "
+        f"convert it, for example with pandas.to_datetime or pandas.to_numeric. {otherwise}"
+    )

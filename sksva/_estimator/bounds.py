@@ -1,0 +1,51 @@
+"""Whether a target stops at 0 or 1, for ``likelihood="auto"``, or only has not yet gone past."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._data.targets import TargetScaler
+from .._engines.devices import CPU
+from .._likelihoods import shortlist
+from .._likelihoods.support import REALS
+from .._predictive.calibration import Calibration
+from .._problem import Problem, Solution
+from .rows import Checked
+
+MAX_ROWS = 2000
+# Where so many targets were expected past a bound, finding none has a chance of one in twenty.
+EXPECTED = 3.0
+OPEN = np.array([[-np.inf], [np.inf]])
+
+
+def _unless_open(ends: np.ndarray) -> np.ndarray | None:
+    return ends if np.isfinite(ends).any() else None
+
+
+def possible(known: Sequence[Checked]) -> np.ndarray | None:
+    """Return the bounds that the targets suggest, and that no censored one may lie beyond."""
+    if (ends := shortlist.bounds(np.vstack([rows.typical for rows in known]))) is None:
+        return None
+    low = np.vstack([rows.y for rows in known]).min(axis=0)
+    high = np.vstack([rows.y if rows.upper is None else rows.upper for rows in known]).max(axis=0)
+    return _unless_open(np.where([low < ends[0], high > ends[1]], OPEN, ends))
+
+
+def borne_out(
+    targets: TargetScaler, problem: Problem, solution: Solution, calibration: Calibration
+) -> np.ndarray | None:
+    """Return the bounds that the training rows press against.
+
+    Without a bound, a fit expects some of its own targets to lie beyond it. If those are few,
+    their absence shows nothing, and the bound would act only on rows unlike the training rows.
+    A likelihood with a range of its own has already won on held-out rows.
+    """
+    if targets.bounds is None or problem.likelihood.support is not REALS:
+        return targets.bounds
+    rows = problem.data.at_most(MAX_ROWS)
+    outputs = solution.posterior.of_rows(rows, CPU)
+    fitted = calibration.distribution(problem.likelihood, outputs)
+    ends = targets.transform(np.where(np.isfinite(targets.bounds), targets.bounds, targets.center))
+    low, high = (fitted._cdf(np.broadcast_to(end, rows.y.shape)).mean(axis=0) for end in ends)
+    expected = len(problem.data) * np.stack([low, 1 - high])
+    return _unless_open(np.where(expected >= EXPECTED, targets.bounds, OPEN))

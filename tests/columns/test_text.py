@@ -1,0 +1,90 @@
+"""No column of text is lost without a word, and good levels pass in silence."""
+
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from support import HEADLINE, quick
+
+import sksva
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+DAYS = pd.date_range("2023-01-31", periods=120)
+Y = np.random.default_rng(0).normal(size=120)
+
+
+def fit(cells, kind=sksva.PBPRegressor, library=pd, **parameters):
+    X = library.DataFrame({"cargo": list(cells), "x": Y[::-1]})
+    return quick(kind, **parameters).fit(X, Y), X
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        DAYS.strftime("%d-%b-%y"),
+        DAYS.strftime("%A %d %B"),
+        [f"{n / 4} kg" for n in range(120)],
+        [f"USD {n}" for n in range(120)],
+        [f"{n:06}" for n in range(120)],
+        [f"#{n}" for n in range(120)],
+    ],
+    ids=lambda cells: cells[0],
+)
+def test_cells_that_hardly_repeat_are_named_with_the_remedy(cells, library):
+    with pytest.warns(UserWarning, match=f"'cargo'.*hardly repeat.*'{cells[0]}'.*convert.*drop"):
+        model, X = fit(cells, library=library)
+    assert np.isfinite(model.predict(X)).all()
+
+
+@pytest.mark.parametrize("kind", [*HEADLINE, sksva.EBPRegressor])
+def test_every_family_says_so_on_few_rows_too(kind):
+    with pytest.warns(UserWarning, match="'cargo'.*hardly repeat"):
+        quick(kind).fit(pd.DataFrame({"cargo": DAYS[:20].strftime("%d%b%Y")}), Y[:20])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [DAYS.strftime("%Y-%m-%d"), DAYS.strftime("%B %d, %Y"), [f"${n},200" for n in range(20)]],
+    ids=lambda cells: cells[0],
+)
+def test_dates_and_amounts_that_repeat_are_named_unless_they_are_declared_levels(cells):
+    with pytest.warns(UserWarning, match="'cargo'.*figures.*to_datetime.*category"):
+        fit(list(cells[:20]) * 6)
+    assert fit(list(cells[:20]) * 6, categorical_features=["cargo"])[0].n_features_in_ == 2
+
+
+def test_a_stray_cell_among_dates_is_the_one_that_is_named():
+    with pytest.warns(UserWarning, match="'cargo'.*'Total' at row 119"):
+        fit([*DAYS[1:].strftime("%Y-%m-%d"), "Total"])
+    with pytest.raises(ValueError, match=r"'cargo'.*times.*'Total' at row 119"):
+        fit([*DAYS[1:], "Total"])
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [["18-24", "25-34", "35+"], [f"shop {n}" for n in range(40)], [f"0{n}" for n in range(40)]],
+    ids=lambda levels: levels[0],
+)
+def test_good_levels_are_learned_in_silence(levels):
+    model, X = fit(np.resize(levels, 120))
+    assert len(model.to_tensor(X)[:, 0].unique()) == len(levels)
+
+
+def test_rare_levels_of_the_training_rows_are_no_news_but_new_ones_are():
+    model, X = fit([f"shop {n % 40 if n < 100 else n}" for n in range(120)])
+    assert (model.to_tensor(X)[100:, 0] < 0).all()
+    assert np.isfinite(model.predict(X[-1:])).all()
+    with pytest.warns(UserWarning, match="not learned, such as 'elsewhere'"):
+        model.predict(pd.concat([X, X[:1].assign(cargo="elsewhere")]))
+
+
+def test_accents_that_are_encoded_in_two_ways_are_pointed_out():
+    composed, decomposed = (unicodedata.normalize(form, "Orléans") for form in ("NFC", "NFD"))
+    with pytest.warns(UserWarning, match=r"'cargo'.*u0301.*xe9.*accents"):
+        fit([composed, decomposed, "Lyon"] * 40)
+    model, X = fit([composed, "Lyon"] * 60)
+    with pytest.warns(UserWarning, match="'cargo'.*differs from.*accents"):
+        model.predict(X.assign(cargo=decomposed))

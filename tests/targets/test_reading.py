@@ -1,0 +1,91 @@
+"""Targets that are no numbers, that are out of order, or that only seem to have a bound."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from support import HEADLINE, coverage, data_for, quick
+
+import sksva
+
+SPANS = pd.Series(pd.to_timedelta(np.arange(80), "D"))
+DATES = pd.Timestamp("2020") + SPANS
+
+
+@pytest.mark.parametrize("kind", [sksva.PBPRegressor, sksva.GrowingMLPClassifier])
+@pytest.mark.parametrize(
+    ("y", "word"),
+    [
+        (SPANS.mask(SPANS.index == 5), "timedelta"),
+        (SPANS.tolist(), "timedelta"),
+        (pl.from_pandas(SPANS), "timedelta"),
+        (DATES.to_numpy(), "datetime"),
+        (DATES.dt.tz_localize("UTC"), "datetime"),
+        (DATES.dt.to_period("D"), "datetime"),
+        (pl.from_pandas(DATES).cast(pl.Date), "datetime"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_dates_and_durations_are_refused_with_the_remedy(kind, y, word):
+    with pytest.raises(ValueError, match=f"y holds.*{word}.*(divide|convert)"):
+        quick(kind).fit(data_for(kind)[0], y)
+
+
+def test_text_in_a_target_names_the_culprit():
+    X, model = data_for(None)[0], quick(sksva.PBPRegressor)
+    for y, message in [
+        (["1.5"] * 79 + ["$12.50"], r"'\$12.50' at row 79. Convert"),
+        (["$12.50", "$3"] * 40, r"'\$12.50' at row 0. Convert"),
+        (pd.Series([1.5] * 79 + ["n/a"]), "'n/a' at row 79. Convert"),
+        (["yes", "no"] * 40, "'yes' at row 0.*classifier"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.fit(X, y)
+
+
+@pytest.mark.parametrize("kind", [*HEADLINE, sksva.PBPClassifier])
+def test_an_index_in_another_order_warns(kind):
+    X, y = data_for(kind)
+    X, y = pd.DataFrame(X), pd.Series(y)
+    shuffled = X.sort_values(1)
+    with pytest.warns(UserWarning, match=r"index of y .*y.loc\[X.index\]"):
+        quick(kind).fit(shuffled, y)
+    with pytest.warns(UserWarning, match="index of sample_weight"):
+        quick(kind).fit(shuffled, y.loc[shuffled.index], sample_weight=1 + 0 * y)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "The index")
+        model = quick(kind).fit(X.set_axis(X.index + 80), y)
+    with pytest.warns(UserWarning, match="index of y"):
+        model.score(shuffled, y)
+
+
+@pytest.mark.parametrize("kind", [sksva.PBPRegressor, sksva.GrowingMLPRegressor])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_censoring_limit_is_no_bound(kind, sign):
+    rng = np.random.default_rng(13)
+    X = rng.normal(size=(1200, 2))
+    y = 0.2 + X @ [1.2, -0.6] + rng.normal(0, 0.4, 1200)
+    low, high = np.sort(sign * np.stack([np.where(y < 0.2, -np.inf, y), np.maximum(y, 0.2)]), 0)
+    model = kind(random_state=0).fit(X[:800], low[:800], y_upper=high[:800])
+    assert 0.8 < coverage(model, X[800:], sign * y[800:]) < 0.98
+
+
+@pytest.mark.parametrize("kind", HEADLINE)
+@pytest.mark.parametrize("slope", [0.8, -0.8])
+def test_a_target_that_has_not_reached_an_end_may_pass_it(kind, slope):
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.uniform(0, 1, 600), rng.uniform(1, 1.25, 300)][:, None]
+    y = 0.5 + slope * (x[:, 0] - 0.5) + rng.normal(0, 0.02, 900)
+    model = kind(random_state=0).fit(x[:600], y[:600])
+    assert coverage(model, x[600:], y[600:]) > 0.8
+
+
+@pytest.mark.parametrize("kind", [sksva.PBPRegressor, sksva.GrowingMLPRegressor])
+def test_a_target_that_presses_against_its_ends_stays_within_them(kind):
+    X, y = data_for(kind, n=400)
+    model = quick(kind).fit(X, (0.5 + y / 3).clip(0, 1))
+    with warnings.catch_warnings(action="ignore"):
+        intervals = model.predict_interval(2 * X)
+    assert 0 <= intervals.min() < intervals.max() <= 1
