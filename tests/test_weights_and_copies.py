@@ -134,7 +134,7 @@ def test_a_narrow_sparse_matrix_is_the_dense_one(kind):
 @pytest.mark.parametrize(
     ("kind", "module", "ruin"),
     [
-        (sksva.PBPRegressor, members, lambda team: team[0].belief.means),
+        (sksva.PBPRegressor, members, lambda team: team[0].posterior.means),
         (sksva.LangevinMLPRegressor, chains, lambda trace: trace.draws),
     ],
     ids=["member", "chain"],

@@ -34,18 +34,23 @@ def possible(known: Sequence[Checked]) -> np.ndarray | None:
 def borne_out(
     targets: TargetScaler, problem: Problem, solution: Solution, calibration: Calibration
 ) -> np.ndarray | None:
-    """Return the bounds that the training rows press against.
+    """Return the bounds, with those of a share only if the training rows press against them.
 
     Without a bound, a fit expects some of its own targets to lie beyond it. If those are few,
     their absence shows nothing, and the bound would act only on rows unlike the training rows.
-    A likelihood with a range of its own has already won on held-out rows.
+    An amount's sign needs no such evidence, since unlike lying below 1 it holds in any unit. Nor
+    does a likelihood with a range of its own, which has already won on held-out rows.
     """
     if targets.bounds is None or problem.likelihood.support is not REALS:
+        return targets.bounds
+    if not (is_share := targets.bounds[1] == 1).any():
         return targets.bounds
     rows = problem.data.at_most(MAX_ROWS)
     outputs = solution.posterior.of_rows(rows, CPU)
     fitted = calibration.distribution(problem.likelihood, outputs)
     ends = targets.transform(np.where(np.isfinite(targets.bounds), targets.bounds, targets.center))
     low, high = (fitted._cdf(np.broadcast_to(end, rows.y.shape)).mean(axis=0) for end in ends)
-    expected = len(problem.data) * np.stack([low, 1 - high])
-    return _unless_open(np.where(expected >= EXPECTED, targets.bounds, OPEN))
+    at_zero, at_one = len(problem.data) * np.stack([low, 1 - high]) >= EXPECTED
+    return _unless_open(
+        np.where(is_share & ~np.stack([at_zero | at_one, at_one]), OPEN, targets.bounds)
+    )
