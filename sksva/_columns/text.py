@@ -1,6 +1,7 @@
 """Whether a column of text is numbers or levels, and what to say if its levels are of no use."""
 
 import re
+from statistics import fmean
 
 from .._warnings import warn
 from .cells import Cells, as_number, kind_of
@@ -51,7 +52,8 @@ def warn_if_lost(cells: Cells, is_declared: bool) -> None:
     distinct = cells.distinct[0]
     may_be_figures = not is_declared and len(distinct) > FEW_FIGURES
     figures = [may_be_figures and is_figure(cell) for cell in distinct]
-    in_figures = may_be_figures and cells.share(figures) >= MOSTLY
+    # Among the distinct cells, a common filler such as "n/a" counts only once.
+    in_figures = may_be_figures and max(cells.share(figures), fmean(figures)) >= MOSTLY
     if hardly_repeats(cells):
         cause = "its cells hardly repeat, so the fit cannot use it"
         otherwise = "If it is an identifier or free text, drop it."

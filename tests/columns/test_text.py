@@ -59,6 +59,8 @@ def test_dates_and_amounts_that_repeat_are_named_unless_they_are_declared_levels
 def test_a_stray_cell_among_dates_is_the_one_that_is_named():
     with pytest.warns(UserWarning, match="'cargo'.*'Total' at row 119"):
         fit([*DAYS[1:].strftime("%Y-%m-%d"), "Total"])
+    with pytest.warns(UserWarning, match="'cargo'.*figures.*'none' at row 40"):
+        fit([f"{n} kg" for n in range(40)] + ["none"] * 80)
     with pytest.raises(ValueError, match=r"'cargo'.*times.*'Total' at row 119"):
         fit([*DAYS[1:], "Total"])
 
