@@ -83,6 +83,23 @@ class Field(Stored, tag="field"):
             rare=None if rare is None or len(rare) > MAX_RARE else rare,
         )
 
+    def continued(self, cells: Cells, is_declared: bool) -> "Field":
+        """Return the field after a stream's later batch. Warn when the column proves to be lost.
+
+        A first batch may be too small to tell, or hold a single date.
+        """
+        new = self.with_levels(cells)
+        if self.rare is None or new.rare is None:
+            return new
+        before, after = len(self.keys) + len(self.rare), len(new.keys) + len(new.rare)
+        if before <= text.FEW_FIGURES < after and not (is_declared or cells.is_category):
+            text.warn_if_in_figures(cells)
+        if len(self.rare) <= FEW_LEVELS < len(new.rare):
+            codes = new.read(cells, warns=False)
+            if (codes < 0).sum() > (codes >= 0).sum():
+                text.warn_of_unlearned(cells)
+        return new
+
     def _misspelt(self, names: list[str]) -> str:
         """Describe the first of some new levels that is nearly a learned one, if any is."""
         spellings = set(self.spellings.tolist()) if names else ()

@@ -87,10 +87,14 @@ class Schema(Stored, tag="schema"):
     def _paired(self, table: Any) -> Iterator[tuple[Field, Cells]]:
         return zip(self.fields, _columns(table), strict=True)
 
-    def with_levels(self, table: Any) -> "Schema":
+    def with_levels(self, table: Any, categorical_features: Any) -> "Schema":
         """Return the schema with the levels that a stream's batch brings."""
-        pairs = self._paired(table)
-        return Schema(tuple(f.with_levels(cells) if f.kind == "level" else f for f, cells in pairs))
+        is_declared = not isinstance(categorical_features, str)
+        fields = (
+            field.continued(cells, is_declared) if field.kind == "level" else field
+            for field, cells in self._paired(table)
+        )
+        return Schema(tuple(fields))
 
     def read(self, table: Any, warns: bool) -> np.ndarray:
         """Return a table's matrix. If it ``warns``, each column with new levels does so once."""

@@ -9,6 +9,7 @@ from .cells import Cells, as_number, kind_of
 MOSTLY = 0.8  # of a column's cells, which show what the rest were meant to be
 LEAST_ROWS = 10  # with fewer, any column's cells may fail to repeat
 FEW_FIGURES = 12  # so few bands or grades, such as "18-24", are good levels
+_DROP = "If it is an identifier or free text, drop it."
 _LEADING_ZERO = re.compile(r"\s*0\d")
 # Text that starts with a number or holds several, unlike a numbered name such as "shop 12".
 _FIGURE = re.compile(r"[\W_]*\d|\D*\d+\W+\d")
@@ -47,25 +48,44 @@ def hardly_repeats(cells: Cells) -> bool:
     return counts.total() >= LEAST_ROWS and 2 * list(counts.values()).count(1) > counts.total()
 
 
-def warn_if_lost(cells: Cells, is_declared: bool) -> None:
-    """Warn if a fit cannot use a column as levels: they hardly repeat, or have an order to lose."""
+def _figures(cells: Cells) -> list[bool] | None:
+    """Return which distinct cells are written in figures, if most are and they are no codes."""
     distinct = cells.distinct[0]
-    may_be_figures = not is_declared and len(distinct) > FEW_FIGURES
-    figures = [may_be_figures and is_figure(cell) for cell in distinct]
+    if all(as_number(cell) is not None for cell in distinct):
+        return None
+    figures = list(map(is_figure, distinct))
     # Among the distinct cells, a common filler such as "n/a" counts only once.
-    in_figures = may_be_figures and max(cells.share(figures), fmean(figures)) >= MOSTLY
-    if hardly_repeats(cells):
-        cause = "its cells hardly repeat, so the fit cannot use it"
-        otherwise = "If it is an identifier or free text, drop it."
-    elif in_figures and not all(as_number(cell) is not None for cell in distinct):
-        cause = "its cells are written in figures, whose order and size the fit cannot see"
-        otherwise = "If they are levels, give it a category dtype."
-    else:
-        return
-    shown = f"It has {cells.example(figures if in_figures else [True] * len(distinct))}"
-    if in_figures and not all(figures):
+    return figures if max(cells.share(figures), fmean(figures)) >= MOSTLY else None
+
+
+def _warn(cells: Cells, cause: str, figures: list[bool] | None, otherwise: str) -> None:
+    shown = f"It has {cells.example(figures or [True] * len(cells.distinct[0]))}"
+    if figures and not all(figures):
         shown += f", and unlike the rest {cells.example([not figure for figure in figures])}"
     warn(
         f"{cells.label} is read as levels, but {cause}. {shown}. If it holds dates or amounts, "
         f"convert it, for example with pandas.to_datetime or pandas.to_numeric. {otherwise}"
     )
+
+
+def warn_if_in_figures(cells: Cells) -> None:
+    """Warn if levels have an order and a size to lose."""
+    if figures := _figures(cells):
+        cause = "its cells are written in figures, whose order and size the fit cannot see"
+        _warn(cells, cause, figures, "If they are levels, give it a category dtype.")
+
+
+def warn_if_lost(cells: Cells, is_declared: bool) -> None:
+    """Warn if a fit cannot use a column as levels: they hardly repeat, or have an order to lose."""
+    may_be_figures = not is_declared and len(cells.distinct[0]) > FEW_FIGURES
+    if hardly_repeats(cells):
+        cause = "its cells hardly repeat, so the fit cannot use it"
+        _warn(cells, cause, _figures(cells) if may_be_figures else None, _DROP)
+    elif may_be_figures:
+        warn_if_in_figures(cells)
+
+
+def warn_of_unlearned(cells: Cells) -> None:
+    """Warn that a stream has stopped learning a column's levels."""
+    cause = "its cells hardly repeat within a batch or are too many, so the stream cannot use it"
+    _warn(cells, cause, None, f"{_DROP} If they are levels, start with a batch that repeats each.")

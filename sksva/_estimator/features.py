@@ -71,7 +71,7 @@ def check_features(
         if reset:
             schema = Schema.of(table, wanted)
         elif schema and learns:
-            schema = schema.with_levels(table)
+            schema = schema.with_levels(table, wanted)
         reader = schema or Schema((Field("number"),) * table.shape[1])
         X = reader.read(table, warns=not (reset or learns))
         schema = None if all(field.kind == "number" for field in reader.fields) else reader

@@ -90,3 +90,29 @@ def test_accents_that_are_encoded_in_two_ways_are_pointed_out():
     model, X = fit([composed, "Lyon"] * 60)
     with pytest.warns(UserWarning, match="'cargo'.*differs from.*accents"):
         model.predict(X.assign(cargo=decomposed))
+
+
+def stream(cells, batch, **parameters):
+    X, model = pd.DataFrame({"cargo": cells}), quick(sksva.PBPRegressor, **parameters)
+    for start in range(0, len(X), batch):
+        model.partial_fit(X[start : start + batch], Y[start : start + batch])
+    return model
+
+
+def test_a_stream_of_one_date_a_batch_is_told_once_unless_they_are_declared_levels():
+    dates = DAYS[:20].strftime("%Y-%m-%d").repeat(6)
+    with pytest.warns(UserWarning, match="'cargo'.*figures.*'2023-02-12'.*to_datetime") as caught:
+        stream(dates, 6)
+    assert len(caught) == 1
+    stream(dates, 6, categorical_features=["cargo"])
+    stream(pd.Categorical(dates), 6)
+
+
+def test_a_stream_of_small_batches_is_told_once_of_cells_that_it_cannot_learn():
+    with pytest.warns(UserWarning, match="'cargo'.*hardly repeat.*'USD 60'.*convert.*drop") as seen:
+        stream([f"USD {n}" for n in range(120)], 6)
+    assert len(seen) == 1
+
+
+def test_a_stream_of_common_levels_and_some_rare_ones_is_silent():
+    stream([f"shop {n % 3 if n % 5 < 3 else n}" for n in range(120)], 40)
