@@ -43,9 +43,9 @@ def has_levels(cells: Cells) -> bool:
 
 
 def hardly_repeats(cells: Cells) -> bool:
-    """Tell whether most rows have a level of their own, which says nothing about other rows."""
+    """Tell whether levels have under two rows on average, so that they say little of new rows."""
     counts = cells.level_counts
-    return counts.total() >= LEAST_ROWS and 2 * list(counts.values()).count(1) > counts.total()
+    return counts.total() >= LEAST_ROWS and 2 * len(counts) > counts.total()
 
 
 def _figures(cells: Cells) -> list[bool] | None:

@@ -116,3 +116,10 @@ def test_a_stream_of_small_batches_is_told_once_of_cells_that_it_cannot_learn():
 
 def test_a_stream_of_common_levels_and_some_rare_ones_is_silent():
     stream([f"shop {n % 3 if n % 5 < 3 else n}" for n in range(120)], 40)
+
+
+@pytest.mark.parametrize("spelling", ["USD {}", "week {}"])
+def test_cells_that_repeat_only_by_chance_are_named(spelling):
+    amounts = [*range(50), *range(50, 85), *range(50, 85)]
+    with pytest.warns(UserWarning, match="'cargo'.*hardly repeat"):
+        fit(map(spelling.format, amounts))
