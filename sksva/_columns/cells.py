@@ -96,6 +96,8 @@ class Cells:
             values, zone = _present(series)
             return cls(label, values, is_category, zone)
         nulls = series.is_null().to_numpy().astype(bool)
+        if series.dtype == nw.String:  # no null changes text, and Arrow cannot filter its views
+            return cls(label, series.to_numpy(), nulls=nulls)
         present, zone = _present(series.drop_nulls())
         values = np.zeros(len(series), present.dtype)
         values[~nulls] = present

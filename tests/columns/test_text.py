@@ -5,6 +5,7 @@ import unicodedata
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from support import HEADLINE, quick
 
@@ -123,3 +124,10 @@ def test_cells_that_repeat_only_by_chance_are_named(spelling):
     amounts = [*range(50), *range(50, 85), *range(50, 85)]
     with pytest.warns(UserWarning, match="'cargo'.*hardly repeat"):
         fit(map(spelling.format, amounts))
+
+
+def test_arrow_views_of_text_may_have_nulls():
+    cells = ["north", None, "south"] * 40
+    model, X = fit(cells)
+    views = pa.table({"cargo": pa.array(cells, pa.string_view()), "x": X["x"]})
+    np.testing.assert_array_equal(model.predict(views), model.predict(X))
