@@ -20,6 +20,11 @@ def is_figure(cell: object) -> bool:
     return _FIGURE.match(str(cell)) is not None
 
 
+def _is_number(cell: object) -> bool:
+    # Python's float skips underscores, which would make "1_12" and "11_2" one number.
+    return as_number(cell) is not None and not (isinstance(cell, str) and "_" in cell)
+
+
 def _is_code(cells: Cells) -> bool:
     return any(isinstance(cell, str) and _LEADING_ZERO.match(cell) for cell in cells.distinct[0])
 
@@ -27,7 +32,7 @@ def _is_code(cells: Cells) -> bool:
 def has_levels(cells: Cells) -> bool:
     """Tell whether text is levels, and not numbers. Raise ValueError if only a few cells differ."""
     distinct = cells.distinct[0]
-    kinds = ["number" if as_number(cell) is not None else kind_of(cell) for cell in distinct]
+    kinds = ["number" if _is_number(cell) else kind_of(cell) for cell in distinct]
     if _is_code(cells):
         return True
     for kind in ("number", "time", "duration"):
@@ -51,7 +56,7 @@ def hardly_repeats(cells: Cells) -> bool:
 def _figures(cells: Cells) -> list[bool] | None:
     """Return which distinct cells are written in figures, if most are and they are no codes."""
     distinct = cells.distinct[0]
-    if all(as_number(cell) is not None for cell in distinct):
+    if all(map(_is_number, distinct)):
         return None
     figures = list(map(is_figure, distinct))
     # Among the distinct cells, a common filler such as "n/a" counts only once.

@@ -131,3 +131,8 @@ def test_arrow_views_of_text_may_have_nulls():
     model, X = fit(cells)
     views = pa.table({"cargo": pa.array(cells, pa.string_view()), "x": X["x"]})
     np.testing.assert_array_equal(model.predict(views), model.predict(X))
+
+
+def test_digits_that_are_joined_by_underscores_are_no_number():
+    model, X = fit(["1_12", "11_2", "2_1"] * 40)
+    assert sorted(model.to_tensor(X)[:3, 0].tolist()) == [0, 1, 2]
