@@ -15,7 +15,7 @@ from support import HEADLINE, answers, rmse
 import sksva
 from sksva._columns.contrasts import Contrasts
 from sksva._data.scores import ridge_share, squared_scores
-from sksva._estimator.advice import bends
+from sksva._prepare.advice import bends
 
 
 def related(n, spread=0.02, seed=0):

@@ -29,6 +29,7 @@ from sksva._network.activations import ACTIVATIONS
 from sksva._network.architecture import Architecture
 from sksva._network.objective import Objective
 from sksva._predictive.posterior import Outputs, Posterior
+from sksva._prepare.needs import Needs
 from sksva._problem import Solution
 
 
@@ -115,8 +116,8 @@ class LeastSquares:
 class LineRegressor(Regressor):
     """A family in a few lines."""
 
-    def _hidden(self):
-        return ()
+    def _needs(self, n_rows):
+        return Needs(self.scaling, is_network=False)
 
     def _method(self):
         return LeastSquares()

@@ -9,9 +9,9 @@ from sklearn.metrics import log_loss
 
 import sksva
 from sksva import _relevance
-from sksva._estimator import preparing
 from sksva._mcmc.moves import Langevin
 from sksva._network.architecture import Architecture
+from sksva._prepare import inputs
 
 
 def test_a_sampler_is_not_left_overfitted_by_its_start(monkeypatch):
@@ -28,7 +28,7 @@ def test_a_sampler_is_sure_of_classes_that_a_line_parts():
 
 
 def test_trees_restore_a_column_that_the_pilot_dropped(monkeypatch):
-    monkeypatch.setattr(preparing, "learn_relevance", lambda _: np.eye(10)[0])
+    monkeypatch.setattr(inputs, "learn_relevance", lambda _: np.eye(10)[0])
     X = np.random.default_rng(0).normal(size=(1000, 10))
     model = sksva.PBPRegressor(max_iter=2, random_state=0).fit(X, X[:, 0] + (X[:, 1] > 1.5))
     assert np.flatnonzero(model.feature_relevance_).tolist() == [0, 1]

@@ -3,8 +3,9 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.base import is_regressor
 
-from .._estimator.holdout import HoldingOut, HoldingOutRegressor
+from .._estimator.base import Estimator
 from .._estimator.parameters import (
     HIDDEN_LAYER_SIZES,
     N_JOBS,
@@ -16,15 +17,16 @@ from .._estimator.parameters import (
     widths,
     with_parameters,
 )
-from .._estimator.streaming import Streaming, StreamingClassifier, StreamingRegressor
+from .._estimator.streaming import StreamingClassifier, StreamingRegressor
 from .._likelihoods import Likelihood, Probit, Softmax, SoftmaxLogBound
 from .._likelihoods.support import POSITIVE as POSITIVE_AMOUNTS
+from .._prepare.needs import Needs
 from .._problem import resolve
 from .method import EXACT_ROWS, MANY_ROWS, NARROW, WIDE, Filtering
 
 
 @with_parameters
-class _Filter(HoldingOut, Streaming):
+class _Filter(Estimator):
     hidden_layer_sizes: Any = (50,)
     n_members: int | str = "auto"
     n_jobs: int | None = None
@@ -59,6 +61,9 @@ class _Filter(HoldingOut, Streaming):
 
     def _hidden(self) -> tuple[int, ...]:
         return widths(resolve(self.hidden_layer_sizes, NARROW))
+
+    def _needs(self, n_rows: int) -> Needs:
+        return Needs(self.scaling, bool(self._hidden()), chooses_likelihood=False)  # as published
 
     def _filtering(self, activation: str, weights: str, **more: Any) -> Filtering:
         settings = {"forgetting": 0.0, "half_life": None} | more
@@ -99,12 +104,25 @@ class _PBP(_Filter):
         memory = {"forgetting": float(self.forgetting), "half_life": self.half_life}
         return self._filtering("relu", "gaussian", **memory)
 
-    def _ramp_height(self) -> float:
-        return 1.5 if self.forgetting and self.half_life is None else 0.0
-
-    def _mutes_columns(self, X: Any) -> bool:
-        # In a stream that drifts, any column may come to matter.
-        return self.half_life is None and super()._mutes_columns(X)
+    def _needs(self, n_rows: int) -> Needs:
+        # In a stream that drifts, any column may come to matter, and noise that may vary would
+        # explain the drift away.
+        is_steady, is_network = self.half_life is None, bool(self._hidden())
+        adapts = is_steady and self.forgetting > 0
+        is_exact = n_rows < EXACT_ROWS and self._method().may_be_exact and self.scaling == "auto"
+        return Needs(
+            self.scaling,
+            is_network,
+            ramp_height=1.5 * adapts,
+            straight_copies=is_exact and is_regressor(self),
+            screens=is_steady,
+            noise_varies=adapts and is_network and not is_exact,
+            chooses_likelihood=adapts,
+            # A gamma differs too little from the log-normal to give up an exact last layer for.
+            can_use=lambda own: (
+                own.conjugate or own.support is not POSITIVE_AMOUNTS or not is_exact
+            ),
+        )
 
 
 @with_parameters
@@ -129,33 +147,8 @@ class _FilteringClassifier(StreamingClassifier):
 
 
 @with_parameters
-class PBPRegression(_PBP, HoldingOutRegressor, StreamingRegressor):
+class PBPRegression(_PBP, StreamingRegressor):
     """The parameters and behaviour of ``sksva.PBPRegressor``."""
-
-    def _is_exact(self, n_rows: int) -> bool:
-        return n_rows < EXACT_ROWS and self._method().may_be_exact and self.scaling == "auto"
-
-    def _wants_lines(self, n_rows: int) -> bool:
-        return self._is_exact(n_rows)  # for its linear path
-
-    @property
-    def _adapts(self) -> bool:
-        # In a stream that drifts, noise that may vary would explain the drift away.
-        return bool(self._hidden()) and self.forgetting > 0 and self.half_life is None
-
-    def _noise_varies(self, n_rows: int) -> bool:
-        return self._adapts and not self._is_exact(n_rows)
-
-    def _looks_at_target(self) -> bool:
-        return self._adapts and super()._looks_at_target()
-
-    def _can_use(self, likelihood: Likelihood, n_rows: int) -> bool:
-        # A gamma differs too little from the log-normal to give up an exact last layer for.
-        return (
-            likelihood.conjugate
-            or likelihood.support is not POSITIVE_AMOUNTS
-            or not self._is_exact(n_rows)
-        )
 
 
 @with_parameters
@@ -164,14 +157,11 @@ class PBPClassification(_PBP, _FilteringClassifier):
 
 
 @with_parameters
-class EBPRegression(_Filter, HoldingOutRegressor, StreamingRegressor):
+class EBPRegression(_Filter, StreamingRegressor):
     """The parameters and behaviour of ``sksva.EBPRegressor``."""
 
     def _method(self) -> Filtering:
         return self._filtering("relu", "unit")
-
-    def _looks_at_target(self) -> bool:
-        return False  # as published
 
 
 @with_parameters

@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar
 
-from .._estimator.holdout import HoldingOutRegressor
 from .._estimator.parameters import (
     HIDDEN_LAYER_SIZES,
     NON_NEGATIVE,
@@ -10,13 +9,14 @@ from .._estimator.parameters import (
     widths,
     with_parameters,
 )
-from .._estimator.streaming import Streaming, StreamingClassifier, StreamingRegressor
+from .._estimator.streaming import StreamingClassifier, StreamingRegressor
+from .._prepare.needs import Needs
 from .parameters import OptimiserParameters
 from .stream import StreamingBackprop
 
 
 @with_parameters
-class _Fixed(OptimiserParameters, Streaming):
+class _Fixed(OptimiserParameters):
     hidden_layer_sizes: Any = (100,)
     group_lasso: float = 0.0
 
@@ -29,13 +29,13 @@ class _Fixed(OptimiserParameters, Streaming):
         ),
     }
 
-    def _hidden(self) -> tuple[int, ...]:
-        return widths(self.hidden_layer_sizes)
+    def _needs(self, n_rows: int) -> Needs:
+        return Needs(self.scaling, bool(widths(self.hidden_layer_sizes)))
 
     def _method(self) -> StreamingBackprop:
         return self._build(
             StreamingBackprop,
-            hidden=self._hidden(),
+            hidden=widths(self.hidden_layer_sizes),
             image_shape=None,
             rule=None,
             input_lasso=0.0,
@@ -43,7 +43,7 @@ class _Fixed(OptimiserParameters, Streaming):
 
 
 @with_parameters
-class BackpropMLPRegression(_Fixed, HoldingOutRegressor, StreamingRegressor):
+class BackpropMLPRegression(_Fixed, StreamingRegressor):
     """The parameters and behaviour of ``sksva.BackpropMLPRegressor``."""
 
 

@@ -6,9 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from .._columns.base import Style
 from .._estimator.classifier import Classifier
-from .._estimator.holdout import HoldingOutRegressor
 from .._estimator.parameters import (
     ACTIVATION,
     BOOL,
@@ -20,7 +18,9 @@ from .._estimator.parameters import (
     widths,
     with_parameters,
 )
+from .._estimator.regressor import Regressor
 from .._estimator.validation import check_finite
+from .._prepare.needs import Needs
 from .._problem import resolve
 from .growth import Rule
 from .method import INPUT_LASSO, TABLE_ROWS, Backprop
@@ -101,8 +101,14 @@ class _Growing(OptimiserParameters):
         """Whether a table gets the automatic layers, and what goes with them."""
         return isinstance(self.initial_layer_sizes, str) and self.growth_rule == "propose"
 
-    def _ramp_height(self) -> float:
-        return 1.0 if self._sizes_itself else 0.0
+    def _needs(self, n_rows: int) -> Needs:
+        return Needs(
+            self.scaling,
+            bool(self._hidden()),
+            pixels=math.prod((self._image() or (1,))[1:]),
+            ramp_height=1.0 * self._sizes_itself,
+            noise_varies=self._sizes_itself and self.scaling == "auto" and n_rows >= TABLE_ROWS,
+        )
 
     def _image(self) -> tuple[int, ...] | None:
         """Return the (channels, height, width) that the first layer convolves, if it does."""
@@ -124,11 +130,8 @@ class _Growing(OptimiserParameters):
 
 
 @with_parameters
-class GrowingMLPRegression(_Growing, HoldingOutRegressor):
+class GrowingMLPRegression(_Growing, Regressor):
     """The parameters and behaviour of ``sksva.GrowingMLPRegressor``."""
-
-    def _noise_varies(self, n_rows: int) -> bool:
-        return self._sizes_itself and self.scaling == "auto" and n_rows >= TABLE_ROWS
 
 
 @with_parameters
@@ -196,10 +199,6 @@ class GrowingCNNClassification(_Growing, Classifier):
     @property
     def _n_pixels(self) -> int:
         return math.prod(self.image_shape_[1:])
-
-    def _style(self, X: Any) -> Style:
-        style = super()._style(X)
-        return style if self._n_pixels == 1 else Style(self.scaling, False, self._n_pixels)
 
     def _image(self) -> tuple[int, ...] | None:
         # On a 1x1 image only a filter's centre ever acts, which is a dense layer.

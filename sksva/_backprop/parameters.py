@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from .._estimator.holdout import HoldingOut
+from .._estimator.base import Estimator
 from .._estimator.parameters import (
     ACTIVATION,
     BOOL,
@@ -17,7 +17,7 @@ from .._estimator.parameters import (
 
 
 @with_parameters
-class OptimiserParameters(HoldingOut):
+class OptimiserParameters(Estimator):
     """An estimator whose network is fitted by an optimiser."""
 
     activation: str = "relu"
@@ -89,6 +89,3 @@ class OptimiserParameters(HoldingOut):
         "or ``X_val``, also 'validation_loss', at a fixed noise level, and "
         "'validation_error', the error rate or scaled mean squared error.",
     }
-
-    def _resumes(self) -> bool:
-        return bool(self.warm_start) and self.__sklearn_is_fitted__()

@@ -1,30 +1,36 @@
-"""The base of all estimators: the recipe of a fit."""
+"""The base of all estimators: scikit-learn's protocol around a fit and a fitted model."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import fields, replace
-from typing import Any, ClassVar, Self, TypeVar
+from collections.abc import Callable, Iterator
+from dataclasses import field, fields
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
-from sklearn.base import is_classifier
-from sklearn.exceptions import ConvergenceWarning
+from scipy import sparse
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from .._columns.encoder import Encoder
-from .._data.targets import TargetScaler
+from .._columns.schema import Schema
 from .._engines.devices import choose_device, usual_arithmetic
-from .._fitted import Fitted, Stream
-from .._functions import anchored
-from .._likelihoods import Likelihood
-from .._novelty import Novelty
-from .._predictive.calibration import Calibration
-from .._problem import Method, Problem, Solution
+from .._fitted import Fitted
+from .._functions import Drawn, draw
+from .._predictive.base import check_samples, make_rng
+from .._predictive.pieces import join
+from .._prepare.job import Dependence, Job
+from .._prepare.needs import MAX_TABLE_COLUMNS, Needs
+from .._prepare.rows import Checked, Given
+from .._prepare.task import Task
+from .._problem import Method
+from .._serving import serving_module
 from .._warnings import warn
-from . import persistence
+from . import fitting, persistence
+from .features import check_features
 from .mismatch import check_alike
 from .parameters import (
     BOOL,
     COLUMNS,
+    CV,
     SEED,
     Parameter,
     check_parameters,
@@ -32,14 +38,12 @@ from .parameters import (
     integer,
     with_parameters,
 )
-from .preparing import Preparer
-from .rows import Checked, Given
 from .validation import check_groups, check_length, check_order, check_splits, check_weights
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Built = TypeVar("Built")
 
-MAX_SCORES = 8  # targets or classes whose means describe a level
+MAX_DENSIFIED = 5e7  # cells of a sparse table
 STRUCTURAL = (
     "activation",
     "hidden_layer_sizes",
@@ -70,18 +74,17 @@ def all_or_nothing(method: Function) -> Function:
 
 
 @with_parameters
-class Estimator(Preparer):
-    """Validates, scales, seeds and pickles, and leaves the rest to subclasses.
+class Estimator(BaseEstimator):
+    """Validates, seeds and pickles. All fitted state but public attributes is in ``_fitted``.
 
-    A task class turns targets into numbers and picks the likelihood. A family class
-    builds the method that trains. All fitted state that is not a public attribute
-    is in ``_fitted``.
+    A subclass for the task checks the targets, and one for the family gives a method and its needs.
     """
 
     max_iter: int | str = "auto"
     batch_size: int | str = "auto"
     scaling: str = "auto"
     categorical_features: Any = "from_dtype"
+    cv: Any = "auto"
     device: Any = "auto"
     random_state: Any = None
     verbose: int = 0
@@ -113,6 +116,7 @@ class Estimator(Preparer):
             "from_dtype",
             None,
         ),
+        "cv": CV,
         "device": Parameter(
             "A PyTorch device, such as 'cpu' or 'cuda:1'. 'auto' takes a GPU if there is "
             "one and the job is large enough to gain from it.",
@@ -134,47 +138,33 @@ class Estimator(Preparer):
         "feature_names_in_ : ndarray of str": "Their names, if X was a data frame.",
     }
 
-    # What a task class supplies.
+    # These can only be meant for this estimator, so routers need not be told.
+    __metadata_request__fit: ClassVar = {"X_val": True, "y_val": True, "sample_weight_val": True}
 
-    def _encode(self, y: Any, name: str, reset: bool) -> np.ndarray:
+    if TYPE_CHECKING:  # fitted state, which is not to become parameters
+        n_features_in_: int = field(init=False)
+        _fitted: Fitted = field(init=False)
+        _schema: Schema | None = field(init=False)
+    else:
+        _schema = None
+
+    # What the task supplies.
+
+    def _encode(self, given: Given, reset: bool) -> np.ndarray:
         """Return targets as numbers, shaped (rows, targets)."""
         raise NotImplementedError
 
-    def _reweigh(self, y: np.ndarray, weight: np.ndarray, reset: bool) -> np.ndarray:
-        """Return the weights that training uses."""
-        return weight
+    def _check_targets(self, rows: Checked, given: Given, old: Fitted | None) -> Checked:
+        """Return rows with all that was given about their targets."""
+        raise NotImplementedError
 
-    def _check_targets(self, rows: Checked, given: Given, likelihood: Likelihood | None) -> Checked:
-        """Return rows with all that was given about their targets, checked for a likelihood."""
-        return rows
+    def _task(self, needs: Needs, old: Fitted | None) -> Task:
+        raise NotImplementedError
 
-    def _admitted(self, rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> Checked:
-        """Return later rows as a likelihood that was chosen without them can take them."""
-        return rows
+    # What the family supplies.
 
-    def _continued(self, rows: Checked, old: Fitted | None) -> tuple[Checked, Fitted | None]:
-        """Return further rows, and the model to go on from, or None to start anew."""
-        return rows, old
-
-    def _calibration(
-        self, problem: Problem, solution: Solution, rows: Checked, targets: TargetScaler
-    ) -> Calibration:
-        """Return all that corrects a solution's distribution."""
-        return Calibration(solution.corrections)
-
-    def _believed(
-        self, targets: TargetScaler, problem: Problem, solution: Solution, calibration: Calibration
-    ) -> TargetScaler:
-        """Return the targets' units, with only the bounds that the fit bears out."""
-        return targets
-
-    def _first_stream(
-        self, rows: Checked, targets: TargetScaler, likelihood: Likelihood
-    ) -> Stream | None:
-        """Return what ``partial_fit`` needs to go on from these rows, if there is one."""
-        return None
-
-    # What a family class supplies.
+    def _needs(self, n_rows: int) -> Needs:
+        raise NotImplementedError
 
     def _method(self) -> Method:
         """Return the algorithm, with this estimator's parameters."""
@@ -185,32 +175,18 @@ class Estimator(Preparer):
         names = (field.name for field in fields(kind))  # type: ignore[arg-type]
         return kind(**{name: getattr(self, name) for name in names if name not in given}, **given)
 
-    def _resumes(self) -> bool:
-        """Tell whether ``fit`` goes on from the fitted model."""
-        return False
-
     # Fitting.
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. If this fails, the estimator stays as it was.
+    def _check_features(self, X: Any, reset: bool, name: str = "X", learns: bool = False) -> Any:
+        X, schema = check_features(self, X, self._schema, reset=reset, learns=learns, name=name)
+        if reset or learns:
+            self._schema = schema
+            is_table = X.shape[1] <= MAX_TABLE_COLUMNS and X.shape[0] * X.shape[1] <= MAX_DENSIFIED
+            if sparse.issparse(X) and is_table and self.scaling == "auto":
+                X = X.toarray()
+        return X
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The features, in any units.
-        y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            The targets or class labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How many observations each row counts as.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        return self._fit(Given(X, y, sample_weight))
-
-    def _check_rows(self, given: Given, reset: bool, likelihood: Likelihood | None) -> Checked:
+    def _check_rows(self, given: Given, reset: bool, old: Fitted | None) -> Checked:
         suffix = given.suffix
         X = self._check_features(given.X, reset, "X" + suffix, given.streams)
         if given.y is None:
@@ -220,85 +196,54 @@ class Estimator(Preparer):
             )
         for name, values in given.per_row.items():
             check_order(given.X, values, name)
-        y = self._encode(given.y, "y" + suffix, reset)
+        y = self._encode(given, reset)
         check_length(y, X.shape[0], "y" + suffix)
         weight = check_weights(given.weight, len(y), "sample_weight" + suffix)
-        return self._check_targets(
-            Checked(X, y, self._reweigh(y, weight, reset)), given, likelihood
-        )
+        return self._check_targets(Checked(X, y, weight), given, old)
 
     def _structure(self) -> dict[str, Any]:
         present = (name for name in STRUCTURAL if hasattr(self, name))
         return {name: np.ravel(getattr(self, name)).tolist() for name in present}
 
-    def _check_structure(self) -> None:
-        """Raise ValueError if a parameter has changed that further training cannot honour."""
+    def _old(self, resumes: bool) -> Fitted | None:
+        """Return the model that training goes on from, unless a parameter forbids that."""
+        choose_device(self.device, 0)
+        if not (resumes and self.__sklearn_is_fitted__()):
+            return None
         for name, value in self._structure().items():
             if value != self._fitted.structure[name]:
                 raise ValueError(
                     f"{name} has changed since the model was fitted, so training cannot go on "
                     "from it. Change it back, or call fit without warm_start."
                 )
+        return self._fitted
 
-    def _solution(self) -> Solution:
-        """Return the fitted model as a method takes it, to go on from."""
-        report = {k: v for k, v in vars(self).items() if k.endswith("_") and not k.startswith("_")}
-        return Solution(self._fitted.posterior, self._fitted.calibration.corrections, report)
+    def _job(self, rows: Checked, old: Fitted | None) -> Job:
+        needs, streams = self._needs(len(rows.y)), hasattr(self, "partial_fit")
+        style = needs.style(self._schema, rows.X.shape[1], sparse.issparse(rows.X))
+        task, method = self._task(needs, old), self._method()
+        return Job(task, needs, style, method, self.random_state, self._structure(), streams)
 
-    def _adopt(
-        self,
-        problem: Problem,
-        solution: Solution,
-        calibration: Calibration,
-        encoder: Encoder,
-        targets: TargetScaler,
-        stream: Stream | None,
-        rows: Checked,
-        old: Fitted | None,
-    ) -> None:
-        steps = encoder, solution.posterior, problem.likelihood, calibration, targets
-        novelty = None  # a model of format 1 or 2 has no summary of its first rows
-        if not old or old.novelty:
-            levels = self._style(rows.X).positions("level")
-            novelty = Novelty.of(rows.X, levels, old.novelty if old else None)
-        self._fitted = Fitted(*steps, self._structure(), problem.split_seed, stream, None, novelty)
-        self.__dict__.update(solution.report)
+    @property
+    def _report(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k.endswith("_") and not k.startswith("_")}
 
     @all_or_nothing
-    def _fit(self, given: Given, groups: Any = None, validation: Given | None = None) -> Any:
-        choose_device(self.device, 0)
-        old = self._fitted if self._resumes() else None
-        if old:
-            self._check_structure()
-        known = old.likelihood if old else None
-        every = self._check_rows(given, not old, known)
+    def _fit(self, given: Given, groups: Any, validation: Given | None) -> Any:
+        old = self._old(getattr(self, "warm_start", False))
+        every = self._check_rows(given, not old, old)
         rows, kept = every.weighted(), every.weight > 0
         check_order(given.X, groups, "groups")
         groups = check_groups(groups, len(kept))
-        cv = check_splits(getattr(self, "cv", "auto"), every.X, every.y, groups, kept)
-        groups = None if groups is None else groups[kept]
-        held = validation and self._check_rows(validation, False, known).weighted(
-            "sample_weight_val"
-        )
-
-        rows, old = self._continued(rows, old)
+        cv = check_splits(self.cv, every.X, every.y, groups, kept)
+        held = validation and self._check_rows(validation, False, old).weighted("sample_weight_val")
+        job, total = self._job(rows, old), rows.weight.sum()
+        rows, old = job.task.continued(rows, old) if old else (rows, None)
         if held:
-            check_alike(rows, held, self._style(rows.X).positions("level"), not is_classifier(self))
-        total = rows.weight.sum()
-        problem, encoder, targets, rows = self._prepared(rows, held, groups, old)
-        likelihood = problem.likelihood
-        held = held and held._replace(weight=held.weight / held.weight.mean())
-        watched = held and self._admitted(held, targets, likelihood).scaled(encoder, targets)
-        problem = replace(problem, target_scale=targets.scale, validation=watched, cv=cv)
-
-        solution = self._method().fit(problem, self._solution() if old else None)
-        calibration = self._calibration(problem, solution, rows, targets)
-        targets = targets if old else self._believed(targets, problem, solution, calibration)
-        stream = old.stream if old else self._first_stream(rows, targets, likelihood)
-        if stream and not old and self._can_memorise() and not problem.frequencies:
-            stream = replace(stream, unit=float(total / len(rows.y)))
-        self._adopt(problem, solution, calibration, encoder, targets, stream, rows, old)
-        self._fitted = anchored(self._fitted, problem.data)
+            check_alike(rows, held, job.style.positions("level"), not is_classifier(self))
+        told = Dependence(None if groups is None else groups[kept], cv, held)
+        self._fitted, solution = fitting.fit(job, rows, told, old, self._report)
+        self.__dict__.update(solution.report)
         if solution.complaint:
             warn(
                 f"{type(self).__name__} has not converged: {solution.complaint}.",
@@ -309,17 +254,165 @@ class Estimator(Preparer):
                 f"The sample weights sum to {total:.2g}, but weights count observations. "
                 + (
                     "They were scaled to a mean of 1."
-                    if self._can_memorise()
+                    if job.task.can_memorise
                     else "The prior will outweigh the data: scale them to a mean of 1."
                 )
             )
+
+    @all_or_nothing
+    def _partial_fit(self, given: Given) -> Any:
+        old = self._old(True)
+        rows = self._check_rows(given._replace(streams=True), not old, old)
+        if old and not rows.weight.any():
+            return
+        rows = rows.weighted()
+        rows, old = self._job(rows, old).task.continued(rows, old) if old else (rows, None)
+        was_sparse = old and old.encoder.stand_ins is None and old.encoder.keeps_sparsity
+        if was_sparse and self.scaling == "auto":
+            rows = rows._replace(X=sparse.csr_array(rows.X))
+        self._fitted, solution = fitting.partial_fit(self._job(rows, old), rows, old, self._report)
+        self.__dict__.update(solution.report)
+
+    # Predicting.
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    def _require_fitted(self) -> Fitted:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+        return self._fitted
+
+    def _distributions(self, X: Any, spread: bool) -> Iterator[Any]:
+        """Yield the predictive distribution of validated rows, a chunk at a time."""
+        return self._fitted.distributions(X, self.device, spread)
+
+    @usual_arithmetic()
+    def _summarise(
+        self, X: Any, *summaries: Callable[[Any], np.ndarray], spread: bool = True, **per_row: Any
+    ) -> list[np.ndarray]:
+        """Return summaries of the distribution, without ever holding all of it."""
+        self._require_fitted()
+        X = self._check_features(X, reset=False)
+        results: list[np.ndarray] = []
+        start = 0
+        for part in self._distributions(X, spread, **per_row):
+            values = [summary(part) for summary in summaries]
+            if len(part) == X.shape[0]:
+                return values
+            results = results or [np.empty((X.shape[0], *v.shape[1:]), v.dtype) for v in values]
+            for result, value in zip(results, values, strict=True):
+                result[start : start + len(part)] = value
+            start += len(part)
+        return results
+
+    @usual_arithmetic()
+    def _whole(self, X: Any, **per_row: Any) -> Any:
+        self._require_fitted()
+        return join(
+            list(self._distributions(self._check_features(X, reset=False), True, **per_row))
+        )
+
+    def predict_dist(self, X: Any) -> Any:
+        """Return the predictive distribution of each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        distribution
+            An object with ``mean``, ``std``, ``log_prob``, ``sample``, ``entropy`` and
+            row indexing.
+        """
+        return self._whole(X)
+
+    @usual_arithmetic()
+    def _drawn(self, X: Any, n_samples: int, random_state: Any, **per_row: Any) -> Drawn:
+        """Return functions and their noise, shaped (rows, targets or classes, draws)."""
+        fitted, count = self._require_fitted(), check_samples(n_samples)
+        X, seed = self._check_features(X, reset=False), int(make_rng(random_state).integers(2**63))
+        results: list[np.ndarray] = []
+        for part, drawn in draw(fitted, X, count, seed, self._offset(X, **per_row)):
+            results = results or [np.empty((X.shape[0], *v.shape[1:])) for v in drawn]
+            for result, values in zip(results, drawn, strict=True):
+                result[part] = values
+        return Drawn(*results)
+
+    def _offset(self, X: Any) -> np.ndarray | None:
+        """Return what is added to each row's predicting outputs."""
+        return None
+
+    @usual_arithmetic()
+    def predict_novelty(self, X: Any) -> np.ndarray:
+        """Tell how unlike the training rows each row is, in any column, relevant or not.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            A distance, as a ratio to the training rows' median.
+        """
+        if (novelty := self._require_fitted().novelty) is None:
+            raise ValueError(
+                "This model was saved by an earlier release, which kept no summary of the "
+                "training rows. Fit it again to use predict_novelty."
+            )
+        return novelty(self._check_features(X, reset=False))
+
+    def to_tensor(self, X: Any) -> torch.Tensor:
+        """Return rows as the module of ``to_torch`` takes them.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features, as ``predict`` takes them.
+
+        Returns
+        -------
+        torch.Tensor of shape (n_samples, n_features)
+            Float64 numbers on the CPU. A missing cell is NaN. A duration is in seconds, and so is
+            a time, from 1970. A level is a code, which is negative if it was not learned.
+        """
+        self._require_fitted()
+        X = self._check_features(X, reset=False)
+        dense = X.toarray() if sparse.issparse(X) else X
+        return torch.from_numpy(np.array(dense, np.float64, order="C"))
+
+    @usual_arithmetic()
+    def to_torch(self, return_std: bool = False) -> torch.nn.Module:
+        """Return the fitted model, with its scaling and calibration, as a plain PyTorch module.
+
+        Parameters
+        ----------
+        return_std : bool, default=False
+            Whether the module returns what ``predict_std`` gives too, as a pair.
+
+        Returns
+        -------
+        torch.nn.Module
+            A float64 module on the CPU that maps what ``to_tensor`` gives to what ``predict``
+            gives for a regressor, or ``predict_proba`` for a classifier. It can be saved and
+            loaded without this package. The exposure is 1. A growing or fixed network's layers
+            are its ``parameters()``: matrices with a column for each unit, and the biases last.
+        """
+        fitted = self._require_fitted()
+        if return_std:
+            fitted.require_spread()
+        return serving_module(fitted, self.n_features_in_, bool(return_std))
 
     @property
     def feature_relevance_(self) -> np.ndarray:
         """The factor on each scaled column."""
         return self._require_fitted().encoder.column_relevance(self.n_features_in_)
-
-    # Protocols.
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

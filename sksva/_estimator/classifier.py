@@ -1,21 +1,21 @@
 """What every classifier offers."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from .._data.targets import TargetScaler
+from .._fitted import Fitted
 from .._likelihoods import Likelihood, Logistic, Softmax
-from .._predictive.calibration import Calibration
-from .._problem import Problem, Solution
-from .base import MAX_SCORES, Estimator
+from .._prepare.classification import Classification, balanced
+from .._prepare.needs import Needs
+from .._prepare.rows import Checked, Given
+from .base import Estimator
 from .parameters import NON_NEGATIVE, Parameter, instance, with_parameters
-from .rows import Checked
-from .validation import check_finite, check_order, refuse_times
+from .validation import check_finite, check_order, refuse_times, validation_rows
 
 
 def check_labels(y: Any, name: str) -> np.ndarray:
@@ -37,9 +37,14 @@ def check_labels(y: Any, name: str) -> np.ndarray:
     return y
 
 
+def _learns_costs(old: Fitted | None) -> bool:
+    """Tell whether a model has learned its class weights as observations, and so must go on."""
+    return old is not None and old.calibration.costs is None
+
+
 @with_parameters
 class Classifier(ClassifierMixin, Estimator):
-    """Turns labels into a likelihood, and a distribution into predictions."""
+    """Checks the labels, and turns a distribution into predictions."""
 
     class_weight: dict[Any, float] | str | None = None
 
@@ -54,6 +59,45 @@ class Classifier(ClassifierMixin, Estimator):
     }
     _attributes: ClassVar = {"classes_ : ndarray": "The class labels, sorted."}
 
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Fit the model. If this fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features, in any units.
+        y : array-like of shape (n_samples,)
+            The class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many observations each row counts as.
+        groups : array-like of shape (n_samples,), default=None
+            Rows with the same label stay on one side of every internal split.
+        X_val : array-like or sparse matrix of shape (n_val, n_features), default=None
+            Rows to calibrate on, in place of an internal split. Estimators with
+            ``early_stopping`` also stop on them. They are never trained on.
+        y_val : array-like of shape (n_val,), default=None
+            Their labels.
+        sample_weight_val : array-like of shape (n_val,), default=None
+            Their weights.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        held = Given(X_val, y_val, sample_weight_val, suffix="_val")
+        return self._fit(Given(X, y, sample_weight), groups, validation_rows(held))
+
     def _set_classes(self, labels: np.ndarray) -> None:
         self.classes_ = np.unique(labels)
         if len(self.classes_) < 2:
@@ -62,10 +106,19 @@ class Classifier(ClassifierMixin, Estimator):
                 "needs rows of at least two classes."
             )
 
-    def _encode(self, y: Any, name: str, reset: bool) -> np.ndarray:
-        y = check_labels(y, name)
-        if reset:
-            self._set_classes(y)
+    def _encode(self, given: Given, reset: bool) -> np.ndarray:
+        y, classes = check_labels(given.y, name := "y" + given.suffix), given.classes
+        if reset and given.streams and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        if reset:  # repeated, so that many classes are not taken for a regression's targets
+            self._set_classes(
+                y if classes is None else check_labels(np.tile(np.ravel(classes), 3), "classes")
+            )
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise ValueError(
+                f"classes={classes!r} is not the same as on the first call, which gave "
+                f"{self.classes_!r}."
+            )
         labels, inverse = np.unique(y, return_inverse=True)
         numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
         unknown = [label for label in labels.tolist() if label not in numbers]
@@ -76,53 +129,36 @@ class Classifier(ClassifierMixin, Estimator):
             )
         return np.array([float(numbers[label]) for label in labels.tolist()])[inverse, None]
 
-    def _costs(self, rows: Checked | None) -> np.ndarray:
-        """Return each class's weight. Only "balanced" needs the rows."""
-        labels, given = self.classes_.tolist(), self.class_weight
-        if isinstance(given, dict):
-            # As in scikit-learn, a fold may lack a class that has a weight.
-            if set(given) - set(labels) and set(labels) - set(given):
-                raise ValueError(
-                    f"class_weight has keys {list(given)}, but the classes are {labels}."
-                )
-            if not all(map(NON_NEGATIVE.allows, given.values())):
-                raise ValueError(f"class_weight must hold numbers >= 0; got {given}.")
-            return np.array([given.get(label, 1.0) for label in labels], np.float64)
-        if given is None or rows is None:
-            return np.ones(len(labels))
-        totals = np.bincount(rows.y[:, 0].astype(np.int64), rows.weight, len(labels))
-        return np.divide(totals.mean(), totals, out=np.ones(len(labels)), where=totals > 0)
+    def _costs(self) -> np.ndarray | str:
+        """Return each class's weight, or "balanced"."""
+        labels, given = self.classes_.tolist(), self.class_weight or {}
+        if isinstance(given, str):
+            return given
+        # As in scikit-learn, a fold may lack a class that has a weight.
+        if set(given) - set(labels) and set(labels) - set(given):
+            raise ValueError(f"class_weight has keys {list(given)}, but the classes are {labels}.")
+        if not all(map(NON_NEGATIVE.allows, given.values())):
+            raise ValueError(f"class_weight must hold numbers >= 0; got {given}.")
+        return np.array([given.get(label, 1.0) for label in labels], np.float64)
 
-    def _reweigh(self, y: np.ndarray, weight: np.ndarray, reset: bool) -> np.ndarray:
-        numbers, costs = y[:, 0].astype(np.int64), self._costs(Checked(None, y, weight))
-        # A model of format 1 or 2 has learned its class weights as observations, and goes on so.
-        learned = (
-            not reset and self.__sklearn_is_fitted__() and self._fitted.calibration.costs is None
-        )
-        weight = weight * (costs if learned else costs > 0)[numbers]
-        if reset and len(np.unique(numbers[weight > 0])) == 1:
+    def _check_targets(self, rows: Checked, given: Given, old: Fitted | None) -> Checked:
+        numbers, costs = rows.y[:, 0].astype(np.int64), self._costs()
+        costs = balanced(rows, len(self.classes_)) if isinstance(costs, str) else costs
+        weight = rows.weight * (costs if _learns_costs(old) else costs > 0)[numbers]
+        is_whole = not (old or given.streams or given.suffix)
+        if is_whole and len(np.unique(numbers[weight > 0])) == 1:
             raise ValueError(
                 "Only one class has any weight. A classifier needs rows of at least two "
                 "classes: check sample_weight and class_weight."
             )
-        return weight
+        return rows._replace(weight=weight)
 
-    def _calibration(
-        self, problem: Problem, solution: Solution, rows: Checked, targets: TargetScaler
-    ) -> Calibration:
-        learned = self._resumes() and self._fitted.calibration.costs is None
-        return Calibration(solution.corrections, costs=None if learned else self._costs(rows))
+    def _task(self, needs: Needs, old: Fitted | None) -> Classification:
+        count, costs = len(self.classes_), None if _learns_costs(old) else self._costs()
+        return Classification(self._class_likelihood(count), count, costs, needs)
 
     def _class_likelihood(self, n_classes: int) -> Likelihood:
         return Logistic(np.zeros(1)) if n_classes == 2 else Softmax(np.zeros(n_classes))
-
-    def _target_scores(self, rows: Checked) -> np.ndarray:
-        counts = np.bincount(rows.y[:, 0].astype(np.int64), minlength=len(self.classes_))
-        commonest = np.argsort(-counts, kind="stable")[: min(len(counts) - 1, MAX_SCORES)]
-        return 1.0 * (rows.y == commonest)
-
-    def _fit_targets(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
-        return TargetScaler.identity(1), self._class_likelihood(len(self.classes_))
 
     def _distributions(self, X: Any, spread: bool) -> Iterator[Any]:
         for part in super()._distributions(X, spread):

@@ -156,6 +156,7 @@ def _hashed_field(old: State) -> State | None:
 
 def from_3(state: State) -> State:
     """Format 3 kept the text of levels, and read all of a zoned time on its zone's clock."""
+    state = {"cv": "auto"} | state  # which the samplers lacked
     if (schema := state.get("_schema")) is None:
         return state
     state = state | {"_schema": schema | {"fields": tuple(map(_hashed_field, schema["fields"]))}}

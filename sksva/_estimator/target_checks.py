@@ -8,8 +8,8 @@ from sklearn.utils import check_array
 from .._columns.cells import Cells, as_number
 from .._columns.text import MOSTLY, is_figure
 from .._likelihoods import REGRESSION, Likelihood
+from .._prepare.rows import Checked, Given
 from .._warnings import warn
-from .rows import Checked, Given
 from .validation import check_finite, check_length, refuse_times
 
 

@@ -12,9 +12,9 @@ from sklearn.utils import check_array
 from .._columns.cells import kind_of
 from .._data.rows import chunks
 from .._data.splits import Fold
+from .._prepare.rows import Given
 from .._warnings import warn
 
-LARGEST = 1e12  # weight
 NEGLIGIBLE = 1e-20  # of the largest weight: less counts as zero
 
 
@@ -88,17 +88,6 @@ def check_weights(weight: Any, n_rows: int, name: str = "sample_weight") -> np.n
     return np.where(weight < NEGLIGIBLE * weight.max(), 0, weight)
 
 
-def check_size(weight: np.ndarray, seen: float = 0.0) -> np.ndarray:
-    """Return positive weights that count observations, unless float32 cannot work with them."""
-    if not (weight.max() <= LARGEST and weight.sum() + seen >= 1 / LARGEST):
-        raise ValueError(
-            f"sample_weight ranges from {weight.min():.3g} to {weight.max():.3g}. Here weights "
-            f"count observations, so the largest must lie from {1 / LARGEST:g} to {LARGEST:g}. "
-            "Divide them by their mean."
-        )
-    return weight
-
-
 def check_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     """Return a number for each row's group."""
     if groups is None:
@@ -120,3 +109,14 @@ def check_splits(
     position = np.cumsum(kept) - 1
     splits = check_cv(cv).split(X, y[:, 0] if y.shape[1] == 1 else y, groups)
     return [(position[train][kept[train]], position[test][kept[test]]) for train, test in splits]
+
+
+def validation_rows(held: Given) -> Given | None:
+    """Return the arguments about validation rows, if there are any."""
+    if held.X is None and any(
+        part is not None for part in (held.y, held.weight, held.exposure, held.upper)
+    ):
+        raise ValueError(
+            "y_val, or another argument about validation rows, was given without X_val."
+        )
+    return None if held.X is None else held

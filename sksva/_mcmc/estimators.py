@@ -1,5 +1,6 @@
 """The sampling estimators."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from .._estimator.parameters import (
     with_parameters,
 )
 from .._estimator.regressor import Regressor
-from .._likelihoods import Likelihood
+from .._prepare.needs import Needs
 from .._problem import resolve
 from .moves import Hamiltonian, Langevin, Moves
 from .parameters import SamplerParameters
@@ -60,8 +61,9 @@ class _Langevin(SamplerParameters):
             automatic = [max(np.atleast_1d(w).shape[-1], 1) for w in self.initial_weights[:-1]]
         return widths(resolve(self.hidden_layer_sizes, automatic))
 
-    def _ramp_height(self) -> float:
-        return 1.0 if self.initial_weights is None and self.alpha == "auto" else 0.0
+    def _needs(self, n_rows: int) -> Needs:
+        is_open = self.initial_weights is None and self.alpha == "auto"
+        return replace(super()._needs(n_rows), ramp_height=1.0 * is_open)
 
     def _sampling(self) -> dict[str, Any]:
         is_open = isinstance(self.hidden_layer_sizes, str) and self.initial_weights is None
@@ -99,22 +101,18 @@ class _SamplingRegressor(SamplerParameters, Regressor):
         )
     }
 
-    def _noise_varies(self, n_rows: int) -> bool:
-        if not self._hidden() or self.noise_std != "auto":
-            return False
-        if self.initial_weights:
-            return np.shape(self.initial_weights[-1])[-1:] != (self.n_outputs_,)
-        return n_rows >= ENOUGH_ROWS or not isinstance(self.hidden_layer_sizes, str)
-
-    def _looks_at_target(self) -> bool:
-        return self.noise_std == "auto" and super()._looks_at_target()
-
-    def _can_memorise(self) -> bool:
-        return self.noise_std == "auto" and super()._can_memorise()
-
-    def _can_use(self, likelihood: Likelihood, n_rows: int) -> bool:
-        last = (self.initial_weights or [None])[-1]
-        return last is None or np.shape(last)[-1:] == (likelihood.n_outputs,)
+    def _needs(self, n_rows: int) -> Needs:
+        needs, is_known = super()._needs(n_rows), self.noise_std != "auto"
+        varies = n_rows >= ENOUGH_ROWS or not isinstance(self.hidden_layer_sizes, str)
+        width = np.shape(self.initial_weights[-1])[-1:] if self.initial_weights else None
+        varies = varies if width is None else width != (self.n_outputs_,)
+        return replace(
+            needs,
+            noise_varies=varies and needs.is_network and not is_known,
+            noise_is_known=is_known,
+            chooses_likelihood=not is_known,
+            can_use=lambda likelihood: width in (None, (likelihood.n_outputs,)),
+        )
 
     def _sampling(self) -> dict[str, Any]:
         # A likelihood that the user names is reported as it is.

@@ -18,6 +18,7 @@ from .._estimator.parameters import (
     widths,
     with_parameters,
 )
+from .._prepare.needs import Needs
 from .export import to_arviz
 from .method import Sampling
 from .moves import Moves
@@ -101,9 +102,9 @@ class SamplerParameters(Estimator):
     def _hidden(self) -> tuple[int, ...]:
         return widths(self.hidden_layer_sizes)
 
-    def _mutes_columns(self, X: Any) -> bool:
+    def _needs(self, n_rows: int) -> Needs:
         # The user's weights are for every column.
-        return self.initial_weights is None and super()._mutes_columns(X)
+        return Needs(self.scaling, bool(self._hidden()), screens=self.initial_weights is None)
 
     def _moves(self) -> Moves:
         raise NotImplementedError

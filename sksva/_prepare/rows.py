@@ -9,6 +9,8 @@ from .._columns.encoder import Encoder
 from .._data.rows import Rows
 from .._data.targets import TargetScaler
 
+LARGEST = 1e12  # weight
+
 
 class Given(NamedTuple):
     """The arguments that have a value per row. ``suffix`` ends each one's name."""
@@ -20,6 +22,7 @@ class Given(NamedTuple):
     upper: Any = None
     suffix: str = ""
     streams: bool = False
+    classes: Any = None  # every label that a stream can hold
 
     @property
     def per_row(self) -> dict[str, Any]:
@@ -80,3 +83,14 @@ class Checked(NamedTuple):
     def scaled(self, encoder: Encoder, targets: TargetScaler) -> Rows:
         """Return the rows as a network sees them."""
         return self.with_inputs(encoder.for_training(self.X, self.y), targets)
+
+
+def check_size(weight: np.ndarray, seen: float = 0.0) -> np.ndarray:
+    """Return positive weights that count observations, unless float32 cannot work with them."""
+    if not (weight.max() <= LARGEST and weight.sum() + seen >= 1 / LARGEST):
+        raise ValueError(
+            f"sample_weight ranges from {weight.min():.3g} to {weight.max():.3g}. Here weights "
+            f"count observations, so the largest must lie from {1 / LARGEST:g} to {LARGEST:g}. "
+            "Divide them by their mean."
+        )
+    return weight

@@ -1,0 +1,51 @@
+"""Classification: the classes' likelihood and their costs."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._data.targets import TargetScaler
+from .._likelihoods import Likelihood
+from .._predictive.calibration import Calibration
+from .._problem import Problem, Solution
+from .needs import Needs
+from .rows import Checked
+from .task import MAX_SCORES, Task
+
+
+@dataclass(frozen=True)
+class Classification(Task):
+    """``costs`` has one for each class, or is "balanced", or None if they count as observations."""
+
+    likelihood: Likelihood
+    n_classes: int
+    costs: Any
+    needs: Needs
+
+    @property
+    def can_memorise(self) -> bool:
+        return self.needs.is_network and self.needs.scaling != "none"
+
+    def scores(self, rows: Checked) -> np.ndarray:
+        counts = np.bincount(rows.y[:, 0].astype(np.int64), minlength=self.n_classes)
+        commonest = np.argsort(-counts, kind="stable")[: min(len(counts) - 1, MAX_SCORES)]
+        return 1.0 * (rows.y == commonest)
+
+    def first(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
+        return TargetScaler.identity(1), self.likelihood
+
+    def calibration(
+        self, problem: Problem, solution: Solution, rows: Checked, targets: TargetScaler
+    ) -> Calibration:
+        costs = balanced(rows, self.n_classes) if isinstance(self.costs, str) else self.costs
+        return Calibration(solution.corrections, costs=costs)
+
+    def streamed(self, calibration: Calibration) -> Calibration:
+        return replace(calibration, costs=self.costs)
+
+
+def balanced(rows: Checked, n_classes: int) -> np.ndarray:
+    """Return the costs that give every class the same total weight."""
+    totals = np.bincount(rows.y[:, 0].astype(np.int64), rows.weight, n_classes)
+    return np.divide(totals.mean(), totals, out=np.ones(n_classes), where=totals > 0)

@@ -1,0 +1,43 @@
+"""What an estimator hands to a fit, and what preparation makes of it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._columns.base import Style
+from .._columns.encoder import Encoder
+from .._data.splits import Fold
+from .._data.targets import TargetScaler
+from .._problem import Problem
+from .needs import Needs
+from .rows import Checked
+from .task import Task
+
+
+class Job(NamedTuple):
+    """An estimator's parameters, as the steps of a fit take them."""
+
+    task: Task
+    needs: Needs
+    style: Style
+    method: Any
+    random_state: Any
+    structure: dict[str, Any]  # the parameters that further training cannot change
+    streams: bool  # whether the estimator has ``partial_fit``
+
+
+class Dependence(NamedTuple):
+    """What the user has said of how rows are to be held out."""
+
+    groups: np.ndarray | None = None
+    cv: int | list[Fold] | None = None
+    validation: Checked | None = None
+
+
+class Prepared(NamedTuple):
+    """A problem, the maps that gave it, and its rows with the weights that it uses."""
+
+    problem: Problem
+    encoder: Encoder
+    targets: TargetScaler
+    rows: Checked

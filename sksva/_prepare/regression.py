@@ -1,0 +1,167 @@
+"""Regression: the targets' units, the choice of likelihood, and the checks of the total."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from .._data.moments import WILD
+from .._data.targets import TargetScaler
+from .._data.tracking import Tracker, recent_share
+from .._fitted import Fitted, Stream
+from .._likelihoods import REGRESSION, Likelihood, shortlist
+from .._likelihoods.shortlist import Candidate
+from .._likelihoods.support import REALS
+from .._predictive.calibration import Calibration
+from .._problem import Problem, Solution
+from .._warnings import warn
+from . import bounds, totals
+from .choosing import choose
+from .needs import Needs
+from .rows import Checked
+from .targets import fit_targets, in_units, moved_inside, outside, target_moments
+from .task import MAX_SCORES, Followed, Task
+
+# This share of the latest so many rows may lie outside an automatic likelihood's range.
+MAX_STRAYS, STRAY_MEMORY = 0.1, 1000
+
+
+def usual(name: str, exposure: Any, noise_varies: bool) -> type[Likelihood]:
+    """Return the likelihood that was named, or the one that others must beat."""
+    return (
+        shortlist.usual(noise_varies, exposure is not None) if name == "auto" else REGRESSION[name]
+    )
+
+
+@dataclass(frozen=True)
+class Regression(Task):
+    """``likelihood`` is the parameter's value."""
+
+    likelihood: str
+    needs: Needs
+
+    @property
+    def _is_automatic(self) -> bool:
+        """Whether the likelihood is to be chosen. A linear model stays linear."""
+        needs = self.needs
+        is_open = self.likelihood == "auto" and needs.chooses_likelihood
+        return is_open and needs.scaling != "none" and needs.is_network
+
+    @property
+    def can_memorise(self) -> bool:
+        kind, needs = REGRESSION.get(self.likelihood), self.needs
+        has_noise = kind is None or kind.has_noise or bool(kind.noise_blocks)
+        return (
+            has_noise and not needs.noise_is_known and needs.is_network and needs.scaling != "none"
+        )
+
+    def scores(self, rows: Checked) -> np.ndarray:
+        rates = rows.typical / (1 if rows.exposure is None else rows.exposure[:, None])
+        return special.ndtri(stats.rankdata(rates[:, :MAX_SCORES], axis=0) / (len(rates) + 1))
+
+    def first(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
+        kind = usual(self.likelihood, rows.exposure, self.needs.noise_varies)
+        return fit_targets(Candidate(kind), rows, self.needs.scaling)
+
+    def chosen(
+        self, problem: Problem, rows: Checked, targets: TargetScaler, held: Checked | None
+    ) -> tuple[TargetScaler, Likelihood]:
+        best = targets, problem.likelihood
+        if not self._is_automatic or rows.exposure is not None:
+            return best
+        known = [rows] if held is None else [rows, held]
+        y, censored = (
+            np.vstack([part.typical for part in known]),
+            any(p.upper is not None for p in known),
+        )
+        others = (
+            fit_targets(c, rows, self.needs.scaling) for c in shortlist.challengers(y, censored)
+        )
+        usable = [units for units in (best, *others) if self.needs.can_use(units[1])] or [best]
+        targets, likelihood = choose(problem, rows, usable) if len(usable) > 1 else usable[0]
+        return replace(targets, bounds=bounds.possible(known), lenient=True), likelihood
+
+    def continued(self, rows: Checked, old: Fitted) -> tuple[Checked, Fitted | None]:
+        """Let an automatic likelihood take any target: a stray as the nearest that it can."""
+        if old.targets.lenient:
+            beyond, stream = outside(rows, old.targets, old.likelihood).max(axis=1), old.stream
+            share = beyond.mean()
+            if stream is not None:
+                share = recent_share(stream.outside, beyond, min(stream.rows, STRAY_MEMORY))
+                old = replace(old, stream=replace(stream, outside=float(share)))
+            cause = f"Some targets lie outside the range of likelihood_={old.likelihood.name!r}"
+            if share > MAX_STRAYS:
+                warn(f"{cause}, and too many to be strays. The model starts anew from these rows.")
+                return rows, None
+            if beyond.any():
+                warn(f"{cause}, so each counts as the nearest one seen. Name another likelihood.")
+        rows = moved_inside(rows, old.targets, old.likelihood)
+        likelihood = old.likelihood.including(old.targets.transform(rows.typical))
+        return rows, replace(
+            old, targets=old.targets.including(rows.typical), likelihood=likelihood
+        )
+
+    def calibration(
+        self, problem: Problem, solution: Solution, rows: Checked, targets: TargetScaler
+    ) -> Calibration:
+        calibration, data = Calibration(solution.corrections), problem.data
+        if data.upper is None and len(data) >= shortlist.MIN_ROWS:
+            if self._is_automatic:
+                calibration = replace(calibration, shift=totals.Total.of(problem, solution).shift())
+            elif self.likelihood != "auto":
+                self._review(totals.Total.of(problem, solution), problem.likelihood, rows, targets)
+        return replace(calibration, correlation=totals.correlation(problem, solution, calibration))
+
+    def _review(
+        self, total: totals.Total, likelihood: Likelihood, rows: Checked, targets: TargetScaler
+    ) -> None:
+        """Warn if the likelihood that the user named plainly does not suit the targets."""
+        if complaint := likelihood.complaint(total.predicted, total.rows.y, total.rows.weight):
+            warn(complaint)
+        if means := total.far_off(targets):
+            warn(
+                f"With likelihood={likelihood.name!r} the predictions do not add up: they average "
+                f"{means[0]:.4g}, and the targets {means[1]:.4g}. If totals matter, use "
+                f"likelihood={shortlist.better(rows.y, likelihood)!r}, or 'auto'."
+            )
+
+    def first_stream(self, rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> Stream:
+        if likelihood.expects_outliers and self.needs.scaling == "auto":
+            reach = WILD * targets.scale
+            rows = rows._replace(y=rows.y.clip(targets.center - reach, targets.center + reach))
+        moments = target_moments(rows)
+        # A constant's tiny scale must give way as soon as the target varies.
+        units = TargetScaler.from_moments(moments, doubt=1e-7)
+        stream = super().first_stream(rows, targets, likelihood)
+        return replace(stream, targets=Tracker.start(moments), units=units)
+
+    def followed(self, rows: Checked, stream: Stream, old: Fitted | None) -> Followed:
+        if old is None or stream.targets is None:
+            # In one pass, a noise that may vary would explain away what is not yet learned.
+            candidate = Candidate(usual(self.likelihood, rows.exposure, noise_varies=False))
+            tracker = self.first_stream(
+                rows, *fit_targets(candidate, rows, self.needs.scaling)
+            ).targets
+            assert tracker is not None
+            if self.needs.scaling == "auto" and candidate.kind.support is REALS:
+                tracker = Tracker.settling(rows.typical, rows.weight)
+        else:
+            candidate = Candidate(type(old.likelihood), old.targets.center)
+            exposure = np.ones(len(rows.y)) if rows.exposure is None else rows.exposure
+            rates = rows.typical / exposure[:, None]
+            tracker = stream.targets.plus(rates, rows.weight * exposure, stream.settled)
+        fresh = TargetScaler.from_moments(tracker.moments, doubt=1)
+        moved = (
+            self.needs.scaling != "none"
+            and stream.units is not None
+            and stream.units.far_from(fresh)
+        )
+        if old and stream.settled and not moved:
+            return Followed(replace(stream, targets=tracker), old.targets, old.likelihood)
+        targets, likelihood = in_units(
+            candidate, rows, tracker.moments, fresh, self.needs.scaling, False
+        )
+        if old:
+            targets = replace(old.targets, center=targets.center, scale=targets.scale)
+        return Followed(replace(stream, targets=tracker, units=fresh), targets, likelihood, moved)
