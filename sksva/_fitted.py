@@ -11,9 +11,11 @@ from ._columns.encoder import Encoder
 from ._data.batches import to_inputs
 from ._data.targets import TargetScaler
 from ._data.tracking import Tracker
+from ._direct.layer import FOOTPRINT, DirectLayer, combined
 from ._engines.devices import choose_device
 from ._engines.symbols import Symbol
 from ._likelihoods import Likelihood
+from ._likelihoods.support import REALS
 from ._novelty import Novelty
 from ._predictive.calibration import Calibration
 from ._predictive.joint import Anchor
@@ -52,6 +54,7 @@ class Fitted(Stored, tag="fitted"):
     stream: Stream | None = None
     anchor: Anchor | None = None
     novelty: Novelty | None = None
+    layer: DirectLayer | None = None
 
     def require_spread(self) -> None:
         """Raise ValueError if the model has no error bars."""
@@ -71,8 +74,10 @@ class Fitted(Stored, tag="fitted"):
         # A model that was fitted on a GPU predicts wherever it is loaded.
         device = choose_device(device, posterior.work * X.shape[0] / 100, fall_back=True)
         stays_sparse = sparse.issparse(X) and encoder.keeps_sparsity
-        for part in posterior.slices(X, 0 if stays_sparse else max(X.shape[1], encoder.width)):
-            rows, own = X[part], None if offset is None else offset[part]
+        stays_sparse &= self.layer is None
+        width = max(X.shape[1], encoder.width) + (FOOTPRINT if self.layer else 0)
+        for part in posterior.slices(X, 0 if stays_sparse else width):
+            rows, own = self.as_read(X[part]), None if offset is None else offset[part]
             if (unknown := encoder.unknown(rows)) is None:
                 yield self._distribution([rows], own, device, spread)
                 continue
@@ -88,22 +93,48 @@ class Fitted(Stored, tag="fitted"):
                     )
             yield join(parts)._take(np.argsort(np.argsort(odd, kind="stable")))
 
+    def as_read(self, X: Any) -> Any:
+        """Return rows as the direct layer reads them, which is never sparse."""
+        return X.toarray() if self.layer and sparse.issparse(X) else X
+
     def _outputs(self, X: Any, device: Any, spread: bool) -> Outputs:
         """Return the outputs of rows that have no unknown cell. ``to_torch`` passes a symbol."""
-        inputs, lost = self.encoder.tamed(self.encoder.transform(X))
-        doubts = lost is not None and self.posterior.has_spread
+        inputs, excess = self.encoder.tamed(self.encoder.transform(X))
+        # Only a symmetric law's mean is the same whatever the variance.
+        is_bent = self.likelihood.classifies or self.likelihood.support is not REALS
+        spread = spread or excess is not None or (self.layer is not None and is_bent)
         if isinstance(inputs, Symbol):
             outputs = self.posterior.formula(inputs)
         else:
-            outputs = self.posterior.outputs(to_inputs(inputs, device), spread or doubts)
-        return self.doubted(outputs, lost) if doubts else outputs
+            outputs = self.posterior.outputs(to_inputs(inputs, device), spread)
+        (mean, variance), unseen = self.beyond(excess), 0.0
+        if self.layer:
+            outputs, unseen = self.layer.outputs(outputs, X, inputs, spread)
+        if self.layer and self.layer.extrapolation and (excess is not None or self.layer.levels):
+            # Held-out rows say nothing of new groups or far rows, so their factor is undone.
+            variance = (variance + unseen) / self.calibration.epistemic_factor - unseen
+        if excess is not None and self.layer:
+            outputs = combined(
+                outputs, 0.0, mean + 0 * outputs.mean[..., : self.likelihood.n_targets]
+            )
+        is_sure = isinstance(variance, float) or not (spread and self.posterior.has_spread)
+        return outputs if is_sure else self._widened(outputs, variance)
 
-    def doubted(self, outputs: Outputs, lost: Any) -> Outputs:
-        """Add the doubt that taming has hidden, given each row's lost squared distance."""
+    def beyond(self, excess: Any) -> tuple[Any, Any]:
+        """Return the mean and the variance that taming hid, given what it took off the inputs."""
+        if excess is None:
+            return 0.0, 0.0
+        if self.layer and self.layer.extrapolation:
+            return self.layer.extrapolation(excess)
+        return 0.0, UNKNOWN_SLOPE**2 * (excess**2).sum(axis=1)[:, None]
+
+    def _widened(self, outputs: Outputs, added: Any) -> Outputs:
+        """Add variance to the predicting outputs, and leave the predicted mean as it is."""
         (mean, variance, noise), likelihood = outputs, self.likelihood
-        predicts = np.arange(likelihood.n_outputs) < likelihood.n_targets
         before = 0 * mean if variance is None else variance
-        after = before + UNKNOWN_SLOPE**2 * lost[:, None] * predicts
+        after = before + (added + np.zeros(likelihood.n_targets)) @ np.eye(
+            likelihood.n_targets, likelihood.n_outputs
+        )
         # ``keep_mean`` is affine in the outputs: undo it for the old variance, and do it anew.
         zero, one = (likelihood.keep_mean(0 * mean + value, before) for value in (0, 1))
         return Outputs(likelihood.keep_mean((mean - zero) / (one - zero), after), after, noise)

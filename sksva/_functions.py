@@ -8,14 +8,13 @@ import numpy as np
 from scipy import special
 
 from ._data.batches import to_inputs
-from ._data.rows import Rows, chunks
+from ._data.rows import chunks
 from ._engines.devices import CPU
-from ._fitted import UNKNOWN_SLOPE, Fitted
+from ._fitted import Fitted
 from ._predictive.joint import Anchor, directions, loadings
 from ._predictive.pieces import join
 from ._predictive.posterior import N_FUNCTIONS, Outputs, fixed_draws
 
-ANCHOR_ROWS, MAX_ANCHOR_WORK = 1000, 4e9
 MATCHING_STEPS = 8
 
 
@@ -28,15 +27,20 @@ class Drawn(NamedTuple):
 
 def _fixed_functions(fitted: Fitted, X: Any) -> Outputs:
     """Return the posterior's own functions. Each takes one stand-in for any unknown cell."""
-    encoder, versions = fitted.encoder, [X]
+    encoder, versions = fitted.encoder, [X := fitted.as_read(X)]
     if (unknown := encoder.unknown(X)) is not None and encoder.stand_ins is not None:
         versions = encoder.versions(X, unknown)
     for number, version in enumerate(versions):
-        inputs, lost = encoder.tamed(encoder.transform(version))
+        inputs, excess = encoder.tamed(encoder.transform(version))
         outputs = fitted.posterior.functions(to_inputs(inputs, CPU))
-        if lost is not None:
-            slopes = UNKNOWN_SLOPE * fixed_draws(len(outputs.mean), 1, 1, seed=1)
-            outputs.mean[..., : fitted.likelihood.n_targets] += slopes * np.sqrt(lost)[:, None]
+        if fitted.layer:
+            outputs = fitted.layer.functions(outputs, version, inputs)
+        if excess is not None:
+            (mean, variance), slopes = (
+                fitted.beyond(excess),
+                fixed_draws(len(outputs.mean), 1, 1, seed=1),
+            )
+            outputs.mean[..., : fitted.likelihood.n_targets] += mean + slopes * np.sqrt(variance)
         if not number:
             mixed = outputs
         mixed.mean[number :: len(versions)] = outputs.mean[number :: len(versions)]
@@ -51,21 +55,13 @@ def _directions(fitted: Fitted, outputs: Outputs) -> np.ndarray:
     return directions(likelihood.predictive(*outputs)._means)
 
 
-def anchored(fitted: Fitted, data: Rows) -> Fitted:
-    """Return a regressor with the anchor of its training rows, if that is affordable."""
-    posterior = fitted.posterior
-    if fitted.likelihood.classifies or not posterior.has_spread:
-        return fitted
-    rows = data.at_most(ANCHOR_ROWS)
-    if posterior.work * len(rows) > MAX_ANCHOR_WORK:
-        return fitted
-    outputs = posterior.functions(to_inputs(rows.X.astype(np.float64), CPU))
-    dist = fitted.calibration.distribution(fitted.likelihood, posterior.of_rows(rows, CPU))
-    stds = dist._std("epistemic"), dist._std("aleatoric")
-    vectors = _directions(fitted, outputs)
-    # Doubt is greater on new rows, and noise is not. But only doubt scales with an exposure.
+def anchored(fitted: Fitted, X: Any, weight: np.ndarray, dist: Any) -> Fitted:
+    """Return a regressor with the anchor of some training rows, given their distribution."""
+    vectors = _directions(fitted, _fixed_functions(fitted, X))
+    stds = (dist._std(kind) / np.abs(fitted.targets.scale) for kind in ("epistemic", "aleatoric"))
+    # Epistemic variance is greater on new rows, and noise is not. But only it scales with exposure.
     kind = "epistemic" if fitted.likelihood.takes_exposure else "aleatoric"
-    return replace(fitted, anchor=Anchor.of(vectors, *stds, rows.weight.astype(np.float64), kind))
+    return replace(fitted, anchor=Anchor.of(vectors, next(stds), next(stds), weight, kind))
 
 
 def _parts(fitted: Fitted, X: Any, n_draws: int) -> Iterator[slice]:

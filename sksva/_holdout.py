@@ -1,20 +1,21 @@
 """Which rows each network trains on, and which networks judge which held-out rows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
-import torch
 
 from ._data.rows import Rows
-from ._data.splits import Fold, count_distinct
+from ._data.splits import Fold
 from ._predictive import calibration
-from ._predictive.posterior import Outputs, Posterior
-from ._problem import Judged, Problem
+from ._predictive.posterior import Posterior
+from ._problem import Judge, Problem
 from ._warnings import warn
 
 N_FOLDS = 8  # where the user asks for no number
+ROWS_PER_JUDGE = 2000  # each judge needs a direct layer of its own, so few are better
 FEW_BLOCKS = 200  # below this, every row is needed for calibration
 N_REFIT_FOLDS, ENOUGH_HELD_OUT = 5, 300  # each fold costs a fit, until so many rows are judged
 
@@ -117,30 +118,21 @@ class HoldOut:
         held = [problem.data.take(rows) for _, rows in folds]
         return cls(problem, training, held, [(n, (n + 1) % count) for n in range(count)])
 
-    def judge(
-        self, posterior: Callable[[tuple[int, ...]], Posterior], device: torch.device
-    ) -> list[Judged]:
-        """Return the outputs for as many held-out rows as calibration needs.
+    def judged_by(self, posterior: Callable[[tuple[int, ...]], Posterior]) -> list[Judge]:
+        """Return the judges of as many held-out rows as calibration needs.
 
         ``posterior`` gives the joint posterior of the networks with some numbers.
         """
-        limit = math.ceil(calibration.MAX_ROWS / max(len(self.held), 1))
-        return [
-            Judged(rows, posterior(judges).of_rows(rows, device))
-            for rows, judges in zip((r.at_most(limit) for r in self.held), self.judges, strict=True)
-        ]
-
-    def calibrate(self, judged: Sequence[Judged]) -> calibration.Trial:
-        """Fit corrections to the judges' outputs."""
-        problem, held = self.problem, [part.rows for part in judged]
-        count = min(
-            sum(map(count_distinct, held)), len(problem.data) + len(problem.validation or ())
-        )
-        outputs = Outputs.stack([part.outputs for part in judged])
-        return calibration.calibrate(problem.likelihood, outputs, Rows.join(held), count)
+        limit = max(math.ceil(calibration.MAX_ROWS / max(len(self.held), 1)), ROWS_PER_JUDGE)
+        judges: list[Judge] = []
+        for rows, numbers in zip(self.held, self.judges, strict=True):
+            if sum(len(judge.held) for judge in judges) < calibration.MAX_ROWS:
+                train = reduce(np.union1d, (self.training[number] for number in numbers))
+                judges.append(Judge(posterior(numbers), train, rows.at_most(limit)))
+        return judges
 
     def fallback(self) -> np.ndarray | None:
         """Return the corrections to use when the rows could not be split."""
-        if self.problem.splitter.tabulated:
+        if self.held or self.problem.splitter.tabulated:
             return None
         return calibration.without_evidence(self.problem.likelihood)

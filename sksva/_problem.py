@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ._data.rows import Rows
+from ._data.selector import Selector
 from ._data.splits import Fold, Splitter
 from ._likelihoods import Likelihood
 from ._predictive.posterior import Outputs, Posterior
@@ -33,12 +34,26 @@ class Problem:
     cv: int | list[Fold] | None = None  # the user's, if any
     is_table: bool = False  # whether each input deserves a prior of its own
     frequencies: bool = False  # whether the weights count the rows in a table's cells
+    unexplained: float = 1.0  # the share of the targets' variance that a smooth function leaves
 
     @cached_property
     def splitter(self) -> Splitter:
         """The splitter of the training rows."""
         stratify = self.likelihood.classifies
         return Splitter(self.data, self.groups, stratify, self.split_seed, self.frequencies)
+
+    @cached_property
+    def selector(self) -> Selector:
+        """The split on which candidates are tried."""
+        return Selector.of(self.data, self.splitter)
+
+
+class Judge(NamedTuple):
+    """Networks, the positions of the rows that they trained on, and rows that they never saw."""
+
+    posterior: Posterior
+    train: np.ndarray
+    held: Rows
 
 
 class Judged(NamedTuple):
@@ -50,12 +65,15 @@ class Judged(NamedTuple):
 
 @dataclass(frozen=True)
 class Solution:
-    """A posterior, the corrections that go with it, and the estimator's public attributes."""
+    """A posterior, the estimator's public attributes, and the judges that are to calibrate it.
+
+    Without any judge, the ``corrections`` hold.
+    """
 
     posterior: Posterior
     corrections: np.ndarray | None
     report: dict[str, Any]
-    judged: list[Judged] = field(default_factory=list)
+    judges: list[Judge] = field(default_factory=list)
     complaint: str = ""  # why it has not converged
 
 

@@ -116,7 +116,7 @@ class LeastSquares:
 class LineRegressor(Regressor):
     """A family in a few lines."""
 
-    def _needs(self, n_rows):
+    def _needs(self):
         return Needs(self.scaling, is_network=False)
 
     def _method(self):

@@ -1,9 +1,9 @@
 """The filtering estimators."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import is_regressor
 
 from .._estimator.base import Estimator
 from .._estimator.parameters import (
@@ -19,10 +19,10 @@ from .._estimator.parameters import (
 )
 from .._estimator.streaming import StreamingClassifier, StreamingRegressor
 from .._likelihoods import Likelihood, Probit, Softmax, SoftmaxLogBound
-from .._likelihoods.support import POSITIVE as POSITIVE_AMOUNTS
 from .._prepare.needs import Needs
 from .._problem import resolve
-from .method import EXACT_ROWS, MANY_ROWS, NARROW, WIDE, Filtering
+from .defaults import NARROW, WIDE, WIDENING_ROWS
+from .method import Filtering
 
 
 @with_parameters
@@ -62,7 +62,7 @@ class _Filter(Estimator):
     def _hidden(self) -> tuple[int, ...]:
         return widths(resolve(self.hidden_layer_sizes, NARROW))
 
-    def _needs(self, n_rows: int) -> Needs:
+    def _needs(self) -> Needs:
         return Needs(self.scaling, bool(self._hidden()), chooses_likelihood=False)  # as published
 
     def _filtering(self, activation: str, weights: str, **more: Any) -> Filtering:
@@ -81,9 +81,8 @@ class _PBP(_Filter):
 
     _parameters: ClassVar = {
         "hidden_layer_sizes": Parameter(
-            f"{HIDDEN_LAYER_SIZES.doc} 'auto' is {NARROW}. It is {WIDE} from {MANY_ROWS:,} rows, "
-            "and for a classifier of words or pixels. A regressor with default settings has "
-            f"one wide, fixed layer below {EXACT_ROWS} rows.",
+            f"{HIDDEN_LAYER_SIZES.doc} 'auto' is two layers of {NARROW}, which widen to {WIDE} by "
+            f"{WIDENING_ROWS[1]:,} rows. A classifier of words or pixels has the wide ones.",
             SIZES,
             "auto",
         ),
@@ -104,24 +103,19 @@ class _PBP(_Filter):
         memory = {"forgetting": float(self.forgetting), "half_life": self.half_life}
         return self._filtering("relu", "gaussian", **memory)
 
-    def _needs(self, n_rows: int) -> Needs:
+    def _needs(self) -> Needs:
         # In a stream that drifts, any column may come to matter, and noise that may vary would
         # explain the drift away.
         is_steady, is_network = self.half_life is None, bool(self._hidden())
         adapts = is_steady and self.forgetting > 0
-        is_exact = n_rows < EXACT_ROWS and self._method().may_be_exact and self.scaling == "auto"
         return Needs(
             self.scaling,
             is_network,
             ramp_height=1.5 * adapts,
-            straight_copies=is_exact and is_regressor(self),
+            direct_layer=adapts,
             screens=is_steady,
-            noise_varies=adapts and is_network and not is_exact,
+            noise_varies=adapts and is_network,
             chooses_likelihood=adapts,
-            # A gamma differs too little from the log-normal to give up an exact last layer for.
-            can_use=lambda own: (
-                own.conjugate or own.support is not POSITIVE_AMOUNTS or not is_exact
-            ),
         )
 
 
@@ -180,6 +174,10 @@ class EBPClassification(_Filter, _FilteringClassifier):
 
     def _method(self) -> Filtering:
         return self._filtering(self.activation, "unit" if self.weights == "real" else "binary")
+
+    def _needs(self) -> Needs:
+        is_usual = self.activation == "relu" and self.weights == "real"  # and not the paper's
+        return replace(super()._needs(), direct_layer=is_usual)
 
     def _class_likelihood(self, n_classes: int) -> Likelihood:
         if n_classes == 2 and self.activation == "sign":

@@ -29,8 +29,9 @@ class _Fixed(OptimiserParameters):
         ),
     }
 
-    def _needs(self, n_rows: int) -> Needs:
-        return Needs(self.scaling, bool(widths(self.hidden_layer_sizes)))
+    def _needs(self) -> Needs:
+        is_network = bool(widths(self.hidden_layer_sizes))
+        return Needs(self.scaling, is_network, direct_layer=bool(self.error_bars))
 
     def _method(self) -> StreamingBackprop:
         return self._build(
@@ -38,7 +39,7 @@ class _Fixed(OptimiserParameters):
             hidden=widths(self.hidden_layer_sizes),
             image_shape=None,
             rule=None,
-            input_lasso=0.0,
+            firmness=0.0,
         )
 
 

@@ -22,11 +22,10 @@ from .._estimator.regressor import Regressor
 from .._estimator.validation import check_finite
 from .._prepare.needs import Needs
 from .._problem import resolve
+from .defaults import GAMMA
 from .growth import Rule
-from .method import INPUT_LASSO, TABLE_ROWS, Backprop
+from .method import Backprop
 from .parameters import OptimiserParameters
-
-GAMMA = 1.0
 
 
 @with_parameters
@@ -101,13 +100,14 @@ class _Growing(OptimiserParameters):
         """Whether a table gets the automatic layers, and what goes with them."""
         return isinstance(self.initial_layer_sizes, str) and self.growth_rule == "propose"
 
-    def _needs(self, n_rows: int) -> Needs:
+    def _needs(self) -> Needs:
         return Needs(
             self.scaling,
             bool(self._hidden()),
             pixels=math.prod((self._image() or (1,))[1:]),
             ramp_height=1.0 * self._sizes_itself,
-            noise_varies=self._sizes_itself and self.scaling == "auto" and n_rows >= TABLE_ROWS,
+            direct_layer=bool(self.error_bars),  # whose held-out rows it needs
+            noise_varies=self._sizes_itself and self.scaling == "auto",
         )
 
     def _image(self) -> tuple[int, ...] | None:
@@ -125,7 +125,7 @@ class _Growing(OptimiserParameters):
         )
         shape: dict[str, Any] = {"hidden": self._hidden(), "image_shape": self._image()}
         shape["activation"] = resolve(self.activation, None)
-        shape["input_lasso"] = INPUT_LASSO if self._sizes_itself else 0.0
+        shape["firmness"] = 1.0 * self._sizes_itself
         return self._build(Backprop, rule=rule, group_lasso=0.0, **shape)
 
 

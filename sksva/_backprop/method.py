@@ -2,24 +2,24 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.rows import Rows, spaced
-from .._engines.choice import Engine, batch_growth, choose_engine, kernels_suit
+from .._data.rows import Rows
+from .._engines.choice import Engine, choose_engine, kernels_suit
 from .._engines.devices import require_memory, tensor
 from .._engines.parallel import side_by_side
 from .._holdout import HoldOut
 from .._network.architecture import Architecture
 from .._network.objective import Objective
 from .._network.optimiser import Descent
-from .._network.trial import Errors
 from .._predictive.calibration import MAX_ROWS
 from .._problem import Problem, Solution, resolve
 from .._progress import progress
 from .._warnings import warn
+from . import defaults
 from .error_bars import with_error_bars
 from .growth import Decision, Growth, Rule, as_arrays
 from .laplace import fits_in_full
@@ -27,23 +27,7 @@ from .posterior import LaplacePosterior
 from .pruning import without_dead_units
 from .training import OptimiserSettings, Snapshot, Trainer
 
-STEPS = 12_000
-RATE = 0.005
-# On a table, each input pays so many nats for the norm of its weights. With that, many passes gain
-# little on many inputs, so the multiply-adds of the first network's forward passes have a budget.
-INPUT_LASSO, TABLE_WORK, TABLE_PASSES = 10.0, 5e8, 80
-LASSO_CELLS = 100  # with fewer, the charge fades, or no input could pay it
-# With fewer rows, a start can stall on calling them all noise, so the best of four is kept.
-TINY_ROWS = 20
-STALLED = 0.5  # nats a row above the network's own loss, at which a twin needs growth after all
-MIN_TRIAL_ROWS, TRIAL_ROWS = 50, 3000  # on which a table's settings are tried
-# If held-out errors exceed training ones by so much, in nats or the scaled target's units, the
-# network does not grow, and these multiples of the charge are tried.
-OVERFIT, FIRMER = 0.1, (2.0, 4.0, 9.0)
-TABLE_ROWS = 250  # from which a table's noise may vary
-# With fewer rows than this, none can be spared, so the error bars are cross-validated, unless
-# the network has so many weights that refits cost too much.
-FEW_ROWS, MAX_REFITTED_WEIGHTS = 5000, 100_000
+STALLED = 0.5  # nats a row above the network's own loss, at which a refit needs growth after all
 
 
 class Run(NamedTuple):
@@ -87,19 +71,17 @@ class Backprop:
     batch_size: int | str
     device: Any
     verbose: int
-    input_lasso: float = 0.0  # with it, a table gets layers, passes and a prior of its own
+    firmness: float = 0.0  # of the penalty on inputs; with it, a table gets layers and passes too
 
     def _on_table(self, problem: Problem) -> bool:
-        return bool(self.input_lasso) and problem.is_table
+        return bool(self.firmness) and problem.is_table
 
     def _architecture(self, problem: Problem) -> Architecture:
         likelihood = problem.likelihood
         n_inputs, *sides = self.image_shape or (problem.data.X.shape[1],)
         hidden, activation = self.hidden, self.activation or "relu"
         if self._on_table(problem) and self.rule:
-            width = min(
-                8 * round(np.clip(len(problem.data) ** 0.4 / 8, 3, 12)), self.rule.max_units
-            )
+            width = min(defaults.first_width(len(problem.data)), self.rule.max_units)
             hidden, activation = (int(width),) * 2, self.activation or "silu"
         sizes, image = (n_inputs, *hidden, likelihood.n_outputs), tuple(sides) or None
         return Architecture(sizes, activation, likelihood.n_noise, image)  # type: ignore[arg-type]
@@ -113,36 +95,26 @@ class Backprop:
 
     def _settings(self, problem: Problem, first: Architecture) -> tuple[OptimiserSettings, Engine]:
         """Settle every "auto", to suit the network that a fit is likely to end with."""
-        data, effort = problem.data, 1.0 if self.rule is None else 2.0
+        data, is_table = problem.data, self._on_table(problem)
         n_rows, network = len(data), self._grown(first, 32 if first.image else 64)
-        usual = int(np.clip(2 ** round(math.log2(n_rows) / 2), 32, 128))
-        batch_size = resolve(self.batch_size, usual * batch_growth(n_rows))
-        steps = STEPS * effort * min(n_rows / 1000, 1) ** 0.5
-        automatic = np.clip(steps / math.ceil(n_rows / batch_size), 40 * effort, 2000)
-        # A wide network fits in fewer passes, and each costs more.
-        automatic = min(automatic, max(2e11 / (network.work * n_rows), 20))
-        if self._on_table(problem):
-            automatic = min(automatic, max(TABLE_WORK / (first.work * n_rows), TABLE_PASSES))
-        n_passes = resolve(self.max_iter, int(automatic))
-        fan_in = max(min(rows, 1000) for rows, _ in network.shapes)
+        batch_size = resolve(self.batch_size, defaults.batch_size(n_rows))
+        grows, table_work = self.rule is not None, first.work if is_table else None
+        n_passes = resolve(
+            self.max_iter, defaults.n_passes(n_rows, batch_size, network.work, grows, table_work)
+        )
         stops = resolve(self.early_stopping, problem.validation is not None)
-        # With more inputs, each weight needs to do less. A classifier's weights must
-        # also make its logits large, where a regressor's need only reach the target.
-        alpha = min(0.6 * data.X.shape[1], 10.0) / (4 if problem.likelihood.classifies else 1)
         settings = OptimiserSettings(
             n_passes,
             batch_size,
             self.solver,
-            resolve(self.learning_rate_init, RATE * min(200 / fan_in, 1)),
+            resolve(self.learning_rate_init, defaults.learning_rate(network)),
             self.learning_rate == "cosine",
-            resolve(self.alpha, alpha),
+            resolve(self.alpha, defaults.alpha(data.X.shape[1], problem.likelihood.classifies)),
             self.dropout,
             self.group_lasso,
             resolve(self.n_iter_no_change, max(n_passes // 4, 10)) if stops else None,
             self.tol,
-            self.input_lasso
-            * min(n_rows * data.X.shape[1] / LASSO_CELLS, 1) ** 2
-            * self._on_table(problem),
+            self.firmness * defaults.input_lasso(n_rows * data.X.shape[1]) * is_table,
         )
         # Units must pay their charge, so a layer rarely outgrows the root of the rows.
         has_kernel = kernels_suit(self._grown(first, math.isqrt(n_rows)), data.X)
@@ -159,8 +131,8 @@ class Backprop:
             return plan
         if not self.error_bars:
             return HoldOut.nothing(problem, 1)
-        cheap = not network.image and network.n_weights <= MAX_REFITTED_WEIGHTS
-        if problem.cv is not None or (cheap and len(problem.data) < FEW_ROWS):
+        cheap = not network.image and network.n_weights <= defaults.REFITTED_WEIGHTS
+        if problem.cv is not None or (cheap and len(problem.data) < defaults.REFITTED_ROWS):
             return HoldOut.refits(problem)
         return HoldOut.one_split(
             problem, min(self.validation_fraction, MAX_ROWS / 2 / len(problem.data))
@@ -217,7 +189,7 @@ class Backprop:
         network = self._architecture(problem)
         return Snapshot(network, Descent.start(tensor(network.initial(problem.rng), engine.device)))
 
-    def _twins(
+    def _refits(
         self,
         problem: Problem,
         settings: OptimiserSettings,
@@ -227,7 +199,7 @@ class Backprop:
     ) -> list[Trainer]:
         """Repeat a fit on some folds.
 
-        A twin must fit as closely as the network does, and have its kind of error bars. If it does
+        A refit must fit as closely as the network does, and have its kind of error bars. If it does
         at the first widths, it saves the time of growing and pruning.
         """
         first, last = self._architecture(problem), final.architecture
@@ -236,55 +208,49 @@ class Backprop:
 
         def train(run: Run, rng: np.random.Generator, label: str) -> Trainer:
             if self.rule and last.work <= first.work and len(kinds) == 1:
-                twin, _ = replace(method, rule=None)._train(
+                refit, _ = replace(method, rule=None)._train(
                     problem, settings, engine, run, rng, label
                 )
-                if twin.history["loss"][-1] < final.history["loss"][-1] + STALLED:
-                    return twin
-                run = run._replace(start=twin.snapshot())
+                if refit.history["loss"][-1] < final.history["loss"][-1] + STALLED:
+                    return refit
+                run = run._replace(start=refit.snapshot())
             return method._train(problem, settings, engine, run, rng, label)[0]
 
         runs = [Run(method._start(problem, engine, None), problem.data.take(r)) for r in folds]
         return side_by_side(train, runs, problem.rng, "error bars", 1, True)
 
-    def _tried(self, problem: Problem, is_new: bool) -> "Backprop":
-        """Return the method with the charge on inputs, and the units, that held-out rows prefer."""
-        width, sample = self._architecture(problem).hidden[0], spaced(len(problem.data), TRIAL_ROWS)
-        groups = None if problem.groups is None else problem.groups[sample]
-        problem = replace(
-            problem, data=problem.data.take(sample), groups=groups, validation=None, cv=None
-        )
-        if not (plan := HoldOut.one_split(problem, 0.25)).held:
-            return self
-        rows, held = problem.data.take(plan.training[0]), plan.held[0]
+    def _with_best_dial(self, problem: Problem, is_new: bool) -> "Backprop":
+        """Return the method with the penalty on inputs and the units that held-out rows prefer."""
+        selector, width = problem.selector, self._architecture(problem).hidden[0]
+        trial = replace(problem, data=problem.data.take(selector.train), validation=None)
+        held, is_open = problem.data.take(selector.held), is_new and self.activation is None
 
-        def trial(method: Backprop) -> Errors:
-            method = replace(method, verbose=0, early_stopping=False)
-            settings, engine = method._settings(problem, method._architecture(problem))
-            run = Run(method._start(problem, engine, None), rows)
-            trainer, _ = replace(method, rule=None)._train(
-                problem, settings, engine, run, problem.rng, "trial"
+        def turned(dial: defaults.Dial) -> Backprop:
+            method = replace(self, firmness=dial.firmness)
+            if dial.firmness > 1 and self.rule:  # new units would pay their penalty with noise
+                method = replace(method, rule=replace(self.rule, max_units=width))
+            return replace(method, activation=dial.activation) if is_open else method
+
+        def losses(dial: defaults.Dial) -> np.ndarray:
+            method = replace(turned(dial), verbose=0, early_stopping=False)
+            settings, engine = method._settings(trial, method._architecture(trial))
+            settings = replace(
+                settings, n_passes=math.ceil(defaults.TRIAL_SHARE * settings.n_passes)
             )
-            return Errors.of(trainer.objective, trainer.state.weights, held)
+            run = Run(method._start(trial, engine, None), trial.data)
+            trainer, _ = replace(method, rule=None)._train(
+                trial, settings, engine, run, trial.rng, "trial"
+            )
+            return trainer.objective.on_rows(held).errors(trainer.state.weights)
 
-        best, errors = self, trial(self)
-        if (overfits := errors.gap > OVERFIT) and self.rule:  # new units would pay with noise
-            best = replace(self, rule=replace(self.rule, max_units=width))
-        for factor in FIRMER if overfits else ():
-            other = trial(method := replace(best, input_lasso=factor * self.input_lasso))
-            if other.held.mean() < errors.held.mean():
-                best, errors = method, other
-            if other.gap <= OVERFIT:
-                break
-        if is_new and self.activation is None:  # clean data and rules may want corners
-            gains = errors.held - trial(cornered := replace(best, activation="relu")).held
-            if gains.mean() > 2 * gains.std() / math.sqrt(len(gains)):
-                return cornered
-        return best
+        judged = cache(losses)
+        dial = selector.best(defaults.DIALS, judged, defaults.MARGIN, gives_up=True)
+        kinds = (dial, dial._replace(activation="relu"))[: 1 + is_open]
+        return turned(selector.best(kinds, judged, defaults.MARGIN))
 
     def fit(self, problem: Problem, start: Solution | None) -> Solution:
-        tries = self._on_table(problem) and len(problem.data) >= MIN_TRIAL_ROWS
-        return (self._tried(problem, start is None) if tries else self)._fit(problem, start)
+        method = self._with_best_dial(problem, start is None) if self._on_table(problem) else self
+        return method._fit(problem, start)
 
     def _fit(self, problem: Problem, start: Solution | None) -> Solution:
         first, data = self._architecture(problem), problem.data
@@ -298,13 +264,8 @@ class Backprop:
         run = Run(
             self._start(problem, engine, start), data.take(own), plan.held[0] if watches else None
         )
-        runs = [run]
-        if self._on_table(problem) and len(data) < TINY_ROWS and start is None:
-            runs += [run._replace(start=self._start(problem, engine, None)) for _ in range(3)]
-        train = partial(self._train, problem, settings, engine)
-        trainer, decisions = min(
-            side_by_side(train, runs, problem.rng, "training", 1, True),
-            key=lambda trained: trained[0].history["loss"][-1],
+        trainer, decisions = self._train(
+            problem, settings, engine, run, problem.rng.spawn(1)[0], "training"
         )
         report = self._report(trainer, decisions, start)
         if not self.error_bars:
@@ -314,6 +275,7 @@ class Backprop:
                 report,
             )
         settings = replace(settings, n_passes=report["n_iter_"], patience=None)
-        twins = self._twins(problem, settings, engine, trainer, folds)
-        posterior, corrections, judged = with_error_bars(plan, [*twins, trainer])
-        return Solution(posterior, corrections, report, judged)
+        refits = self._refits(problem, settings, engine, trainer, folds)
+        posteriors = with_error_bars(problem.likelihood, [*refits, trainer])
+        judges = plan.judged_by(lambda numbers: posteriors[numbers[0]])
+        return Solution(posteriors[-1].compact(), plan.fallback(), report, judges)

@@ -11,7 +11,7 @@ from .._network.objective import Objective
 from .._predictive.calibration import Calibration
 from .._problem import Change, Problem, Solution, resolve
 from .._progress import progress
-from .error_bars import DEFAULT_PRECISION
+from .defaults import PRECISION
 from .laplace import Curvature
 from .method import Backprop
 from .posterior import LaplacePosterior
@@ -63,7 +63,7 @@ def _with_batch(
     curvature = Curvature.of(trainer.objective, trainer.state.weights, full=False)
     old = None if start is None else start.posterior
     if not isinstance(old, LaplacePosterior) or old.curvature is None or old.precision is None:
-        return posterior.around(curvature, DEFAULT_PRECISION), None
+        return posterior.around(curvature, PRECISION), None
     if old.curvature.features.shape != curvature.features.shape:  # a linear model has new inputs
         return posterior.around(curvature, old.precision), None
     new = posterior.around(curvature.plus(old.curvature), old.precision)

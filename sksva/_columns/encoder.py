@@ -141,11 +141,19 @@ class Encoder(Stored, tag="encoder"):
                 np.maximum.at(largest, column.positions, factors.max(axis=1))
         return largest
 
-    def muted(self, relevance: np.ndarray) -> "Encoder":
-        """Return the encoder with a factor on each input, where zero drops the input."""
-        dropped = (relevance == 0) & (self._active > 0)  # a stream may yet wake a constant
-        kept = np.flatnonzero(~dropped) if dropped.any() else None
-        return replace(self, muting=np.where(relevance == 0, 1, relevance).astype(float), kept=kept)
+    def screened(self, idle: np.ndarray, factor: float) -> "Encoder":
+        """Return the encoder with a factor on some inputs, where zero drops them."""
+        idle = idle & (self._active > 0)  # a stream may yet wake a constant
+        if factor:
+            return replace(self, muting=np.where(idle, factor, 1.0))
+        return replace(self, kept=np.flatnonzero(~idle))
+
+    def with_effects(self, keyed: list[np.ndarray]) -> "Encoder":
+        """Return the encoder without stand-ins for new levels of the columns that are keys."""
+        if self.level_columns is None:
+            return self
+        own = [positions[0] for positions in keyed if len(positions) == 1]
+        return replace(self, level_columns=self.level_columns[~np.isin(self.level_columns, own)])
 
     def following(
         self, X: Any, weight: np.ndarray, style: Style, settling: bool
@@ -165,19 +173,6 @@ class Encoder(Stored, tag="encoder"):
         _checked_width((*columns, more), X.shape[1])
         return encoder.plus(more), np.append(changed, np.zeros(more.width, bool))
 
-    def units_after(self, old: "Encoder") -> tuple[np.ndarray, np.ndarray]:
-        """Return the gain and the shift that turn an earlier encoder's kept inputs into these."""
-        gain, shift, before, after = (
-            np.ones(old.width),
-            np.zeros(old.width),
-            old.columns[0],
-            self.columns[0],
-        )
-        if isinstance(before, Numbers) and isinstance(after, Numbers):
-            gain[: after.width] = before.scale / after.scale
-            shift[: after.width] = (before.center - after.center) / after.scale * after.varies
-        return old._select(gain), old._select(shift * (1 if old.muting is None else old.muting))
-
     def plus(self, more: Column) -> "Encoder":
         """Return the encoder with further inputs, at the end."""
         added = self.width + np.arange(more.width)
@@ -189,23 +184,14 @@ class Encoder(Stored, tag="encoder"):
         )
 
     def ramps(self, X: np.ndarray, splits: Splits, height: float) -> Ramps | None:
-        """Return ramps for the numeric columns that are not muted, given splits of kept inputs."""
+        """Return ramps for the numeric columns that are kept, given splits of kept inputs."""
         if not isinstance(numbers := self.columns[0], Numbers):
             return None
-        is_open = (np.arange(self.width) < numbers.width) & (self.input_relevance == 1)
-        inputs = self._select(np.arange(self.width))[splits.positions]
+        is_open = (np.arange(self.width) < numbers.width) & (self.input_relevance > 0)
+        inputs = self.kept_inputs[splits.positions]
         own = is_open[inputs]
         splits = Splits(self.groups[inputs[own]], splits.rows[own], splits.gains[own])
         return Ramps.advised(X, self.groups[is_open], splits, height) if is_open.any() else None
-
-    def unbent(self, X: np.ndarray) -> Ramps | None:
-        """Return straight copies of the skewed columns, since a target may follow them linearly."""
-        numbers = self.columns[0]
-        if not isinstance(numbers, Numbers) or numbers.warp is None:
-            return None
-        bent = numbers.warp.columns[np.isinf(numbers.warp.fence)]
-        bent = bent[self.input_relevance[bent] == 1]
-        return Ramps.straight(X, numbers.groups[bent]) if len(bent) else None
 
     def contrasts(self, X: np.ndarray, sample: np.ndarray, scores: np.ndarray) -> Contrasts | None:
         """Return the contrasts among the numeric columns, given a sample's target scores."""
@@ -228,6 +214,11 @@ class Encoder(Stored, tag="encoder"):
         return sum(column.width for column in self.columns)
 
     @property
+    def kept_inputs(self) -> np.ndarray:
+        """The positions of the inputs that a network gets."""
+        return self._select(np.arange(self.width))
+
+    @property
     def n_kept(self) -> int:
         """The number of inputs that a network gets."""
         return self.width if self.kept is None else len(self.kept)
@@ -235,7 +226,11 @@ class Encoder(Stored, tag="encoder"):
     @cached_property
     def keeps_sparsity(self) -> bool:
         """Whether zeros stay zeros."""
-        return self.muting is None and all(column.keeps_sparsity for column in self.columns)
+        return (
+            self.muting is None
+            and self.kept is None
+            and all(column.keeps_sparsity for column in self.columns)
+        )
 
     def _select(self, values: Any) -> Any:
         return values if self.kept is None else values.take(self.kept, axis=-1)
@@ -267,7 +262,7 @@ class Encoder(Stored, tag="encoder"):
         return replace(self, reach=np.stack([low, high]).astype(np.float64), slack=slack)
 
     def tamed(self, inputs: Any) -> tuple[Any, Any]:
-        """Return inputs that lie little beyond the reach, and the squared distance that they lost.
+        """Return inputs that lie little beyond the reach, and the distance that they lost, if any.
 
         A network extrapolates in a straight line, so one wild cell would decide its row's mean.
         """
@@ -275,7 +270,7 @@ class Encoder(Stored, tag="encoder"):
             return inputs, None
         if isinstance(inputs, Symbol):  # it cannot pick out the wild cells
             tame = saturated(inputs, self.reach[0], self.reach[1], self.slack)
-            return tame, ((inputs - tame) ** 2).sum(axis=1)
+            return tame, inputs - tame
         rows, columns = np.nonzero(
             (inputs < self.reach[0] - 1e-6) | (inputs > self.reach[1] + 1e-6)
         )
@@ -283,8 +278,9 @@ class Encoder(Stored, tag="encoder"):
             return inputs, None
         wild, (low, high) = inputs[rows, columns], self.reach[:, columns]
         slack = np.broadcast_to(self.slack, inputs.shape[1])[columns]
-        inputs[rows, columns] = tame = saturated(wild, low, high, slack)
-        return inputs, np.bincount(rows, (wild - tame) ** 2, len(inputs))
+        tame = inputs.copy()
+        tame[rows, columns] = saturated(wild, low, high, slack)
+        return tame, inputs - tame
 
     def for_training(self, X: Any, y: np.ndarray) -> Any:
         """Return the kept inputs in float32, with no full-size copy in float64."""

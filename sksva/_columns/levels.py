@@ -14,14 +14,23 @@ import numpy as np
 
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.(\d+))?")
 _DURATION = re.compile(r"(-?\d+) (milli|micro|nano)seconds")
+# As Python and pandas print a duration.
+_PRINTED = re.compile(
+    r"(?:(-?\d+) days?(?:, | \+?0?(?=\d+:)))?([1-9]?\d):(\d\d):(\d\d)(?:\.(\d{6}))?"
+)
 _NANOSECONDS = {"milli": 10**6, "micro": 10**3, "nano": 1}
 
 
 def without_unit(text: str) -> str:
-    """Return text, with a time or a duration spelled alike whatever unit NumPy kept it in."""
+    """Return text, with a time or a duration spelled alike whatever its unit and library."""
     if found := _TIME.fullmatch(text):
         day, time, fraction = found.groups("")
         return f"{day}T{time}.{fraction}".rstrip("0").rstrip(".").removesuffix("T00:00:00")
+    if found := _PRINTED.fullmatch(text):
+        days, hours, minutes, seconds, rest = map(int, found.groups("0"))
+        text = (
+            f"{(((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 10**6 + rest} microseconds"
+        )
     if found := _DURATION.fullmatch(text):
         seconds, rest = divmod(nanoseconds := int(found[1]) * _NANOSECONDS[found[2]], 10**9)
         return f"{nanoseconds} nanoseconds" if rest else f"{seconds} seconds"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._data.moments import WILD, blurred
+from .._data.moments import blurred
 from .base import Column, Style
 
 ROWS_PER_RAMP, ROWS_PER_FREE_RAMP, MAX_RAMPS = 25, 2500, 200
@@ -86,15 +86,6 @@ class Ramps(Column, tag="ramps"):
             return None
         positions, starts, lengths, centers = map(np.array, zip(*ramps, strict=True))
         return cls(positions, starts, lengths, centers, np.full(len(ramps), height))
-
-    @classmethod
-    def straight(cls, X: np.ndarray, positions: np.ndarray) -> Self:
-        """Return a ramp for each column that is the column itself, standardised, far beyond X."""
-        cells = X[:, positions].astype(np.float64)
-        low, span = np.nanmin(cells, axis=0), np.nanmax(cells, axis=0) - np.nanmin(cells, axis=0)
-        risen = _risen(cells, low - 4 * span, 9 * span)
-        spread = np.maximum(np.nanstd(risen, axis=0), 1 / (9 * WILD))
-        return cls(positions, low - 4 * span, 9 * span, np.nanmean(risen, axis=0), 1 / spread)
 
     @property
     def groups(self) -> np.ndarray:

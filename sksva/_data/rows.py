@@ -15,7 +15,8 @@ class Rows:
     """Scaled float32 features (an array or CSR), targets (n, n_targets) and weights.
 
     Rows with equal ``hashes`` are copies; without any, identical rows are. With ``upper``,
-    a target lies between ``y`` and that. ``offset`` is added to the outputs that predict it.
+    a target lies between ``y`` and that. ``offset`` is added to the outputs that predict it,
+    and has the variance ``offset_variance``.
     """
 
     X: Any
@@ -24,6 +25,7 @@ class Rows:
     hashes: np.ndarray | None = None
     upper: np.ndarray | None = None
     offset: np.ndarray | None = None
+    offset_variance: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -61,6 +63,23 @@ class Rows:
             return self
         fields: list[Any] = [None if v is None else v[index] for v in self._fields.values()]
         return Rows(*fields)
+
+    def plus(self, offset: np.ndarray, variance: np.ndarray | None = None) -> "Rows":
+        """Return the rows with a further offset."""
+        total = offset if self.offset is None else self.offset + offset
+        return replace(self, offset=total.astype(np.float32), offset_variance=variance)
+
+    @cached_property
+    def distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        """The increasing positions of each row's first copy, and each row's place among those."""
+        labels = np.arange(len(self)) if self.hashes is None else self.hashes
+        _, first, places = np.unique(labels, return_index=True, return_inverse=True)
+        return np.sort(first), np.argsort(np.argsort(first))[places]
+
+    def merged(self) -> "Rows":
+        """Return the first of each row's copies, with the weight of them all."""
+        first, places = self.distinct
+        return replace(self.take(first), weight=np.bincount(places, self.weight).astype(np.float32))
 
     def at_most(self, count: int) -> "Rows":
         """Return evenly spaced rows, weighted up to stand for all of them."""

@@ -84,6 +84,7 @@ class Estimator(BaseEstimator):
     batch_size: int | str = "auto"
     scaling: str = "auto"
     categorical_features: Any = "from_dtype"
+    direct_layer: bool | str = "auto"
     cv: Any = "auto"
     device: Any = "auto"
     random_state: Any = None
@@ -115,6 +116,13 @@ class Estimator(BaseEstimator):
             COLUMNS,
             "from_dtype",
             None,
+        ),
+        "direct_layer": Parameter(
+            "Whether ``fit`` puts a Bayesian linear layer beside the network: a line, a smooth "
+            "function, an effect for each group, and cells for near neighbours. 'auto' does for "
+            "a table with hidden layers and ``scaling='auto'``.",
+            BOOL,
+            "auto",
         ),
         "cv": CV,
         "device": Parameter(
@@ -163,7 +171,7 @@ class Estimator(BaseEstimator):
 
     # What the family supplies.
 
-    def _needs(self, n_rows: int) -> Needs:
+    def _needs(self) -> Needs:
         raise NotImplementedError
 
     def _method(self) -> Method:
@@ -219,10 +227,19 @@ class Estimator(BaseEstimator):
         return self._fitted
 
     def _job(self, rows: Checked, old: Fitted | None) -> Job:
-        needs, streams = self._needs(len(rows.y)), hasattr(self, "partial_fit")
+        needs, streams = self._needs(), hasattr(self, "partial_fit")
         style = needs.style(self._schema, rows.X.shape[1], sparse.issparse(rows.X))
         task, method = self._task(needs, old), self._method()
-        return Job(task, needs, style, method, self.random_state, self._structure(), streams)
+        return Job(
+            task,
+            needs,
+            style,
+            method,
+            self.random_state,
+            self._structure(),
+            self.direct_layer,
+            streams,
+        )
 
     @property
     def _report(self) -> dict[str, Any]:
@@ -294,8 +311,7 @@ class Estimator(BaseEstimator):
         self, X: Any, *summaries: Callable[[Any], np.ndarray], spread: bool = True, **per_row: Any
     ) -> list[np.ndarray]:
         """Return summaries of the distribution, without ever holding all of it."""
-        self._require_fitted()
-        X = self._check_features(X, reset=False)
+        X = self._rows_to_predict(X, **per_row)
         results: list[np.ndarray] = []
         start = 0
         for part in self._distributions(X, spread, **per_row):
@@ -310,10 +326,14 @@ class Estimator(BaseEstimator):
 
     @usual_arithmetic()
     def _whole(self, X: Any, **per_row: Any) -> Any:
+        return join(list(self._distributions(self._rows_to_predict(X, **per_row), True, **per_row)))
+
+    def _rows_to_predict(self, X: Any, **per_row: Any) -> Any:
+        """Return validated rows, beside which some values are given, each by its keyword."""
         self._require_fitted()
-        return join(
-            list(self._distributions(self._check_features(X, reset=False), True, **per_row))
-        )
+        for name, values in per_row.items():
+            check_order(X, values, name)
+        return self._check_features(X, reset=False)
 
     def predict_dist(self, X: Any) -> Any:
         """Return the predictive distribution of each row.
@@ -335,7 +355,7 @@ class Estimator(BaseEstimator):
     def _drawn(self, X: Any, n_samples: int, random_state: Any, **per_row: Any) -> Drawn:
         """Return functions and their noise, shaped (rows, targets or classes, draws)."""
         fitted, count = self._require_fitted(), check_samples(n_samples)
-        X, seed = self._check_features(X, reset=False), int(make_rng(random_state).integers(2**63))
+        X, seed = self._rows_to_predict(X, **per_row), int(make_rng(random_state).integers(2**63))
         results: list[np.ndarray] = []
         for part, drawn in draw(fitted, X, count, seed, self._offset(X, **per_row)):
             results = results or [np.empty((X.shape[0], *v.shape[1:])) for v in drawn]
@@ -382,8 +402,7 @@ class Estimator(BaseEstimator):
             Float64 numbers on the CPU. A missing cell is NaN. A duration is in seconds, and so is
             a time, from 1970. A level is a code, which is negative if it was not learned.
         """
-        self._require_fitted()
-        X = self._check_features(X, reset=False)
+        X = self._rows_to_predict(X)
         dense = X.toarray() if sparse.issparse(X) else X
         return torch.from_numpy(np.array(dense, np.float64, order="C"))
 

@@ -199,6 +199,7 @@ class Classifier(ClassifierMixin, Estimator):
             The share of the rows whose class is predicted.
         """
         check_order(X, y, "y")
+        check_order(X, sample_weight, "sample_weight")
         return super().score(X, y, sample_weight)
 
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -3,15 +3,23 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from .._data.rows import Rows
+from .._data.splits import count_distinct
+from .._direct import stream as direct_stream
+from .._direct.after import fit_after
+from .._direct.before import fit_before
+from .._direct.layer import DirectLayer
+from .._engines.devices import CPU
 from .._fitted import Fitted, Stream
-from .._functions import anchored
 from .._novelty import Novelty
-from .._predictive.calibration import Calibration
-from .._prepare import bounds
-from .._prepare.job import Dependence, Job, Prepared
+from .._predictive.calibration import Calibration, calibrate
+from .._predictive.posterior import Outputs
+from .._prepare.job import Dependence, Job, Prepared, has_direct_layer
 from .._prepare.preparing import prepare, prepare_batch
 from .._prepare.rows import Checked
-from .._problem import Solution
+from .._problem import Judged, Problem, Solution
 
 Report = dict[str, Any]  # an estimator's public attributes
 
@@ -26,34 +34,71 @@ def _fitted(
     prepared: Prepared,
     solution: Solution,
     calibration: Calibration,
+    layer: DirectLayer | None,
     stream: Stream | None,
     old: Fitted | None,
 ) -> Fitted:
-    problem, encoder, targets, rows = prepared
+    problem, encoder, targets, rows, _ = prepared
     novelty = None  # a summary that lacks the first rows would call them strange
     if not old or old.novelty:
         novelty = Novelty.of(rows.X, job.style.positions("level"), old.novelty if old else None)
+    if layer:
+        encoder = encoder.with_effects([own.key.positions for own in layer.levels])
     steps = encoder, solution.posterior, problem.likelihood, calibration, targets
-    return Fitted(*steps, job.structure, problem.split_seed, stream, None, novelty)
+    return Fitted(*steps, job.structure, problem.split_seed, stream, None, novelty, layer)
+
+
+def _alone(
+    job: Job, problem: Problem, start: Solution | None
+) -> tuple[Solution, None, Judged | None]:
+    """Fit the family's network, and return what its judges make of their rows."""
+    solution = job.method.fit(problem, start)
+    if not solution.judges:
+        return solution, None, None
+    outputs = [judge.posterior.of_rows(judge.held, CPU) for judge in solution.judges]
+    return (
+        solution,
+        None,
+        Judged(Rows.join([j.held for j in solution.judges]), Outputs.stack(outputs)),
+    )
+
+
+def _with_layer(
+    job: Job, prepared: Prepared, held: Checked | None, start: Solution | None
+) -> tuple[Solution, DirectLayer, Judged | None]:
+    """Do as ``_alone``, with a direct layer around the network."""
+    problem, _, _, rows, advice = prepared
+    assert advice is not None
+    rng, validation = np.random.default_rng([problem.split_seed, 1]), problem.validation
+    data, dense, levels = fit_before(problem.data, rows.X, problem.likelihood, advice, rng)
+    if held and validation:
+        validation = direct_stream.with_offsets(levels, validation, held.X)
+    solution = job.method.fit(replace(problem, data=data, validation=validation), start)
+    return solution, *fit_after(data, rows.X, dense, levels, solution, advice.gains, rng)
 
 
 def fit(
     job: Job, rows: Checked, told: Dependence, old: Fitted | None, report: Report
 ) -> tuple[Fitted, Solution]:
     """Learn from all rows, anew or from an ``old`` model with its report."""
-    given = rows.weight
-    problem, _, targets, rows = prepared = prepare(job, rows, told, old)
-    solution = job.method.fit(problem, _start(old, report))
-    calibration = job.task.calibration(problem, solution, rows, targets)
+    given, start = rows.weight, _start(old, report)
+    problem, _, targets, rows, _ = prepared = prepare(job, rows, told, old)
+    solution, layer, judged = (
+        _with_layer(job, prepared, told.validation, start)
+        if has_direct_layer(job, prepared)
+        else _alone(job, problem, start)
+    )
+    corrections = solution.corrections
+    if judged and not job.needs.noise_is_known:
+        count = min(count_distinct(judged.rows), len(problem.data) + len(problem.validation or ()))
+        corrections = calibrate(problem.likelihood, judged.outputs, judged.rows, count)
     stream = old.stream if old else None
-    if not old:
-        targets = replace(targets, bounds=bounds.borne_out(targets, problem, solution, calibration))
     if job.streams and not old:
         stream = job.task.first_stream(rows, targets, problem.likelihood)
         if job.task.can_memorise and not problem.frequencies:
             stream = replace(stream, unit=float(given.sum() / len(given)))
-    fitted = _fitted(job, prepared._replace(targets=targets), solution, calibration, stream, old)
-    return anchored(fitted, problem.data), solution
+    fitted = _fitted(job, prepared, solution, Calibration(corrections), layer, stream, old)
+    return job.task.finished(fitted, rows, judged, not old), solution
 
 
 def partial_fit(
@@ -61,15 +106,21 @@ def partial_fit(
 ) -> tuple[Fitted, Solution]:
     """Learn from a stream's next rows, in one pass."""
     prepared, stream, change = prepare_batch(job, rows, old)
-    (problem, encoder, targets, _), start = prepared, _start(old, report)
-    if old and start:
-        units = (
-            old.targets.scale / targets.scale,
-            (old.targets.center - targets.center) / targets.scale,
+    problem, layer = prepared.problem, None
+    # In new units the layer's features mean nothing, and the network goes on alone.
+    if old and old.layer and not (change.targets or change.inputs.any()):
+        X, data = old.as_read(rows.X), problem.data
+        layer = direct_stream.updated(
+            old.layer,
+            old.posterior,
+            problem.likelihood,
+            data,
+            X,
+            old.encoder.n_kept,
+            stream.weight - data.total_weight,
         )
-        posterior = old.posterior.rescaled(encoder.units_after(old.encoder), units)
-        start = replace(start, posterior=posterior)
-    solution = job.method.update(problem, start, change)
+        problem = replace(problem, data=direct_stream.with_offsets(old.layer.levels, data, X))
+    solution = job.method.update(problem, _start(old, report), change)
     calibration = old.calibration if old and not change.targets else Calibration()
     calibration = job.task.streamed(replace(calibration, corrections=solution.corrections))
-    return _fitted(job, prepared, solution, calibration, stream, old), solution
+    return _fitted(job, prepared, solution, calibration, layer, stream, old), solution

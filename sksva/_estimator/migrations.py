@@ -6,7 +6,7 @@ A migration reads and writes plain data only, so that it holds however the code 
 import datetime
 import re
 import zoneinfo
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -154,16 +154,64 @@ def _hashed_field(old: State) -> State | None:
     return _tagged("field", fields)
 
 
+def _member_as_linear(old: State, units: np.ndarray, point: np.ndarray, prior: np.ndarray) -> State:
+    """Return the weights of one member of an exact last layer, which its rows stood for."""
+    (gain, share, noise), factors, n_units = point, old["factors"], units.shape[1]
+    directions, phases, inputs = (
+        gain * factors[:, None] * units[1:],
+        gain * units[0],
+        np.arange(len(factors)),
+    )
+    sizes = np.r_[1, (1 - share) ** 0.5 * factors, np.full(n_units, (share / n_units) ** 0.5)]
+    features = np.column_stack(
+        [np.ones(len(old["X"])), old["X"], np.tanh(old["X"] @ directions + phases)]
+    )
+    root = np.sqrt(old["weight"], dtype=np.float64)[:, None]
+    left, values, axes = np.linalg.svd(features * sizes * root, False)
+    along = (values / (values**2 + noise))[:, None] * (left.T @ (old["targets"] * root))
+    shrunk = np.eye(len(sizes)) + axes.T * (np.sqrt(noise / (values**2 + noise)) - 1) @ axes
+    smooth = {"positions": inputs, "directions": directions, "phases": phases, "periodic": False}
+    return {
+        KIND: "linear",
+        "blocks": (_tagged("line", {"positions": inputs}), _tagged("smooth", smooth)),
+        "weights": sizes[:, None] * (axes.T @ along),
+        "root": sizes[:, None] * shrunk * prior.mean() ** 0.5,
+        "spreads": prior / prior.mean(),
+        "noise": np.log(noise * prior) / 2,
+    }
+
+
+def _without_rows(fitted: State) -> State:
+    """Turn an exact last layer into a direct layer, beside filters that have yet to learn."""
+    old, state = fitted["posterior"], np.random.RandomState(0)
+    (n_rows, n_inputs), n_targets = old["X"].shape, old["variances"].shape[1]
+    units, sizes = state.standard_normal((n_inputs + 1, 512)), (n_inputs, 31, 31, n_targets)
+    linear = map(_member_as_linear, repeat(old), repeat(units), old["points"], old["variances"])
+    shape = len(old["points"]), sum((fan_in + 1) * width for fan_in, width in pairwise(sizes))
+    noise, count = old["points"][:, 2:] * old["variances"], n_rows / 2 + 2
+    filters = {
+        "layout": _tagged("filter layout", {"sizes": sizes, "input_gain": (n_inputs + 1) ** -0.5}),
+        "likelihood": fitted["likelihood"],
+        "means": state.standard_normal(shape).astype(np.float32),
+        "variances": np.full(shape, 1.2, np.float32),
+        "noise": np.stack([0 * noise + count + 1, noise * count], axis=-1),
+        "rows_seen": n_rows,
+    }
+    layer = _tagged("direct layer", {"linear": tuple(linear), "share": 1.0})
+    return fitted | {"posterior": _tagged("filters", filters), "layer": layer}
+
+
 def from_3(state: State) -> State:
-    """Format 3 kept the text of levels, and read all of a zoned time on its zone's clock."""
-    state = {"cv": "auto"} | state  # which the samplers lacked
-    if (schema := state.get("_schema")) is None:
-        return state
-    state = state | {"_schema": schema | {"fields": tuple(map(_hashed_field, schema["fields"]))}}
+    """Format 3 kept levels' text and a few-row model's rows, and read zoned times on the clock."""
+    state = {"cv": "auto", "direct_layer": "auto"} | state
+    if (schema := state.get("_schema")) is not None:
+        state["_schema"] = schema | {"fields": tuple(map(_hashed_field, schema["fields"]))}
     if (fitted := state.get("_fitted")) is None:
         return state
     columns = tuple(
         old | {"clocks": (None,) * len(set(old["positions"]))} if old[KIND] == "cycles" else old
         for old in fitted["encoder"]["columns"]
     )
-    return state | {"_fitted": fitted | {"encoder": fitted["encoder"] | {"columns": columns}}}
+    fitted = fitted | {"encoder": fitted["encoder"] | {"columns": columns}}
+    is_exact = fitted["posterior"][KIND] == "exact last layer"
+    return state | {"_fitted": _without_rows(fitted) if is_exact else fitted}

@@ -161,7 +161,7 @@ class Regressor(RegressorMixin, Estimator):
 
     @usual_arithmetic()
     def _with_covariance(self, X: Any, exposure: Any) -> tuple[np.ndarray, np.ndarray]:
-        fitted, X = self._require_fitted(), self._check_features(X, reset=False)
+        fitted, X = self._require_fitted(), self._rows_to_predict(X, exposure=exposure)
         if X.shape[0] > MAX_COVARIANCE_ROWS:
             raise ValueError(
                 f"return_cov takes at most {MAX_COVARIANCE_ROWS:,} rows; got {X.shape[0]:,}. For "
@@ -310,7 +310,7 @@ class Regressor(RegressorMixin, Estimator):
             check_samples(n_samples),
             make_rng(random_state),
         )
-        X, start = self._check_features(X, reset=False), 0
+        X, start = self._rows_to_predict(X, exposure=exposure), 0
         draws = np.empty((X.shape[0], fitted.likelihood.n_targets, count))
         if joint:
             seed = int(rng.integers(2**63))
@@ -362,4 +362,5 @@ class Regressor(RegressorMixin, Estimator):
             The score, which is 1 at best.
         """
         check_order(X, y, "y")
+        check_order(X, sample_weight, "sample_weight")
         return r2_score(y, self.predict(X, exposure=exposure), sample_weight=sample_weight)

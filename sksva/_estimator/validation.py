@@ -76,6 +76,7 @@ def check_weights(weight: Any, n_rows: int, name: str = "sample_weight") -> np.n
     """Return one non-negative float64 weight per row."""
     if weight is None or isinstance(weight, numbers.Real):
         weight = np.full(n_rows, 1.0 if weight is None else weight)
+    refuse_times(np.asarray(weight), name, "Give numbers, such as a duration over one day.")
     weight = check_array(weight, dtype=np.float64, ensure_2d=False, input_name=name)
     if weight.ndim != 1:
         raise ValueError(f"{name} must be one-dimensional; got shape {weight.shape}.")

@@ -57,10 +57,6 @@ class Amounts(Pointwise):
         )
         return type(self)(table)
 
-    @property
-    def target_spread(self) -> float:
-        return float(self.table[:, SPREAD].mean())
-
     def _exact_mean(self, outputs: Tensor, extra: Any = 0.0) -> Tensor:
         """Return the mean, with ``extra`` added to its logarithm."""
         constants = self.tensors["constants"]

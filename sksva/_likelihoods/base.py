@@ -53,7 +53,6 @@ class Likelihood(Stored):
     takes_censoring: ClassVar[bool] = False
     exponential: ClassVar[bool] = False  # whether the first output is a log mean
     suits_filters: ClassVar[bool] = True
-    conjugate: ClassVar[bool] = False  # whether it has ``as_gaussian``
     tilt_is_stochastic: ClassVar[bool] = False
     outputs_per_target: ClassVar[int] = 1
     noise_blocks: ClassVar[tuple[int, ...]] = ()  # the blocks that are log noise levels
@@ -96,11 +95,6 @@ class Likelihood(Stored):
         return (
             np.arange(self.n_outputs).reshape(-1, self.n_targets)[list(self.noise_blocks)].ravel()
         )
-
-    @property
-    def target_spread(self) -> float:
-        """The scaled targets' spread that a noise parameter of zero stands for."""
-        return 1.0
 
     def including(self, y: np.ndarray) -> Self:
         """Return the likelihood once it has also seen these scaled targets."""
@@ -156,10 +150,6 @@ class Likelihood(Stored):
         """Return the twin of ``tilt`` and ``absorb`` to compile."""
         raise NotImplementedError(f"The {cls.name} likelihood has no compiled tilt.")
 
-    def as_gaussian(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return targets that are an output plus constant Gaussian noise, and ln dy / d(those)."""
-        raise NotImplementedError
-
     def known_noise(self, std: np.ndarray) -> np.ndarray:
         """Return the noise parameters for a known standard deviation per target."""
         raise ValueError(
@@ -186,6 +176,10 @@ class Likelihood(Stored):
     def keep_mean(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Shift outputs so that adding this variance leaves the prediction's mean."""
         return mean
+
+    def typical(self, mean: np.ndarray, variance: np.ndarray | None) -> np.ndarray:
+        """Return the exact predicting outputs that Gaussian ones stand for."""
+        return mean[..., : self.n_targets]
 
     def tamed(self, mean: Any, variance: np.ndarray | None, highest: Any) -> Any:
         """Return outputs whose prediction grows no faster than a line beyond the largest target.

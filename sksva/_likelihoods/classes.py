@@ -1,14 +1,23 @@
-"""What the likelihoods for classes share. ``y`` holds each row's class number, in one column."""
+"""What the likelihoods for classes share. The first column of ``y`` is the class's number."""
 
 import math
 
 import numpy as np
 from torch import Tensor
 
+from .._kernels.compile import helper
 from .._predictive.classes import ClassDistribution, fixed_normals
 from .base import Likelihood
 
 N_DRAWS = 64  # of Gaussian outputs in a prediction, shared among the components
+
+
+@helper
+def offset_label(y: np.ndarray, ends: np.ndarray) -> int:
+    """Add one row's offsets, if it has any, to a filter's means, and return its class."""
+    for output in range(y.size - 2):
+        ends[0, output] += y[2 + output]
+    return int(y[0])
 
 
 class Classes(Likelihood):
@@ -30,5 +39,9 @@ class Classes(Likelihood):
             mean = mean.reshape(n_components * n_draws, -1, n_outputs)
         return ClassDistribution._from_draws(self._log_probabilities(mean))
 
+    def with_offset(self, outputs: Tensor, y: Tensor) -> Tensor:
+        return outputs if y.shape[-1] == 1 else outputs + y[..., 2:]
+
     def error(self, outputs: Tensor, y: Tensor, noise: Tensor) -> Tensor:
-        return (self.link(outputs, noise).argmax(dim=-1) != y[:, 0]).to(outputs.dtype)
+        best = self.link(self.with_offset(outputs, y), noise).argmax(dim=-1)
+        return (best != y[:, 0]).to(outputs.dtype)

@@ -52,7 +52,7 @@ class Gaussian(LocationScale):
     """The noise is one parameter. A filter keeps a Gamma (a, b) over its precision."""
 
     name = "gaussian"
-    has_noise = takes_censoring = adds_variances = conjugate = True
+    has_noise = takes_censoring = adds_variances = True
     compiled_tilt = staticmethod(gaussian_tilt)
 
     @staticmethod
@@ -66,9 +66,6 @@ class Gaussian(LocationScale):
     def censored(y: Any, upper: Any, f: Any, noise: Any, constants: Any) -> Terms:
         loss, by_mean, by_noise = normal_interval(y, upper, f[0], noise, constants[0])
         return loss, (by_mean,), by_noise
-
-    def as_gaussian(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return y, np.zeros_like(y)
 
     def known_noise(self, std: np.ndarray) -> np.ndarray:
         return np.log(std).astype(np.float32)

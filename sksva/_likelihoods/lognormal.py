@@ -106,10 +106,6 @@ class Lognormal(Amounts, Gaussian):
         log_z = gaussian_tilt(z, target, constants, share, belief, ends, scratch)
         return log_z - _log_stretch(y, constants)
 
-    def as_gaussian(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        logs, table = np.log(y.clip(min=1e-40)), self.table
-        return (logs - table[:, OFFSET]) / table[:, SPREAD], logs + np.log(table[:, SPREAD])
-
     def known_noise(self, std: np.ndarray) -> np.ndarray:
         return Likelihood.known_noise(self, std)
 

@@ -12,8 +12,8 @@ from .._kernels.compile import formula
 from .._kernels.constants import HALF_LOG_TWO_PI
 from .._kernels.operations import exp, log_ndtr, sqrt
 from .._predictive.classes import ClassDistribution
-from .base import Likelihood, Tilt
-from .classes import Classes
+from .base import Likelihood, Loss, Tilt
+from .classes import Classes, offset_label
 from .logistic import Logistic
 
 
@@ -35,8 +35,21 @@ class Probit(Classes):
     def simplest(self) -> Likelihood:
         return Logistic(self.constants)
 
+    def loss(self, outputs: Tensor, y: Tensor, noise: Tensor) -> Loss:
+        log_z, g, _ = _tilted(y[..., :1], self.with_offset(outputs, y), torch.ones_like(outputs))
+        return Loss(-log_z.sum(dim=-1), -g)
+
+    def curvature(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        tails = log_ndtr(outputs) + log_ndtr(-outputs)
+        return exp(-outputs * outputs - 2 * HALF_LOG_TWO_PI - tails)
+
+    def typical(self, mean: np.ndarray, variance: np.ndarray | None) -> np.ndarray:
+        return mean if variance is None else mean / np.sqrt(self.constants + variance)
+
     def tilt(self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor) -> Tilt:
-        log_z, g, c = _tilted(y, mean, variance + self.tensors["constants"][0])
+        log_z, g, c = _tilted(
+            y[..., :1], self.with_offset(mean, y), variance + self.tensors["constants"][0]
+        )
         return Tilt(log_z.sum(dim=-1), g, c)
 
     @classmethod
@@ -44,7 +57,8 @@ class Probit(Classes):
         def loop(
             constants: Any, y: Any, share: float, noise: Any, ends: Any, _: Any, __: Any, ___: Any
         ) -> float:
-            log_z, ends[2, 0], ends[3, 0] = _tilted(y[0], ends[0, 0], ends[1, 0] + constants[0, 0])
+            label = offset_label(y, ends)
+            log_z, ends[2, 0], ends[3, 0] = _tilted(label, ends[0, 0], ends[1, 0] + constants[0, 0])
             return log_z
 
         return loop

@@ -12,7 +12,7 @@ from .._kernels.compile import helper
 from .._kernels.special import ZERO, exp32, f32
 from .._predictive.classes import log_softmax
 from .base import Loss, Tilt
-from .classes import Classes
+from .classes import Classes, offset_label
 
 
 @helper
@@ -21,6 +21,9 @@ def _softmax_loss(
 ) -> float:
     n_classes, n_rows = outputs.shape
     total = 0.0
+    for label in range(len(y) - 2):  # the offsets, if any
+        for row in range(n_rows):
+            outputs[label, row] += y[2 + label, row]
     for row in range(n_rows):
         largest = outputs[0, row]
         for label in range(1, n_classes):
@@ -106,10 +109,10 @@ class Softmax(Classes):
 
     def _indicator(self, y: Tensor) -> Tensor:
         classes = torch.arange(self.n_targets, device=y.device)
-        return (y == classes).to(y.dtype)
+        return (y[..., :1] == classes).to(y.dtype)
 
     def loss(self, outputs: Tensor, y: Tensor, noise: Tensor) -> Loss:
-        logs, observed = outputs.log_softmax(dim=-1), self._indicator(y)
+        logs, observed = self.with_offset(outputs, y).log_softmax(dim=-1), self._indicator(y)
         return Loss(-(logs * observed).sum(dim=-1), logs.exp() - observed)
 
     def curvature(self, outputs: Tensor, noise: Tensor) -> Tensor:
@@ -118,7 +121,7 @@ class Softmax(Classes):
 
     def tilt(self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor) -> Tilt:
         std, observed = variance.sqrt(), self._indicator(y)[..., None]
-        logs = (mean[..., None] + std[..., None] * draws).log_softmax(dim=1)
+        logs = (self.with_offset(mean, y)[..., None] + std[..., None] * draws).log_softmax(dim=1)
         fits = (logs * observed).sum(dim=1, keepdim=True)
         pulls = fits.softmax(dim=-1) * (observed - logs.exp())
         g = pulls.sum(dim=-1)
@@ -139,7 +142,7 @@ class Softmax(Classes):
         def loop(
             _: Any, y: Any, share: float, noise: Any, ends: Any, draws: Any, __: Any, samples: Any
         ) -> float:
-            return _softmax_tilt(int(y[0]), ends, draws, samples)
+            return _softmax_tilt(offset_label(y, ends), ends, draws, samples)
 
         return loop
 
@@ -157,6 +160,7 @@ class SoftmaxLogBound(Softmax):
     tilt_is_stochastic = False
 
     def tilt(self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor) -> Tilt:
+        mean = self.with_offset(mean, y)
         shifted, observed = mean + variance / 2, self._indicator(y)
         probabilities = shifted.softmax(dim=-1)
         bound = (mean * observed).sum(dim=-1) - shifted.logsumexp(dim=-1)
@@ -168,6 +172,6 @@ class SoftmaxLogBound(Softmax):
         def loop(
             _: Any, y: Any, share: float, noise: Any, ends: Any, draws: Any, __: Any, samples: Any
         ) -> float:
-            return _log_bound(int(y[0]), ends)
+            return _log_bound(offset_label(y, ends), ends)
 
         return loop

@@ -24,7 +24,6 @@ from .potential import Chains, Potential
 from .prior import Prior
 
 WARMUP_BLOCKS = 24
-COOLING = (0.25, 0.5)  # the shares of warm-up between which its first heat fades
 MAX_RECOVERIES = 8
 # At an optimiser's end gradients are small, and understate the curvature. So a network's steps
 # start at a share of their size, and regain it by a factor in each block of warm-up.
@@ -48,8 +47,7 @@ class ChainSettings:
     n_leapfrog: int
     noise_through_activation: bool
     temperature: float
-    first_heat: float  # the multiple of the temperature at which warm-up starts
-    last_heat: float  # and at which it ends
+    heat: float  # the share of it that is added as noise
     step_size: float | None
     precondition: bool
     batch_size: int
@@ -98,7 +96,7 @@ class _Runner:
         self.objective = Objective(network, settings.likelihood, data, settings.engine)
         friction = 1.0 if settings.dynamics == "overdamped" else FRICTION
         self.motion = Motion(
-            Potential(self.objective, settings.temperature),
+            Potential(self.objective, settings.temperature * settings.heat),
             Shuffler(len(data), settings.batch_size, rng),
             rng,
             generator(rng, settings.device),
@@ -187,10 +185,6 @@ class _Runner:
             if self.guarded:
                 self.caution = (self.caution * REGAINED).clamp(max=1)
             chains.step = step if first else (chains.step * step).sqrt()
-
-    def set_temperature(self, temperature: float) -> None:
-        """Make the next blocks at this temperature."""
-        self.motion = replace(self.motion, potential=Potential(self.objective, temperature))
 
     def _transit(self, length: int, motion: Motion) -> np.ndarray:
         parts = (
@@ -288,10 +282,6 @@ def _attempt(
         runner.adapt(first=True)
         lengths = _block_lengths(settings.n_warmup, WARMUP_BLOCKS)
         for number, length in enumerate(lengths, start=1):
-            heat = np.interp(
-                number / len(lengths), COOLING, [settings.first_heat, settings.last_heat]
-            )
-            runner.set_temperature(settings.temperature * float(heat))
             # Straight after the optimiser the loss must rise, and unused weights are still
             # at zero, which a Gibbs step would take for a tiny prior scale.
             runner.block(length, tuning=True, settled=number > len(lengths) / 6)

@@ -21,7 +21,6 @@ from .._prepare.needs import Needs
 from .._problem import resolve
 from .moves import Hamiltonian, Langevin, Moves
 from .parameters import SamplerParameters
-from .prior import ENOUGH_ROWS
 
 
 @with_parameters
@@ -61,9 +60,9 @@ class _Langevin(SamplerParameters):
             automatic = [max(np.atleast_1d(w).shape[-1], 1) for w in self.initial_weights[:-1]]
         return widths(resolve(self.hidden_layer_sizes, automatic))
 
-    def _needs(self, n_rows: int) -> Needs:
+    def _needs(self) -> Needs:
         is_open = self.initial_weights is None and self.alpha == "auto"
-        return replace(super()._needs(n_rows), ramp_height=1.0 * is_open)
+        return replace(super()._needs(), ramp_height=1.0 * is_open)
 
     def _sampling(self) -> dict[str, Any]:
         is_open = isinstance(self.hidden_layer_sizes, str) and self.initial_weights is None
@@ -101,25 +100,21 @@ class _SamplingRegressor(SamplerParameters, Regressor):
         )
     }
 
-    def _needs(self, n_rows: int) -> Needs:
-        needs, is_known = super()._needs(n_rows), self.noise_std != "auto"
-        varies = n_rows >= ENOUGH_ROWS or not isinstance(self.hidden_layer_sizes, str)
+    def _needs(self) -> Needs:
+        needs, is_known = super()._needs(), self.noise_std != "auto"
         width = np.shape(self.initial_weights[-1])[-1:] if self.initial_weights else None
-        varies = varies if width is None else width != (self.n_outputs_,)
+        varies = width != (self.n_outputs_,)
         return replace(
             needs,
             noise_varies=varies and needs.is_network and not is_known,
             noise_is_known=is_known,
+            direct_layer=not is_known,  # whose noise is inferred
             chooses_likelihood=not is_known,
             can_use=lambda likelihood: width in (None, (likelihood.n_outputs,)),
         )
 
     def _sampling(self) -> dict[str, Any]:
-        # A likelihood that the user names is reported as it is.
-        heavy_tails = (
-            self.likelihood == "auto" and self.noise_std == "auto" and bool(self._hidden())
-        )
-        return super()._sampling() | {"noise_std": self.noise_std, "heavy_tails": heavy_tails}
+        return super()._sampling() | {"noise_std": self.noise_std}
 
 
 @with_parameters

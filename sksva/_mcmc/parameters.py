@@ -102,16 +102,21 @@ class SamplerParameters(Estimator):
     def _hidden(self) -> tuple[int, ...]:
         return widths(self.hidden_layer_sizes)
 
-    def _needs(self, n_rows: int) -> Needs:
-        # The user's weights are for every column.
-        return Needs(self.scaling, bool(self._hidden()), screens=self.initial_weights is None)
+    def _needs(self) -> Needs:
+        is_network, screens = bool(self._hidden()), self.initial_weights is None  # for every column
+        return Needs(
+            self.scaling,
+            is_network,
+            noise_share=is_network and self.alpha == "auto",
+            screens=screens,
+        )
 
     def _moves(self) -> Moves:
         raise NotImplementedError
 
     def _sampling(self) -> dict[str, Any]:
         """Return the method's settings that depend on the task."""
-        return {"noise_std": "auto", "heavy_tails": False, "hidden": self._hidden()}
+        return {"noise_std": "auto", "hidden": self._hidden()}
 
     def _method(self) -> Sampling:
         return self._build(Sampling, moves=self._moves(), **self._sampling())

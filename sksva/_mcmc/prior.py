@@ -4,11 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._data.rows import Rows
 from .._engines.devices import tensor
-from .._likelihoods import Likelihood
 from .._network.architecture import Architecture
-from .noise import leave_one_out_error, likeliest_noise, plain_rows
+from .._problem import Problem
 
 HIDDEN_BIAS_PRECISION = 1.0
 FREE_PRECISION = 0.1  # of the last biases and the noise parameters
@@ -21,7 +19,7 @@ LOG_FIRMNESS = 3.0  # under a log link, doubt about the output inflates the mean
 # An input that few rows set cannot hold its weights, which would wander as far as they may.
 SUPPORT_ROWS = 6
 CROWDED = 6  # rows for each input, from which that start is held less firmly
-CLEAN = 0.05  # the share of variance that a simple model leaves, below which all that fades
+CLEAN = 0.05  # the share of variance that a smooth function leaves, below which all that fades
 # A network fits a few rows exactly, and is wild between them. Each of these fades in below so many.
 ENOUGH_ROWS = 250
 SCARCE_GAIN = 0.7  # smaller weights keep the function tame between the rows
@@ -49,29 +47,25 @@ class Prior:
         self,
         network: Architecture,
         alpha: float | None,
-        data: Rows,
-        likelihood: Likelihood,
+        problem: Problem,
         device: torch.device,
-        is_table: bool = False,
-        known_noise: float | None = None,
+        unexplained: float,
     ) -> None:
-        n_rows = data.total_weight
+        data, likelihood, is_table = (
+            problem.data,
+            problem.likelihood,
+            problem.is_table and alpha is None,
+        )
+        n_rows, unexplained = data.total_weight, min(unexplained, 0.98)
         scarcity = max(ENOUGH_ROWS / n_rows - 1, 0) if network.hidden and alpha is None else 0
-        pull, unexplained, error = NOISE_PULL * scarcity, 1.0, 1.0
-        is_table = is_table and alpha is None
-        if (scarcity or is_table) and likelihood.scales_targets:
-            # Each row that is free draws the log noise down with a force of 1. This pull
-            # balances it between a simple model's error and its noise, if those are small.
-            rows = plain_rows(data.at_most(ENOUGH_ROWS), likelihood.expects_outliers)
-            error = np.clip(leave_one_out_error(rows) / likelihood.target_spread, 1e-6, 0.99)
-            likely = np.clip(likeliest_noise(rows) / likelihood.target_spread, 1e-6, error)
-            # Among many inputs, a few rows can look free of noise by chance.
-            likely = error * (likely / error) ** np.clip(n_rows / network.sizes[0] / 4 - 1, 0, 1)
-            pull = min(pull, FREE_SHARE * n_rows / -np.log(np.sqrt(error * likely)))
-            unexplained = error * min(known_noise or likely, likely)
+        plenty = (
+            is_table / (1 + scarcity) ** 2
+        )  # a table's own prior fades in as the guards fade out
+        # Each row that is free draws the log noise down with a force of 1. This pull balances it at
+        # a smooth function's error, if that is small.
+        pull = min(NOISE_PULL * scarcity, 2 * FREE_SHARE * n_rows / -np.log(unexplained))
         gain = SCARCE_GAIN + (GAIN - SCARCE_GAIN) / (1 + 2 * scarcity * unexplained)
-        if is_table and likelihood.exponential and not scarcity:
-            gain /= LOG_FIRMNESS
+        gain /= LOG_FIRMNESS ** (plenty * likelihood.exponential)
         group = np.zeros(network.size, np.int64)
         # The fixed groups: the last biases, the hidden biases, and the noise's level.
         typical = [FREE_PRECISION, HIDDEN_BIAS_PRECISION, FREE_PRECISION + pull]
@@ -89,20 +83,18 @@ class Prior:
             layer[:-1], layer[-1] = len(typical) + members, 0 if is_last else 1
             typical += [float(np.clip(fan_in / gain, 1, 200))] * members.size
         ranges = np.full(len(typical), WIDEST)
-        firm = min((unexplained if scarcity else error**2) / CLEAN, 1) * is_table
-        if not likelihood.scales_targets:  # nothing tells whether a few such rows are clean
-            firm *= min(n_rows / ENOUGH_ROWS, 1) ** 2
+        firm = min(unexplained / CLEAN, 1) * is_table
         crowding = np.clip(CROWDED * network.sizes[0] / n_rows, 0.25, 1)
         crowding = 1.0 if likelihood.exponential else crowding
         self.firmness = float(firm)
         self.start_precision = float(1 + (TABLE_START - 1) * firm * crowding)
-        if is_table and not scarcity:
-            for number in range(self._n_fixed, self._n_fixed + network.sizes[0]):
-                typical[number] *= TABLE_FIRMNESS**firm
-                ranges[number] *= 1 if likelihood.exponential else (TABLE_WIDEST / WIDEST) ** firm
-            if network.hidden and isinstance(data.X, np.ndarray):
-                inputs = slice(self._n_fixed, self._n_fixed + network.sizes[0])
-                ranges[inputs] **= _support(data.X)
+        if is_table:
+            inputs = slice(self._n_fixed, self._n_fixed + network.sizes[0])
+            typical[inputs] = [own * TABLE_FIRMNESS ** (firm * plenty) for own in typical[inputs]]
+            ranges[inputs] *= (TABLE_WIDEST / WIDEST) ** (
+                firm * plenty * (not likelihood.exponential)
+            )
+            ranges[inputs] **= _support(data.X)
         stiffness = 1 + SCARCE_STIFFNESS * scarcity
         for output in likelihood.noise_outputs:
             typical[output - likelihood.n_outputs] *= stiffness

@@ -5,7 +5,7 @@ target: see ``Mixture._calibrate``.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -17,15 +17,6 @@ from .mixtures import Evidence, Mixture
 from .posterior import Outputs
 
 MAX_ROWS = 4000  # more held-out rows than this change nothing but the time
-# Errors on new rows over the variance of a model whose evidence has set each input's gain.
-OPTIMISM = 1.4
-
-
-class Trial(NamedTuple):
-    """Corrections, and the penalised held-out loss that they reach."""
-
-    corrections: np.ndarray
-    loss: float
 
 
 @dataclass(frozen=True)
@@ -36,6 +27,13 @@ class Calibration(Stored, tag="calibration"):
     shift: np.ndarray | None = None  # of the outputs, so that the means add up
     correlation: np.ndarray | None = None  # of the targets' errors
     costs: np.ndarray | None = None  # of the classes, unless they were learned as weights
+
+    @property
+    def epistemic_factor(self) -> Any:
+        """What each of a regressor's epistemic variances is multiplied by."""
+        return (
+            1.0 if self.corrections is None or self.corrections.ndim == 1 else self.corrections[0]
+        )
 
     def distribution(self, likelihood: Likelihood, outputs: Outputs) -> Any:
         """Return the predictive distribution of the scaled targets."""
@@ -63,16 +61,16 @@ class Calibration(Stored, tag="calibration"):
 
 def _temperature(
     likelihood: Likelihood, outputs: Outputs, y: np.ndarray, weight: np.ndarray
-) -> Trial:
+) -> np.ndarray:
     def loss(log_factor: float) -> float:
         fitted = Calibration(np.exp([log_factor])).distribution(likelihood, outputs)
         return 2 * log_factor**2 - weight @ fitted.log_prob(y)
 
     best = optimize.minimize_scalar(loss, bounds=(-3, 3), options={"xatol": 0.03})
-    return Trial(np.exp([best.x]), best.fun)
+    return np.exp([best.x])
 
 
-def calibrate(likelihood: Likelihood, outputs: Outputs, held: Rows, count: int) -> Trial:
+def calibrate(likelihood: Likelihood, outputs: Outputs, held: Rows, count: int) -> np.ndarray:
     """Fit corrections to held-out rows, of which ``count`` are distinct."""
     # Repeats and large weights say no more about errors on new rows than one copy.
     weight = held.weight.astype(np.float64) * count / held.total_weight
@@ -89,50 +87,13 @@ def calibrate(likelihood: Likelihood, outputs: Outputs, held: Rows, count: int) 
         upper = None if held.upper is None else held.upper[:, column].astype(np.float64)
         evidence = Evidence(y[:, column], upper, weight)
         results.append(whole._select(every, every, column)._calibrate(evidence))
-    corrections, losses = zip(*results, strict=True)
-    return Trial(np.stack(corrections, axis=1), sum(losses))
-
-
-def for_ensemble(
-    likelihood: Likelihood, outputs: Outputs, corrections: np.ndarray, n_members: int
-) -> np.ndarray:
-    """Adapt corrections that suit a few members' mixture to that of more members.
-
-    Let members scatter with variance b. From j members to k, the mixture's variance rises
-    by b (1 / j - 1 / k) while its squared error falls by as much, so each member's
-    variance gives that up twice. It gives up as much again because the whole ensemble,
-    unlike the judges, has seen every row; that factor was chosen on validation rows.
-    """
-    n_judges = len(outputs.mean)
-    if n_judges == 1 or likelihood.classifies:
-        return corrections
-    mixture = Calibration(corrections).distribution(likelihood, outputs)
-    return mixture._narrowed(corrections, 4 * (1 / n_judges - 1 / n_members))
-
-
-def _preset(likelihood: Likelihood, name: str) -> np.ndarray | None:
-    if likelihood.classifies:
-        return None
-    outputs, noise = np.zeros((1, 1, likelihood.n_outputs)), np.zeros((1, 1, likelihood.n_noise))
-    values = getattr(likelihood.predictive(outputs, None, noise), name)
-    return None if values is None else np.outer(values, np.ones(likelihood.n_targets))
+    return np.stack(results, axis=1)
 
 
 def without_evidence(likelihood: Likelihood) -> np.ndarray | None:
     """Return cautious corrections, for too few rows to split."""
-    return _preset(likelihood, "_without_evidence")
-
-
-def for_draws(likelihood: Likelihood) -> np.ndarray | None:
-    """Return corrections that give each draw's noise heavier tails, and change no variance."""
-    return _preset(likelihood, "_for_draws")
-
-
-def for_rows(likelihood: Likelihood, count: float) -> np.ndarray:
-    """Return corrections for a scale that so many rows have estimated: a Student-t's tails."""
-    if (corrections := for_draws(likelihood)) is None:
-        return np.full((2, likelihood.n_targets), OPTIMISM)
-    dof = max(count - 1, 4)
-    corrections[:2] *= OPTIMISM * dof / (dof - 2)
-    corrections[3] = np.minimum(corrections[3], dof)
-    return corrections
+    if likelihood.classifies:
+        return None
+    outputs, noise = np.zeros((1, 1, likelihood.n_outputs)), np.zeros((1, 1, likelihood.n_noise))
+    values = likelihood.predictive(outputs, None, noise)._without_evidence
+    return None if values is None else np.outer(values, np.ones(likelihood.n_targets))

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import optimize, special
 
-from .mixtures import Evidence, Mixture
+from .mixtures import Evidence, Mixture, factors_prior
 from .quantiles import quick_quantiles
 
 MIN_DOF = 3.0
@@ -25,8 +25,6 @@ class ContinuousMixture(Mixture):
 
     # The target's whole variance is added.
     _without_evidence = (1.0, 1.0, MIN_DOF, MIN_DOF)
-    # A few Gaussian draws end abruptly, and a row just beyond them would seem all but impossible.
-    _for_draws = (1.0, 1.0, 0.0, 10.0)
 
     @property
     def _gaussian(self) -> bool:
@@ -79,17 +77,16 @@ class ContinuousMixture(Mixture):
             _dof=dof,
         )
 
-    def _calibrate(self, held: Evidence) -> tuple[np.ndarray, float]:
+    def _calibrate(self, held: Evidence) -> np.ndarray:
         typical, count = np.median(self._aleatoric), held.weight.sum()
 
         def corrections(point: np.ndarray) -> np.ndarray:
-            factor, ratio, share = np.exp(point[0]), np.exp(point[1]), special.expit(point[2])
-            dof = 1 / point[3]
-            factor = factor * dof / (dof - 2)
-            return np.array([factor * ratio, factor * (1 - share), factor * share * typical, dof])
+            share, dof = special.expit(point[2]), 1 / point[3]
+            epistemic, noise = np.exp(point[:2]) * dof / (dof - 2)
+            return np.array([epistemic, noise * (1 - share), noise * share * typical, dof])
 
         def loss(point: np.ndarray) -> float:
-            prior = point[1] ** 2 + (point[2] + 1) ** 2 / 4 + 10 * point[3]
+            prior = factors_prior(*point[:2]) + (point[2] + 1) ** 2 / 4 + 10 * point[3]
             return (prior + held.loss(self._recalibrated(corrections(point)[:, None]))) / count
 
         y = held.y if held.upper is None else self._mean().clip(held.y, held.upper)
@@ -97,9 +94,9 @@ class ContinuousMixture(Mixture):
         if held.upper is not None:  # a censored row's error is unknown, but not zero
             errors += (held.upper > held.y) * self._variance("total")
         start = np.log(np.clip(np.median(errors / self._variance("total")) / 0.5, 1e-8, 1e12))
-        bounds = [(-20, 30), (-8, 8), (-8, 8), (1e-3, 1 / MIN_DOF)]
-        best = optimize.minimize(loss, [start, 0, -1, 0.1], bounds=bounds, tol=1e-6)
-        best.x[0] += np.log1p(3 * UNSURE_SCALE / count)
+        bounds = [(-8, 8), (-20, 30), (-8, 8), (1e-3, 1 / MIN_DOF)]
+        best = optimize.minimize(loss, [0, start, -1, 0.1], bounds=bounds, tol=1e-6)
+        best.x[:2] += np.log1p(3 * UNSURE_SCALE / count)
         best.x[3] = min(best.x[3] + UNSURE_SCALE / count, 1 / MIN_DOF)
         values = corrections(best.x)
         # On few rows, part of the variance becomes a constant between theirs and the target's own.
@@ -107,7 +104,4 @@ class ContinuousMixture(Mixture):
         usual = np.average(errors.clip(max=20 * np.median(errors))[:, 0], weights=held.weight)
         values[:3] *= 1 - plain
         values[2] += plain * (1 + 3 / count) * min((usual + y.var()) / 2, 4 * usual)
-        return values, best.fun * count
-
-    def _narrowed(self, corrections: np.ndarray, share: float) -> np.ndarray:
-        return np.vstack([corrections[:3] / (1 + share * self._scatter()), corrections[3:]])
+        return values

@@ -88,12 +88,9 @@ class Inflated(Mixture):
         zero = Chance(self._zero, self._zero_variance)
         return self.of(self._inner._recalibrated(corrections), zero, one)
 
-    def _calibrate(self, held: Evidence) -> tuple[np.ndarray, float]:
+    def _calibrate(self, held: Evidence) -> np.ndarray:
         """Correct the inner law, on the rows that are its own."""
         rows = np.flatnonzero(~self._is_atom(held.y)[:, 0])
         if not len(rows):
-            return np.ones(2), held.loss(self)
-        corrections, _ = self._inner._take(rows)._calibrate(
-            Evidence(held.y[rows], None, held.weight[rows])
-        )
-        return corrections, held.loss(self._recalibrated(corrections[:, None]))
+            return np.ones(2)
+        return self._inner._take(rows)._calibrate(Evidence(held.y[rows], None, held.weight[rows]))

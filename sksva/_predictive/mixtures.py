@@ -18,6 +18,15 @@ def log_mean_exp(values: np.ndarray) -> np.ndarray:
     return np.logaddexp.reduce(values, axis=0) - np.log(len(values))
 
 
+def factors_prior(epistemic: float, noise: float) -> float:
+    """Return the penalty on the logarithms of the factors on the two variances.
+
+    The noise that a network has fitted can be far off. Its epistemic variance is also what holds
+    away from the rows, where held-out ones cannot speak for it.
+    """
+    return epistemic**2 + noise**2 / 32
+
+
 class Evidence(NamedTuple):
     """One target's held-out values. The weights add up to the number of distinct rows."""
 
@@ -44,8 +53,7 @@ class Mixture(RegressionDistribution):
     _correlation: np.ndarray | None = field(default=None, kw_only=True)
 
     _ends: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of the mean
-    # The corrections for too few rows to hold any out, and for a sampler's automatic likelihood.
-    _for_draws: ClassVar[tuple[float, ...] | None] = None
+    # The corrections for too few rows to hold any out.
     _without_evidence: ClassVar[tuple[float, ...] | None] = None
 
     @abstractmethod
@@ -198,28 +206,17 @@ class Mixture(RegressionDistribution):
             self, _epistemic=self._epistemic * epistemic, _aleatoric=self._aleatoric * noise
         )
 
-    def _calibrate(self, held: Evidence) -> tuple[np.ndarray, float]:
-        """Return one target's corrections, and the penalised loss that they reach."""
+    def _calibrate(self, held: Evidence) -> np.ndarray:
+        """Return one target's corrections."""
         count = held.weight.sum()
 
-        def corrections(point: np.ndarray) -> np.ndarray:
-            return np.exp([point[0] + point[1], point[0]])
+        def loss(logs: np.ndarray) -> float:
+            return (
+                factors_prior(*logs) + held.loss(self._recalibrated(np.exp(logs)[:, None]))
+            ) / count
 
-        def loss(point: np.ndarray) -> float:
-            fitted = self._recalibrated(corrections(point)[:, None])
-            return (point[0] ** 2 / 8 + point[1] ** 2 + held.loss(fitted)) / count
-
-        best = optimize.minimize(loss, [0, 0], bounds=[(-10, 10), (-8, 8)], options={"eps": 1e-4})
-        return corrections(best.x), best.fun * count
-
-    def _scatter(self) -> np.ndarray:
-        """Return each target's variance between components, over that within them."""
-        within = (self._epistemic + self._aleatoric).mean(axis=0)
-        return (self._means.var(axis=0, ddof=1) / within).clip(max=30).mean(axis=0)
-
-    def _narrowed(self, corrections: np.ndarray, share: float) -> np.ndarray:
-        """Return corrections that take this share of the components' scatter from each."""
-        return corrections
+        best = optimize.minimize(loss, [0, 0], bounds=[(-8, 8), (-20, 10)], options={"eps": 1e-4})
+        return np.exp(best.x)
 
 
 @dataclass(eq=False, repr=False)
@@ -236,6 +233,3 @@ class AmountMixture(Mixture):
         low, high = (np.log(np.maximum(end, TINY)) for end in self._cantelli(level))
         square = np.log1p(self._variance("total") / self._mean() ** 2)
         return low, np.log(self._mean()) + np.sqrt(square) * special.ndtri(level) - square / 2, high
-
-    def _narrowed(self, corrections: np.ndarray, share: float) -> np.ndarray:
-        return corrections / (1 + share * self._scatter())

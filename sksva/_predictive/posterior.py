@@ -14,7 +14,6 @@ from .._engines.devices import tensor
 from .._storage import Stored
 
 N_FUNCTIONS = 128
-Affine = tuple[np.ndarray, np.ndarray]  # a gain and a shift for each column
 
 
 def fixed_draws(*shape: int, seed: int = 0) -> np.ndarray:
@@ -86,10 +85,6 @@ class Posterior(Stored, ABC):
     @abstractmethod
     def outputs(self, x: Inputs, spread: bool) -> Outputs:
         """Return the outputs. Without ``spread``, only the prediction must be right."""
-
-    def rescaled(self, inputs: Affine, targets: Affine) -> "Posterior":
-        """Return the posterior with any rows that it holds in a stream's new units."""
-        return self
 
     def formula(self, x: Any) -> Outputs:
         """Return the outputs of dense rows by NumPy operations that a ``Symbol`` can record."""

@@ -10,7 +10,6 @@ from .._data.rows import spaced
 N_TREES, N_LEAVES, RATE = 40, 8, 0.2
 N_PROBES, MAX_CURVED = 6, 60
 SMOOTH = 1e-3  # of the variance: curves that leave less have the whole target
-USEFUL = 2.0  # rows' worth of the scores' variance
 MAX_CELLS, MIN_ROWS = 300_000, 2000
 
 
@@ -43,14 +42,6 @@ def tree_splits(
         found.append((tree.feature[splits], rows[below], gained[splits]))
         left -= RATE * values[tree.apply(X)]
     return Splits(*map(np.concatenate, zip(*found, strict=True)))
-
-
-def useful(X: np.ndarray, scores: np.ndarray, seed: int) -> np.ndarray:
-    """Tell which inputs save the trees more error on unseen rows than a few rows hold."""
-    splits = tree_splits(X, scores, seed)
-    return (
-        np.bincount(splits.positions, splits.gains, X.shape[1]) > USEFUL * scores.var(axis=0).sum()
-    )
 
 
 def bends(X: np.ndarray, versions: list[np.ndarray], seed: int) -> bool:

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._data.targets import TargetScaler
-from .._engines.devices import CPU
+from .._fitted import Fitted
 from .._likelihoods import shortlist
 from .._likelihoods.support import REALS
-from .._predictive.calibration import Calibration
-from .._problem import Problem, Solution
+from .review import predicted
 from .rows import Checked
 
 MAX_ROWS = 2000
@@ -31,9 +29,7 @@ def possible(known: Sequence[Checked]) -> np.ndarray | None:
     return _unless_open(np.where([low < ends[0], high > ends[1]], OPEN, ends))
 
 
-def borne_out(
-    targets: TargetScaler, problem: Problem, solution: Solution, calibration: Calibration
-) -> np.ndarray | None:
+def borne_out(fitted: Fitted, rows: Checked) -> np.ndarray | None:
     """Return the bounds, with those of a share only if the training rows press against them.
 
     Without a bound, a fit expects some of its own targets to lie beyond it. If those are few,
@@ -41,16 +37,13 @@ def borne_out(
     An amount's sign needs no such evidence, since unlike lying below 1 it holds in any unit. Nor
     does a likelihood with a range of its own, which has already won on held-out rows.
     """
-    if targets.bounds is None or problem.likelihood.support is not REALS:
+    if (targets := fitted.targets).bounds is None or fitted.likelihood.support is not REALS:
         return targets.bounds
     if not (is_share := targets.bounds[1] == 1).any():
         return targets.bounds
-    rows = problem.data.at_most(MAX_ROWS)
-    outputs = solution.posterior.of_rows(rows, CPU)
-    fitted = calibration.distribution(problem.likelihood, outputs)
-    ends = targets.transform(np.where(np.isfinite(targets.bounds), targets.bounds, targets.center))
-    low, high = (fitted._cdf(np.broadcast_to(end, rows.y.shape)).mean(axis=0) for end in ends)
-    at_zero, at_one = len(problem.data) * np.stack([low, 1 - high]) >= EXPECTED
+    some, dist = predicted(fitted, rows, MAX_ROWS)
+    low, high = (dist._cdf(np.full(some.y.shape, end)).mean(axis=0) for end in (0.0, 1.0))
+    at_zero, at_one = len(rows.y) * np.stack([low, 1 - high]) >= EXPECTED
     return _unless_open(
         np.where(is_share & ~np.stack([at_zero | at_one, at_one]), OPEN, targets.bounds)
     )

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._data.targets import TargetScaler
+from .._fitted import Fitted
 from .._likelihoods import Likelihood
 from .._predictive.calibration import Calibration
-from .._problem import Problem, Solution
+from .._problem import Judged
 from .needs import Needs
 from .rows import Checked
 from .task import MAX_SCORES, Task
@@ -27,7 +28,7 @@ class Classification(Task):
     def can_memorise(self) -> bool:
         return self.needs.is_network and self.needs.scaling != "none"
 
-    def scores(self, rows: Checked) -> np.ndarray:
+    def values(self, rows: Checked) -> np.ndarray:
         counts = np.bincount(rows.y[:, 0].astype(np.int64), minlength=self.n_classes)
         commonest = np.argsort(-counts, kind="stable")[: min(len(counts) - 1, MAX_SCORES)]
         return 1.0 * (rows.y == commonest)
@@ -35,11 +36,11 @@ class Classification(Task):
     def first(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
         return TargetScaler.identity(1), self.likelihood
 
-    def calibration(
-        self, problem: Problem, solution: Solution, rows: Checked, targets: TargetScaler
-    ) -> Calibration:
+    def finished(
+        self, fitted: Fitted, rows: Checked, judged: Judged | None, is_new: bool
+    ) -> Fitted:
         costs = balanced(rows, self.n_classes) if isinstance(self.costs, str) else self.costs
-        return Calibration(solution.corrections, costs=costs)
+        return replace(fitted, calibration=replace(fitted.calibration, costs=costs))
 
     def streamed(self, calibration: Calibration) -> Calibration:
         return replace(calibration, costs=self.costs)

@@ -8,7 +8,8 @@ from .._columns.base import Style
 from .._columns.encoder import Encoder
 from .._data.splits import Fold
 from .._data.targets import TargetScaler
-from .._problem import Problem
+from .._direct.before import Advice
+from .._problem import Problem, resolve
 from .needs import Needs
 from .rows import Checked
 from .task import Task
@@ -23,6 +24,7 @@ class Job(NamedTuple):
     method: Any
     random_state: Any
     structure: dict[str, Any]  # the parameters that further training cannot change
+    direct_layer: bool | str
     streams: bool  # whether the estimator has ``partial_fit``
 
 
@@ -41,3 +43,10 @@ class Prepared(NamedTuple):
     encoder: Encoder
     targets: TargetScaler
     rows: Checked
+    advice: Advice | None = None
+
+
+def has_direct_layer(job: Job, prepared: Prepared) -> bool:
+    """Tell whether a fit is to have one."""
+    automatic = job.needs.direct_layer and prepared.problem.is_table
+    return prepared.advice is not None and bool(resolve(job.direct_layer, automatic))

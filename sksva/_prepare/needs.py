@@ -18,7 +18,8 @@ class Needs:
     is_network: bool  # whether it has hidden layers
     pixels: int = 1  # so many neighbouring columns share their units
     ramp_height: float = 0.0  # 0 if it takes neither ramps nor contrasts
-    straight_copies: bool = False  # of the columns that were bent
+    direct_layer: bool = True  # whether "auto" gives a table one
+    noise_share: bool = False  # whether its prior reads ``Problem.unexplained``, even off a table
     screens: bool = True  # whether irrelevant inputs may be dropped
     noise_varies: bool = False  # whether the usual likelihood has input-dependent noise
     noise_is_known: bool = False

@@ -17,8 +17,8 @@ from .._likelihoods import Likelihood
 from .._likelihoods.support import REALS
 from .._predictive.base import spawning_rng
 from .._problem import Change, Problem
-from .inputs import STEPS
-from .job import Dependence, Job, Prepared
+from . import inputs
+from .job import Dependence, Job, Prepared, has_direct_layer
 from .rows import Checked, check_size
 from .targets import moved_inside
 
@@ -51,8 +51,10 @@ def _with_reach(
     prepared: Prepared, job: Job, is_new: bool, changed: np.ndarray | None = None
 ) -> Prepared:
     """Note the range of the inputs, beyond which they are tamed."""
-    problem, encoder, targets, _ = prepared
-    begins = is_new and job.style.reshapes and not problem.likelihood.classifies
+    problem, encoder, targets, *_ = prepared
+    # Without a direct layer, nothing would tell a classifier which far inputs to doubt.
+    begins = is_new and job.style.reshapes
+    begins &= has_direct_layer(job, prepared) or not problem.likelihood.classifies
     if (begins or encoder.reach is not None) and not sparse.issparse(problem.data.X):
         encoder = encoder.having_seen(problem.data.X, changed)
     return prepared._replace(problem=replace(problem, target_scale=targets.scale), encoder=encoder)
@@ -60,7 +62,7 @@ def _with_reach(
 
 def _counted(prepared: Prepared, job: Job, given: np.ndarray) -> Prepared:
     """Label copies, and make the weights add up to the observations that the rows are worth."""
-    problem, _, targets, rows = prepared
+    problem, _, targets, rows, _ = prepared
     labels, count = find_copies(problem.data, rows.weight, given)
     if job.task.can_memorise:
         weight = check_size(given) if count is None else rows.weight * (count / len(given))
@@ -84,9 +86,15 @@ def prepare(job: Job, rows: Checked, told: Dependence, old: Fitted | None) -> Pr
     problem = replace(prepared.problem, groups=told.groups, is_table=job.style.is_table)
     prepared = prepared._replace(problem=problem)
     del problem  # each step replaces its inputs, which may be large
-    for step in () if old else STEPS:
-        prepared = step(prepared, job, held)
-    problem, encoder, targets, _ = prepared = _with_reach(prepared, job, not old)
+    if old:
+        prepared = inputs.with_relevance(prepared, job)
+    else:
+        prepared = inputs.with_contrasts(prepared, job)
+        prepared = inputs.with_relevance(prepared, job)
+        prepared = inputs.screened(prepared, job)
+        prepared = inputs.with_likelihood(prepared, job, held)
+        prepared = inputs.with_ramps(prepared, job)
+    problem, encoder, targets, *_ = prepared = _with_reach(prepared, job, not old)
     if held:
         held = held._replace(weight=held.weight / held.weight.mean())
         held = moved_inside(held, targets, problem.likelihood)

@@ -13,15 +13,14 @@ from .._fitted import Fitted, Stream
 from .._likelihoods import REGRESSION, Likelihood, shortlist
 from .._likelihoods.shortlist import Candidate
 from .._likelihoods.support import REALS
-from .._predictive.calibration import Calibration
-from .._problem import Problem, Solution
+from .._problem import Judged, Problem
 from .._warnings import warn
-from . import bounds, totals
-from .choosing import choose
+from . import bounds, review
 from .needs import Needs
 from .rows import Checked
 from .targets import fit_targets, in_units, moved_inside, outside, target_moments
 from .task import MAX_SCORES, Followed, Task
+from .trials import best_likelihood
 
 # This share of the latest so many rows may lie outside an automatic likelihood's range.
 MAX_STRAYS, STRAY_MEMORY = 0.1, 1000
@@ -56,16 +55,25 @@ class Regression(Task):
             has_noise and not needs.noise_is_known and needs.is_network and needs.scaling != "none"
         )
 
+    def values(self, rows: Checked) -> np.ndarray:
+        return rows.typical[:, :MAX_SCORES] / (
+            1 if rows.exposure is None else rows.exposure[:, None]
+        )
+
     def scores(self, rows: Checked) -> np.ndarray:
-        rates = rows.typical / (1 if rows.exposure is None else rows.exposure[:, None])
-        return special.ndtri(stats.rankdata(rates[:, :MAX_SCORES], axis=0) / (len(rates) + 1))
+        return special.ndtri(stats.rankdata(self.values(rows), axis=0) / (len(rows.y) + 1))
 
     def first(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
         kind = usual(self.likelihood, rows.exposure, self.needs.noise_varies)
         return fit_targets(Candidate(kind), rows, self.needs.scaling)
 
     def chosen(
-        self, problem: Problem, rows: Checked, targets: TargetScaler, held: Checked | None
+        self,
+        problem: Problem,
+        rows: Checked,
+        targets: TargetScaler,
+        held: Checked | None,
+        gains: np.ndarray | None,
     ) -> tuple[TargetScaler, Likelihood]:
         best = targets, problem.likelihood
         if not self._is_automatic or rows.exposure is not None:
@@ -79,7 +87,7 @@ class Regression(Task):
             fit_targets(c, rows, self.needs.scaling) for c in shortlist.challengers(y, censored)
         )
         usable = [units for units in (best, *others) if self.needs.can_use(units[1])] or [best]
-        targets, likelihood = choose(problem, rows, usable) if len(usable) > 1 else usable[0]
+        targets, likelihood = best_likelihood(problem, rows, usable, gains)
         return replace(targets, bounds=bounds.possible(known), lenient=True), likelihood
 
     def continued(self, rows: Checked, old: Fitted) -> tuple[Checked, Fitted | None]:
@@ -102,29 +110,17 @@ class Regression(Task):
             old, targets=old.targets.including(rows.typical), likelihood=likelihood
         )
 
-    def calibration(
-        self, problem: Problem, solution: Solution, rows: Checked, targets: TargetScaler
-    ) -> Calibration:
-        calibration, data = Calibration(solution.corrections), problem.data
-        if data.upper is None and len(data) >= shortlist.MIN_ROWS:
-            if self._is_automatic:
-                calibration = replace(calibration, shift=totals.Total.of(problem, solution).shift())
-            elif self.likelihood != "auto":
-                self._review(totals.Total.of(problem, solution), problem.likelihood, rows, targets)
-        return replace(calibration, correlation=totals.correlation(problem, solution, calibration))
-
-    def _review(
-        self, total: totals.Total, likelihood: Likelihood, rows: Checked, targets: TargetScaler
-    ) -> None:
-        """Warn if the likelihood that the user named plainly does not suit the targets."""
-        if complaint := likelihood.complaint(total.predicted, total.rows.y, total.rows.weight):
-            warn(complaint)
-        if means := total.far_off(targets):
-            warn(
-                f"With likelihood={likelihood.name!r} the predictions do not add up: they average "
-                f"{means[0]:.4g}, and the targets {means[1]:.4g}. If totals matter, use "
-                f"likelihood={shortlist.better(rows.y, likelihood)!r}, or 'auto'."
-            )
+    def finished(
+        self, fitted: Fitted, rows: Checked, judged: Judged | None, is_new: bool
+    ) -> Fitted:
+        if self.likelihood != "auto" and rows.upper is None and len(rows.y) >= shortlist.MIN_ROWS:
+            review.check_total(fitted, rows)
+        if not fitted.posterior.has_spread:
+            return fitted
+        if is_new:
+            bounded = replace(fitted.targets, bounds=bounds.borne_out(fitted, rows))
+            fitted = replace(fitted, targets=bounded)
+        return review.with_anchor(review.with_correlation(fitted, rows, judged), rows)
 
     def first_stream(self, rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> Stream:
         if likelihood.expects_outliers and self.needs.scaling == "auto":

@@ -9,7 +9,7 @@ from .._data.targets import TargetScaler
 from .._fitted import Fitted, Stream
 from .._likelihoods import Likelihood
 from .._predictive.calibration import Calibration
-from .._problem import Problem, Solution
+from .._problem import Judged, Problem
 from .rows import Checked
 
 MAX_SCORES = 8  # targets or classes that advise on the inputs
@@ -33,15 +33,24 @@ class Task(ABC):
         """Whether a heavy row could pass for one without noise. See ``_data.evidence``."""
 
     @abstractmethod
+    def values(self, rows: Checked) -> np.ndarray:
+        """Return a few columns of numbers that stand for the targets."""
+
     def scores(self, rows: Checked) -> np.ndarray:
-        """Return columns of numbers that stand for the targets, whatever their likelihood."""
+        """Do as ``values``, with whatever shape they have taken out."""
+        return self.values(rows)
 
     @abstractmethod
     def first(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
         """Return the targets' scaler and their usual likelihood."""
 
     def chosen(
-        self, problem: Problem, rows: Checked, targets: TargetScaler, held: Checked | None
+        self,
+        problem: Problem,
+        rows: Checked,
+        targets: TargetScaler,
+        held: Checked | None,
+        gains: np.ndarray | None,
     ) -> tuple[TargetScaler, Likelihood]:
         """Return the scaler and the likelihood again, now that the inputs are known."""
         return targets, problem.likelihood
@@ -51,10 +60,10 @@ class Task(ABC):
         return rows, old
 
     @abstractmethod
-    def calibration(
-        self, problem: Problem, solution: Solution, rows: Checked, targets: TargetScaler
-    ) -> Calibration:
-        """Return all that corrects a solution's distribution."""
+    def finished(
+        self, fitted: Fitted, rows: Checked, judged: Judged | None, is_new: bool
+    ) -> Fitted:
+        """Return the calibrated model with what only the whole fit can tell."""
 
     def first_stream(self, rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> Stream:
         """Return what ``partial_fit`` needs to go on from these rows."""

@@ -1,0 +1,46 @@
+"""What "auto" means for a filter."""
+
+import numpy as np
+
+from .._engines.choice import batch_growth
+from .._problem import Problem
+
+# With its bias, a layer of so many units, or 16 more, fills the kernel's vectors exactly.
+NARROW, WIDE, WIDENING_ROWS = 31, 63, (10_000, 40_000)
+MAX_MEMBERS = 8
+ALL_MEMBERS_WEIGHTS = 2e7  # the members' weights together, at most
+# Weight updates in one pass of all members: beyond the first there are only four, and
+# beyond the second as few as one.
+LIGHT_WORK, HEAVY_WORK = 4e8, 1e10
+MAX_ROW_BY_ROW = 100_000  # weights per row beyond which batches are faster
+# Over 1,000 rows. They fall as the root of the rows.
+PASSES, LEAST_PASSES, MOST_PASSES = 85, 10, 200
+WORD_PASSES = 18  # labels of words or pixels say little, and further passes only overfit them
+PASS_SHARES = (1 / 9, 1 / 3, 1.0)  # the dial: of those passes
+
+
+def hidden_layers(problem: Problem, published: bool) -> tuple[int, ...]:
+    """Return the widths."""
+    if published:
+        return (WIDE, WIDE) if problem.likelihood.classifies else (23, 23)
+    if problem.likelihood.classifies and not problem.is_table:
+        return WIDE, WIDE
+    width = np.interp(np.log(len(problem.data)), np.log(WIDENING_ROWS), [NARROW, WIDE])
+    return (16 * round(float(width + 1) / 16) - 1,) * 2
+
+
+def batch_size(n_rows: int) -> int:
+    """Return the rows in one update, where they are not filtered singly."""
+    return int(np.clip(n_rows // 128, 8, 256) * batch_growth(n_rows))
+
+
+def n_members(n_rows: int, work: float, n_weights: int) -> int:
+    """Return the size of the ensemble, given the weights that one row touches."""
+    by_work = min(max(LIGHT_WORK / (work * n_rows), 4), HEAVY_WORK / (work * n_rows))
+    return int(np.clip(min(ALL_MEMBERS_WEIGHTS / n_weights, by_work), 1, MAX_MEMBERS))
+
+
+def n_passes(problem: Problem, n_rows: int) -> int:
+    """Return the most passes over so many rows."""
+    most = WORD_PASSES if problem.likelihood.classifies and not problem.is_table else MOST_PASSES
+    return int(np.clip(PASSES * (1000 / n_rows) ** 0.5, LEAST_PASSES, most))

@@ -1,0 +1,181 @@
+"""Hashed cells of random grids, which follow near neighbours and sharp rules and keep no row.
+
+A grid is a list of random cuts, and a row's cell is the side that it takes of each. Two rows share
+the cell of k cuts with a chance of about exp(-k * distance), so ridge regression on the cells is
+kriging with a Laplace kernel (Rahimi and Recht, 2007). The first few cuts of each grid give a
+coarse scale, and more give finer ones. All cells' weights are added up in one hashed table.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._data.rows import chunks, spaced
+from .._engines.choice import COMPILES
+from .._engines.symbols import looked_up
+from .._kernels.cells import cell_codes
+from .._storage import Stored
+
+N_GRIDS, DEPTHS = 64, (3, 8, 20, 60)
+RIDGE, N_STEPS = 0.5, 10  # of conjugate gradients
+SLOTS_PER_ROW, LEAST_SLOTS = 128, 2**20  # the second is shared among the targets
+MAX_PLACING_ROWS = 5000
+LARGEST_ENTRY = np.iinfo(np.int16).max
+
+
+def _thresholds(values: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw cuts between an input's values: half by the rows on both sides, and half by the gap."""
+    values, counts = np.unique(values.astype(np.float64), return_counts=True)
+    below, gaps = np.cumsum(counts)[:-1] / counts.sum(), np.diff(values)
+    masses = counts[:-1] + counts[1:], gaps * np.sqrt(below * (1 - below))
+    chosen = rng.choice(len(gaps), count, p=sum(mass / mass.sum() for mass in masses) / 2)
+    return values[chosen] + gaps[chosen] * rng.uniform(0.2, 0.8, count)
+
+
+@dataclass(frozen=True)
+class Grids(Stored, tag="grids"):
+    """Each cut's input and threshold, and the number that it adds to the code of a row above it.
+
+    All are shaped (cuts, grids). A scale's code starts from its entry in ``salts``.
+    """
+
+    positions: np.ndarray
+    thresholds: np.ndarray
+    steps: np.ndarray
+    depths: np.ndarray
+    salts: np.ndarray  # (scales, grids)
+
+    @classmethod
+    def draw(cls, x: np.ndarray, gains: np.ndarray, rng: np.random.Generator) -> "Grids | None":
+        """Cut each input as often as the root of its gain times its spread says, if any varies."""
+        x, shape = x[spaced(len(x), MAX_PLACING_ROWS)], (DEPTHS[-1], N_GRIDS)
+        rates = np.sqrt(gains * np.abs(x - np.median(x, axis=0)).mean(axis=0), dtype=np.float64)
+        if not rates.any():
+            return None
+        positions, thresholds = (
+            rng.choice(len(rates), shape, p=rates / rates.sum()),
+            np.empty(shape),
+        )
+        for position in np.unique(positions):
+            own = positions == position
+            thresholds[own] = _thresholds(x[:, position], own.sum(), rng)
+        steps, salts = (rng.integers(2**32, size=(n, N_GRIDS)) for n in (shape[0], len(DEPTHS)))
+        return cls(positions, thresholds, steps, np.array(DEPTHS), salts)
+
+    def formula(self, x: Any) -> Any:
+        """Return the codes, shaped (rows, scales, grids), as whole float64 numbers."""
+        added = (x[:, self.positions] > self.thresholds) * self.steps.astype(np.float64)
+        return np.stack([added[:, :depth].sum(axis=1) for depth in self.depths], 1) + self.salts
+
+    def codes(self, x: Any) -> Any:
+        """Do as ``formula``, by a compiled loop if the rows are an array."""
+        if not (COMPILES and isinstance(x, np.ndarray)):
+            return self.formula(x)
+        codes = np.empty((len(x), *self.salts.shape))
+        tables = self.positions, self.thresholds, self.steps, self.depths, self.salts
+        arrays: Any = [np.require(a, None, ["C", "W"]) for a in (x.astype(float), *tables)]
+        cell_codes(*arrays, codes)  # type: ignore[call-arg]
+        return codes
+
+
+class Scale(NamedTuple):
+    """The cells that some rows lie in at one scale, as a matrix shaped (rows, cells)."""
+
+    codes: np.ndarray
+    members: Any
+
+    @classmethod
+    def of(cls, codes: np.ndarray) -> "Scale":
+        """Return the cells with some codes, shaped (rows, grids)."""
+        distinct, places = np.unique(codes.ravel(), return_inverse=True)
+        values = np.full(codes.size, codes.shape[1] ** -0.5, np.float32)
+        starts = np.arange(0, codes.size + 1, codes.shape[1], dtype=np.int32)
+        return cls(distinct, sparse.csr_array((values, places.astype(np.int32), starts)))
+
+    @property
+    def overlap(self) -> float:
+        """The chance that two of the rows share a cell."""
+        counts, n_rows = np.bincount(self.members.indices), self.members.shape[0]
+        return float(counts @ (counts - 1.0) / (self.members.nnz * max(n_rows - 1, 1)))
+
+    def krige(self, residuals: np.ndarray, weight: np.ndarray, ridge: float = RIDGE) -> np.ndarray:
+        """Return each row's dual coefficient, for each column of residuals and their weights."""
+        shared = self.members[:, np.flatnonzero(np.bincount(self.members.indices) > 1)]
+        root = np.sqrt(weight, dtype=np.float32)
+        # A cell of one row adds only to the diagonal.
+        alone = 1 - np.diff(shared.indptr) * self.members.data[0] ** 2
+        diagonal, transposed = (
+            (ridge + weight * alone[:, None]).astype(np.float32),
+            shared.T.tocsr(),
+        )
+        left = (root * residuals).astype(np.float32)
+        solution, direction, norm = 0 * left, left.copy(), (left**2).sum(axis=0)
+        for _ in range(N_STEPS):
+            product = root * (shared @ (transposed @ (root * direction))) + diagonal * direction
+            step = norm / ((direction * product).sum(axis=0) + 1e-30)
+            solution += step * direction
+            left -= step * product
+            before, norm = norm, (left**2).sum(axis=0)
+            direction = left + norm / (before + 1e-30) * direction
+        return root * solution
+
+
+@dataclass(frozen=True)
+class Cells(Stored, tag="cells"):
+    """A table of weights, shaped (targets, slots), in whole multiples of a ``unit``."""
+
+    grids: Grids
+    table: np.ndarray
+    unit: float
+    limit: float  # of an output
+    factors: np.ndarray  # that held-out rows gave each scale
+    overlaps: np.ndarray
+
+    @classmethod
+    def empty(
+        cls, grids: Grids, scales: list[Scale], factors: np.ndarray, n_targets: int, limit: float
+    ) -> "Cells":
+        """Return a table of zeros with room for the rows of some scales."""
+        room = SLOTS_PER_ROW * scales[0].members.shape[0]
+        size = 2 ** round(np.log2(min(room, max(room, LEAST_SLOTS) / n_targets)))
+        overlaps = np.array([scale.overlap + N_GRIDS / size for scale in scales])
+        return cls(grids, np.zeros((n_targets, size), np.int16), 0.0, limit, factors, overlaps)
+
+    def _slots(self, codes: Any) -> Any:
+        size = self.table.shape[1]
+        return (codes - size * np.floor(codes / size)).astype(np.int64)
+
+    def plus(self, scales: list[Scale], coefficients: list[np.ndarray]) -> "Cells":
+        """Return the cells with some rows' dual coefficients added, scale by scale."""
+        table = self.table * np.float32(self.unit)
+        for scale, dual, factor in zip(scales, coefficients, self.factors, strict=True):
+            weights, slots = (
+                factor / N_GRIDS**0.5 * (scale.members.T @ dual),
+                self._slots(scale.codes),
+            )
+            for row, column in zip(table, weights.T, strict=True):
+                np.add.at(row, slots, column.astype(np.float32))
+        unit = float(np.abs(table).max()) / LARGEST_ENTRY + 1e-30
+        return replace(self, table=np.round(table / unit).astype(np.int16), unit=unit)
+
+    def updated(
+        self, x: np.ndarray, residuals: np.ndarray, weight: np.ndarray, seen: float
+    ) -> "Cells":
+        """Krige further rows' residuals, as firmly as the rows seen have already set the cells."""
+        scales, ridges = scales_of(self.grids, x), RIDGE + seen * self.overlaps
+        duals = [scale.krige(residuals, weight, r) for scale, r in zip(scales, ridges, strict=True)]
+        return self.plus(scales, duals)
+
+    def __call__(self, x: Any) -> Any:
+        """Return what the cells add to the outputs, shaped (rows, targets)."""
+        slots = self._slots(self.grids.codes(x))
+        sums = np.stack([looked_up(row, slots).sum(axis=2).sum(axis=1) for row in self.table], 1)
+        return (self.unit * sums).clip(-self.limit, self.limit)
+
+
+def scales_of(grids: Grids, x: np.ndarray) -> list[Scale]:
+    """Return the cells of some rows at each scale."""
+    codes = np.concatenate([grids.codes(x[part]) for part in chunks(x, grids.positions.size)])
+    return list(map(Scale.of, codes.swapaxes(0, 1)))

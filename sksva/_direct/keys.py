@@ -1,0 +1,83 @@
+"""Which rows belong together: those with one level of a column, or with the same few numbers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._columns.field import FEW_LEVELS
+from .._data.moments import Moments, filled
+from .._data.rows import chunks, spaced
+from .._predictive.posterior import fixed_draws
+from .._storage import Stored
+
+GAP = 7.3  # the scaled value that stands for a missing cell
+TOLERANCE = 1e-10  # between one row's keys, summed in different orders
+MAX_PAIRS, MAX_SORTED, MAX_COLUMNS = 2000, 100_000, 700
+# Of the rows, those that must repeat a value; and of the pairs that agree on one column, those
+# that must agree on another, beyond chance.
+REPEATED, AGREEING = 0.2, 0.25
+
+
+@dataclass(frozen=True)
+class Key(Stored, tag="key"):
+    """A projection of some of the user's columns, which rows share only if those cells agree."""
+
+    positions: np.ndarray
+    center: np.ndarray
+    scale: np.ndarray
+    direction: np.ndarray
+
+    @classmethod
+    def of_level(cls, position: int) -> "Key":
+        """Return the key that is a column's code."""
+        return cls(np.array([position]), np.zeros(1), np.ones(1), np.ones(1))
+
+    @classmethod
+    def of_cells(cls, X: np.ndarray, positions: np.ndarray) -> "Key":
+        """Return the key of several columns."""
+        moments = Moments.of(filled(X[:, positions]), np.ones(len(X)))
+        scale = np.where(moments.constant, 1 + moments.size, moments.high / 2 - moments.low / 2)
+        return cls(positions, moments.mean, scale, fixed_draws(len(positions)))
+
+    def __call__(self, X: Any) -> Any:
+        """Return each row's key."""
+        with np.errstate(over="ignore"):
+            cells = ((X[:, self.positions] - self.center) / self.scale).clip(-1e12, 1e12)
+        return (np.where(np.isnan(cells), GAP, cells) * self.direction).sum(axis=1)
+
+    def groups(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the sorted keys, and each row's place among them."""
+        keys = np.concatenate([self(X[part]) for part in chunks(X, X.shape[1])])
+        return np.unique(keys, return_inverse=True)
+
+
+def _traits(X: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Return the numeric columns that repeat together, as one subject's do over its visits."""
+    cells = X[np.ix_(spaced(len(X), MAX_SORTED), positions)]
+    counts = [np.unique(column, return_counts=True, equal_nan=False)[1] for column in cells.T]
+    chance = np.array([own @ (own - 1.0) for own in counts]) / max(len(cells) ** 2 - len(cells), 1)
+    sizes = np.array(list(map(len, counts)))
+    sizes[sizes > (1 - REPEATED) * len(cells)] = 0
+    if sizes.max(initial=0) <= FEW_LEVELS:
+        return positions[:0]
+    order = np.argsort(finest := cells[:, sizes.argmax()], kind="stable")
+    pairs = np.flatnonzero(finest[order[1:]] == finest[order[:-1]])
+    pairs = pairs[spaced(len(pairs), MAX_PAIRS)]
+    agree, chosen = cells[order[pairs]] == cells[order[pairs + 1]], np.zeros(len(sizes), bool)
+    while len(agree) > FEW_LEVELS:
+        beyond = (agree.mean(axis=0) - chance) / (1 - chance + 1e-9) * ~chosen
+        if beyond.max() < AGREEING:
+            break
+        chosen[best := beyond.argmax()] = True
+        agree = agree[agree[:, best]]
+    return positions[chosen]
+
+
+def find_keys(X: np.ndarray, levels: np.ndarray) -> tuple[Key, ...]:
+    """Return the keys that part distinct rows into many groups. ``levels`` are columns of codes."""
+    keys = list(map(Key.of_level, levels.tolist()))
+    numbers = np.setdiff1d(np.arange(X.shape[1]), levels)
+    if len(numbers) <= MAX_COLUMNS and len(traits := _traits(X, numbers)) > 1:
+        keys.append(Key.of_cells(X, traits))
+    return tuple(key for key in keys if FEW_LEVELS < len(key.groups(X)[0]) < len(X))

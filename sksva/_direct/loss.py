@@ -1,0 +1,91 @@
+"""Any likelihood, as the direct layer needs it: each predicting output's slope and curvature."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from .._data.rows import Rows
+from .._engines.devices import CPU
+from .._likelihoods import Likelihood
+from .._predictive.posterior import Outputs
+
+NUDGE = 1e-3  # of an output, to differentiate the mean
+
+
+class Slopes(NamedTuple):
+    """The weighted sum of the rows' losses, and its derivatives."""
+
+    value: float
+    by_outputs: np.ndarray  # (rows, targets)
+    by_noise: np.ndarray
+
+
+class Loss:
+    """The weighted loss of some rows. Noise is constant, and only predicting outputs vary."""
+
+    def __init__(self, likelihood: Likelihood, rows: Rows) -> None:
+        self.likelihood, self.rows = likelihood.warm_up().on(CPU, torch.float64), rows
+        self.weight = rows.weight.astype(np.float64)
+        self._y = torch.from_numpy(rows.targets.astype(np.float64))
+
+    def plus(self, offset: np.ndarray) -> "Loss":
+        """Return the loss of outputs to which so much is added."""
+        return Loss(self.likelihood, self.rows.plus(offset))
+
+    def _padded(self, outputs: np.ndarray) -> torch.Tensor:
+        missing = self.likelihood.n_outputs - outputs.shape[1]
+        return torch.nn.functional.pad(torch.from_numpy(outputs), (0, missing))
+
+    def __call__(self, outputs: np.ndarray, noise: np.ndarray) -> Slopes:
+        """Return the loss of outputs shaped (rows, targets)."""
+        loss = self.likelihood.loss(self._padded(outputs), self._y, torch.tensor(noise)[None])
+        return Slopes(
+            float(self.weight @ loss.value.numpy()),
+            self.weight[:, None] * loss.by_outputs.numpy()[:, : outputs.shape[1]],
+            noise if loss.by_noise is None else self.weight @ loss.by_noise.numpy(),
+        )
+
+    def curvature(self, outputs: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Return each output's weighted Fisher information."""
+        whole = self.likelihood.with_offset(self._padded(outputs), self._y)
+        information = self.likelihood.curvature(whole, torch.tensor(noise)[None]).numpy()
+        return self.weight[:, None] * information + 1e-12
+
+
+def centre(likelihood: Likelihood, outputs: Outputs) -> np.ndarray:
+    """Return the exact predicting outputs that stand for a mixture."""
+    return likelihood.typical(outputs.mean, outputs.variance).mean(axis=0)
+
+
+def _noise_level(likelihood: Likelihood, outputs: Outputs) -> np.ndarray:
+    """Return the constant noise parameters that stand for some outputs'."""
+    levels = outputs.noise if likelihood.has_noise else outputs.mean[..., likelihood.noise_outputs]
+    return levels.reshape(-1, likelihood.n_targets).mean(axis=0)
+
+
+def residuals(
+    likelihood: Likelihood, outputs: Outputs, rows: Rows
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the working residuals of iteratively reweighted least squares, and their weights.
+
+    A regressor's are those of the predicted mean, so that what fits them adds up in any segment,
+    whatever the noise's shape. An error is weighted by its square over the row's standard
+    deviation, as CRPS does. Where the likelihood is to ignore outliers, or targets are censored,
+    the mean is moved only as far as the likelihood's own slope says.
+    """
+    n_targets, exact = likelihood.n_targets, centre(likelihood, outputs)
+    if likelihood.classifies:
+        loss, noise = Loss(likelihood, replace(rows, offset=None)), np.zeros(0)
+        curvature = loss.curvature(exact, noise)
+        return -loss(exact, noise).by_outputs / curvature, curvature
+    fitted = likelihood.predictive(*outputs)
+    mean, std = fitted._mean(), fitted._std("total")
+    slope = likelihood.predictive(*outputs.plus(np.full((1, n_targets), NUDGE)))._mean() - mean
+    slope = np.maximum(slope / NUDGE, 1e-9)
+    weight = rows.weight[:, None] * slope**2 / std
+    if rows.upper is None and not likelihood.expects_outliers:
+        return (rows.y - mean) / slope, weight
+    loss, noise = Loss(likelihood, replace(rows, offset=None)), _noise_level(likelihood, outputs)
+    return -loss(exact, noise).by_outputs / loss.curvature(exact, noise), weight

@@ -1,0 +1,57 @@
+"""Held-out rows weigh the terms that the direct layer would add to a network's outputs."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from .._data.rows import Rows
+from .._likelihoods import Likelihood
+from .._predictive.posterior import Outputs
+from .loss import Loss, centre, residuals
+
+SHARPNESS_PRECISION = 4.0
+
+
+class Belief(NamedTuple):
+    """A Gaussian prior on each weight, which lies from zero to ``highest``."""
+
+    mean: float
+    precision: float
+    highest: float
+
+
+def _for_classes(loss: Loss, base: np.ndarray, terms: np.ndarray, prior: Belief) -> np.ndarray:
+    """Minimise the log loss. The logits may sharpen too, since calibration will let them."""
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        slopes = loss(base + np.tensordot(point, every, 1), np.zeros(0))
+        pull = precisions * (point - means)
+        value = slopes.value + pull @ (point - means) / 2
+        return value, np.tensordot(every, slopes.by_outputs, 2) + pull
+
+    every, count = np.concatenate([terms, base[None]]), len(terms)
+    means = np.append(np.full(count, prior.mean), 0)
+    precisions = np.append(np.full(count, prior.precision), SHARPNESS_PRECISION)
+    bounds = [(0, prior.highest)] * count + [(-0.5, 2)]
+    *weights, sharper = optimize.minimize(objective, means, jac=True, bounds=bounds).x
+    return np.minimum(np.array(weights) / (1 + sharper), prior.highest)
+
+
+def weigh(
+    likelihood: Likelihood, base: Outputs, terms: np.ndarray, rows: Rows, prior: Belief
+) -> np.ndarray:
+    """Return a weight for each term, of terms shaped (terms, rows, targets)."""
+    if likelihood.classifies:
+        loss = Loss(likelihood, replace(rows, offset=None))
+        return _for_classes(loss, centre(likelihood, base), terms, prior)
+    wanted, weight = residuals(likelihood, base, rows)
+    design, wanted = (terms * np.sqrt(weight)).reshape(len(terms), -1).T, wanted * np.sqrt(weight)
+    weights, firmness = np.zeros(len(terms)), prior.precision**0.5
+    for _ in range(2):  # the errors' size tells how much the rows count beside the prior
+        size = np.sqrt(np.mean((wanted.ravel() - design @ weights) ** 2)) + 1e-30
+        matrix = np.vstack([design / size, firmness * np.eye(len(terms))])
+        values = np.append(wanted / size, np.full(len(terms), firmness * prior.mean))
+        weights = optimize.lsq_linear(matrix, values, (0, prior.highest), "bvls").x
+    return weights

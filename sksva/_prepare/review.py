@@ -1,0 +1,74 @@
+"""A fitted regressor on its own training rows: its total, and how its errors go together."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._data.rows import spaced
+from .._engines.devices import CPU
+from .._fitted import Fitted
+from .._functions import anchored
+from .._likelihoods import shortlist
+from .._predictive import copula
+from .._predictive.pieces import join
+from .._problem import Judged
+from .._warnings import warn
+from .rows import Checked, log_exposure
+
+TOTAL_ROWS, CORRELATED_ROWS, ANCHOR_ROWS, MAX_ANCHOR_WORK = 20_000, 2000, 1000, 4e9
+FAR_OFF = 0.1  # of the total, if it is also three standard errors
+
+
+def predicted(
+    fitted: Fitted, rows: Checked, count: int, spread: bool = True
+) -> tuple[Checked, Any]:
+    """Return at most so many rows, weighted to stand for all, and their distribution."""
+    some = rows.take(spaced(len(rows.y), count))
+    some = some._replace(weight=some.weight * (rows.weight.sum() / some.weight.sum()))
+    offset = None if some.exposure is None else log_exposure(some.exposure, some.y.shape[1])
+    unbounded = replace(fitted, targets=replace(fitted.targets, bounds=None))
+    return some, join(list(unbounded.distributions(some.X, "cpu", spread, offset)))
+
+
+def check_total(fitted: Fitted, rows: Checked) -> None:
+    """Warn if the likelihood that the user named plainly does not suit the targets."""
+    (rows, dist), likelihood = predicted(fitted, rows, TOTAL_ROWS, False), fitted.likelihood
+    mean, share, scale = dist._mean(), rows.weight / rows.weight.sum(), np.abs(fitted.targets.scale)
+    if complaint := likelihood.complaint(mean, rows.y, rows.weight):
+        warn(complaint)
+    gap = share @ (errors := (rows.y - mean) / scale)
+    is_far = np.abs(gap) > FAR_OFF * (share @ np.abs(rows.y)) / scale
+    is_far &= np.abs(gap) > 3 * np.linalg.norm(share[:, None] * (errors - gap), axis=0)
+    if is_far.any():
+        warn(
+            f"With likelihood={likelihood.name!r} the predictions do not add up: they average "
+            f"{share @ mean[:, is_far.argmax()]:.4g}, and the targets "
+            f"{share @ rows.y[:, is_far.argmax()]:.4g}. If totals matter, use "
+            f"likelihood={shortlist.better(rows.y, likelihood)!r}, or 'auto'."
+        )
+
+
+def with_correlation(fitted: Fitted, own: Checked, judged: Judged | None) -> Fitted:
+    """Add the correlation of several targets' errors, on held-out rows if there are any."""
+    if fitted.likelihood.n_targets == 1:
+        return fitted
+    if judged is None:
+        rows = own.take(spaced(len(own.y), CORRELATED_ROWS)).scaled(fitted.encoder, fitted.targets)
+        judged = Judged(rows, fitted.posterior.of_rows(rows, CPU))
+    rows, mixture = judged.rows, fitted.calibration.distribution(fitted.likelihood, judged.outputs)
+    y = rows.y.astype(np.float64)
+    below = mixture._cdf(np.where(mixture._is_atom(y), np.nextafter(y, -np.inf), y))
+    above = 1 - mixture._cdf(y if rows.upper is None else rows.upper.astype(np.float64))
+    within = 1 - (mixture._means.var(axis=0) / mixture._variance("total")).mean(axis=0)
+    # The root keeps this cautious, since a correlation near 1 would make new rows impossible.
+    found = copula.estimate(below, above, rows.weight.astype(np.float64), np.sqrt(within))
+    return replace(fitted, calibration=replace(fitted.calibration, correlation=found))
+
+
+def with_anchor(fitted: Fitted, rows: Checked) -> Fitted:
+    """Pin the drawn functions' average over the training rows, if that is affordable."""
+    if fitted.posterior.work * min(len(rows.y), ANCHOR_ROWS) > MAX_ANCHOR_WORK:
+        return fitted
+    some, dist = predicted(fitted, rows, ANCHOR_ROWS)
+    return anchored(fitted, some.X, some.weight, dist)

@@ -1,0 +1,112 @@
+"""A small network, trained for a moment, tries the selector's candidates for any family."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse, stats
+
+from .._data.rows import Rows
+from .._data.targets import TargetScaler
+from .._engines.choice import choose_engine
+from .._engines.devices import CPU
+from .._likelihoods import Likelihood
+from .._network.architecture import Architecture
+from .._network.objective import Objective
+from .._network.passes import forward
+from .._network.start import optimised_start
+from .._predictive.calibration import Calibration, calibrate
+from .._predictive.posterior import Outputs
+from .._predictive.units import InUnits
+from .._problem import Problem
+from .rows import Checked
+
+# A network that stops early has large errors, which grow with the target and favour a log link.
+HIDDEN, BATCH_SIZE, PASSES, MAX_STEPS = (16, 16), 32, 150, 3000
+MAX_INPUTS = 32  # on which likelihoods are tried
+SCREENING = (1.0, 0.25, 0.0)  # factors on the inputs that seem idle
+FIRMEST = 50.0  # of the precision of the weights' prior
+MARGIN = 2.0  # standard errors
+RESOLUTION = 0.01  # of a target's std: the width at which a density competes with a point mass
+
+Units = tuple[TargetScaler, Likelihood]
+
+
+def _trained(likelihood: Likelihood, rows: Rows, seed: int, alpha: float) -> tuple[Objective, Any]:
+    network = Architecture(
+        (rows.X.shape[1], *HIDDEN, likelihood.n_outputs), "silu", likelihood.n_noise
+    )
+    objective = Objective(network, likelihood, rows, choose_engine(CPU, 0, True))
+    n_steps = min(PASSES * math.ceil(len(rows) / BATCH_SIZE), MAX_STEPS)
+    rng = np.random.default_rng(seed)
+    return objective, optimised_start(objective, 1, n_steps, BATCH_SIZE, rng, alpha)
+
+
+def best_screening(problem: Problem, idle: np.ndarray) -> float:
+    """Return the factor on some inputs that held-out rows ask for: 1, less, or 0."""
+    selector, likelihood = problem.selector, problem.likelihood.simplest()
+
+    def losses(factor: float) -> np.ndarray:
+        scale = np.where(idle, factor, 1).astype(np.float32)
+        train, held = (
+            replace(rows, X=(rows.X * scale).compress(scale > 0, axis=1))
+            for rows in map(problem.data.take, (selector.train, selector.held))
+        )
+        # Many weak inputs want a firmer prior, and must not be screened out for the lack of it.
+        objective, weights = _trained(
+            likelihood, train, problem.split_seed, min(float(scale @ scale), FIRMEST)
+        )
+        return objective.on_rows(held).errors(weights[0])
+
+    return selector.best(SCREENING, losses, MARGIN) if idle.any() else 1.0
+
+
+def _strongest(data: Rows, gains: np.ndarray | None) -> np.ndarray:
+    """Return the inputs with the largest gains or, for words, the most correlated, as an array."""
+    X = data.X
+    if gains is None:
+        ranks = stats.rankdata(data.y, axis=0) - (len(data) + 1) / 2
+        gains = np.abs(X.T @ ranks).max(axis=1) / (np.sqrt(np.ravel((X * X).sum(axis=0))) + 1e-9)
+    X = X[:, np.sort(np.argsort(-gains)[:MAX_INPUTS])]
+    return np.ascontiguousarray(X.toarray() if sparse.issparse(X) else X)
+
+
+def _log_probabilities(units: Units, train: Checked, held: Checked, seed: int) -> np.ndarray:
+    """Return the log probability of each held-out row's targets, as they were recorded."""
+    targets, likelihood = units
+    objective, weights = _trained(likelihood, train.with_inputs(train.X, targets), seed, 1.0)
+    means = forward(objective.architecture, weights, torch.from_numpy(held.X).double())[0].numpy()
+    if not np.isfinite(means).all():
+        return np.full(len(held.y), -np.inf)
+    outputs = Outputs(means, None, objective.architecture.noise(weights).double().numpy())
+    corrections = calibrate(likelihood, outputs, held.with_inputs(held.X, targets), len(held.y))
+    fitted = InUnits(Calibration(corrections).distribution(likelihood, outputs), targets)
+    y = np.vstack([train.typical, held.typical])
+    spread = np.ptp(y, axis=0) * (y / np.ptp(y, axis=0)).std(axis=0)
+    width = np.where((y == np.round(y)).all(axis=0), 1, RESOLUTION * spread)
+    is_density = ~fitted._is_atom(held.y) & (held.upper is None or held.upper == held.y)
+    return fitted._log_prob(held.y, held.upper) + is_density @ np.log(width)
+
+
+def best_likelihood(
+    problem: Problem, rows: Checked, candidates: Sequence[Units], gains: np.ndarray | None
+) -> Units:
+    """Return the first candidate, unless another clearly beats it.
+
+    The problem has the rows' inputs. Its generator is left alone, so that a fit that keeps the
+    first candidate is the same as one that names it.
+    """
+    selector = problem.selector
+    if len(candidates) == 1 or not len(selector.held):
+        return candidates[0]
+    sample = np.union1d(selector.train, selector.held)
+    rows, is_held = rows.take(sample), np.isin(sample, selector.held)
+    X = _strongest(problem.data.take(sample), gains)
+    rows = rows._replace(X=X, weight=rows.weight / rows.weight.mean())
+    train, held, seed = rows.take(~is_held), rows.take(is_held), problem.split_seed
+    return selector.best(
+        candidates, lambda own: -_log_probabilities(own, train, held, seed), MARGIN
+    )
