@@ -23,6 +23,7 @@ from ._predictive.pieces import join
 from ._predictive.posterior import Outputs, Posterior
 from ._predictive.units import InUnits
 from ._storage import Stored
+from ._time.forecast import Forecast
 
 UNKNOWN_SLOPE = 0.5  # the std of an output's slope, along an input that has been tamed
 
@@ -55,6 +56,7 @@ class Fitted(Stored, tag="fitted"):
     anchor: Anchor | None = None
     novelty: Novelty | None = None
     layer: DirectLayer | None = None
+    forecasts: tuple[Forecast, ...] = ()
 
     def require_spread(self) -> None:
         """Raise ValueError if the model has no error bars."""
@@ -97,7 +99,7 @@ class Fitted(Stored, tag="fitted"):
         """Return rows as the direct layer reads them, which is never sparse."""
         return X.toarray() if self.layer and sparse.issparse(X) else X
 
-    def _outputs(self, X: Any, device: Any, spread: bool) -> Outputs:
+    def outputs(self, X: Any, device: Any, spread: bool) -> Outputs:
         """Return the outputs of rows that have no unknown cell. ``to_torch`` passes a symbol."""
         inputs, excess = self.encoder.tamed(self.encoder.transform(X))
         # Only a symmetric law's mean is the same whatever the variance.
@@ -109,16 +111,23 @@ class Fitted(Stored, tag="fitted"):
             outputs = self.posterior.outputs(to_inputs(inputs, device), spread)
         (mean, variance), unseen = self.beyond(excess), 0.0
         if self.layer:
-            outputs, unseen = self.layer.outputs(outputs, X, inputs, spread)
-        if self.layer and self.layer.extrapolation and (excess is not None or self.layer.levels):
-            # Held-out rows say nothing of new groups or far rows, so their factor is undone.
-            variance = (variance + unseen) / self.calibration.epistemic_factor - unseen
-        if excess is not None and self.layer:
-            outputs = combined(
-                outputs, 0.0, mean + 0 * outputs.mean[..., : self.likelihood.n_targets]
+            outputs, unseen = self.layer.outputs(
+                outputs, X, inputs, spread, self.encoder.is_past(X)
             )
+        for forecast in self.forecasts:
+            shift, drift = forecast(X, self.centre(outputs))
+            mean, variance = mean + shift, variance + drift
+        if not isinstance(mean, float):
+            outputs = combined(outputs, 0.0, mean + 0 * self.centre(outputs))
+        if self.layer and self.layer.extrapolation and not isinstance(variance + unseen, float):
+            # Held-out rows say nothing of new groups, far rows or the future: undo their factor.
+            variance = (variance + unseen) / self.calibration.epistemic_factor - unseen
         is_sure = isinstance(variance, float) or not (spread and self.posterior.has_spread)
         return outputs if is_sure else self._widened(outputs, variance)
+
+    def centre(self, outputs: Outputs) -> Any:
+        """Return the predicting outputs' mean over the components."""
+        return outputs.mean[..., : self.likelihood.n_targets].mean(axis=0)
 
     def beyond(self, excess: Any) -> tuple[Any, Any]:
         """Return the mean and the variance that taming hid, given what it took off the inputs."""
@@ -141,7 +150,7 @@ class Fitted(Stored, tag="fitted"):
 
     def _distribution(self, versions: list[Any], offset: Any, device: Any, spread: bool) -> Any:
         """Return the even mixture of the distributions of some versions of the same rows."""
-        outputs = Outputs.mixed([self._outputs(X, device, spread) for X in versions])
+        outputs = Outputs.mixed([self.outputs(X, device, spread) for X in versions])
         scaled = self.scaled_distribution(outputs, offset)
         return scaled if self.likelihood.classifies else InUnits.of(scaled, self.targets)
 

@@ -34,7 +34,11 @@ def _fixed_functions(fitted: Fitted, X: Any) -> Outputs:
         inputs, excess = encoder.tamed(encoder.transform(version))
         outputs = fitted.posterior.functions(to_inputs(inputs, CPU))
         if fitted.layer:
-            outputs = fitted.layer.functions(outputs, version, inputs)
+            outputs = fitted.layer.functions(outputs, version, inputs, encoder.is_past(version))
+        for forecast in fitted.forecasts:
+            outputs = outputs.plus(
+                forecast.draws(version, fitted.centre(outputs), len(outputs.mean))
+            )
         if excess is not None:
             (mean, variance), slopes = (
                 fitted.beyond(excess),

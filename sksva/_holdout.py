@@ -89,7 +89,8 @@ class HoldOut:
         if folds is None:
             if (ring := cls._ring(problem, n_kept)) is not None:
                 return ring
-            folds = problem.splitter.folds(N_FOLDS)[:n_kept]
+            few = problem.splitter.n_blocks < FEW_BLOCKS
+            folds = problem.splitter.folds(N_FOLDS // (1 + few))[:n_kept]
         training = [rows for rows, _ in folds]
         # The user's folds may keep some rows from every member, as forward splits do the
         # latest. Then they only calibrate, and the members train on all rows.

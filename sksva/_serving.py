@@ -25,7 +25,7 @@ def _answers(fitted: Fitted, outputs: Outputs, return_std: bool) -> list[Any]:
 def _mixture(fitted: Fitted, versions: list[Any]) -> Outputs:
     """Return the pooled outputs of versions of some rows, which pass the network together."""
     stacked = np.stack(versions, 1).reshape(-1, versions[0].shape[1])
-    mean, variance, noise = fitted._outputs(stacked, CPU, True)
+    mean, variance, noise = fitted.outputs(stacked, CPU, True)
 
     def part(values: Any, number: int) -> Any:
         return values.reshape(len(values), -1, len(versions), values.shape[-1])[:, :, number]
@@ -63,7 +63,7 @@ def serving_module(fitted: Fitted, n_columns: int, return_std: bool) -> nn.Modul
     """Return the module that takes the matrix of the user's columns."""
     recording = Recording()
     X = recording.rows(n_columns)
-    answers = _answers(fitted, fitted._outputs(X, CPU, True), return_std)
+    answers = _answers(fitted, fitted.outputs(X, CPU, True), return_std)
     if fitted.encoder.stand_ins is not None:
         answers = _with_unknown_cells(fitted, X, answers)
     is_flat = not fitted.likelihood.classifies and fitted.likelihood.n_targets == 1

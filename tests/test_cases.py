@@ -274,12 +274,15 @@ def test_validation_rows_pass_through_a_pipeline_and_are_never_trained_on(kind):
     assert_allclose(
         answers(pipeline[1], X), answers(quick(kind).fit(X, y, X_val=X_val, y_val=y_val), X)
     )
-    key, patient = ("loss", {"early_stopping": False}) if kind in BACKPROP else ("log_evidence", {})
+    patient = {"early_stopping": False} if kind in BACKPROP else {}
     right, wrong = (
         quick(kind, **patient).fit(X, y, X_val=X_val, y_val=v) for v in (y_val, y_val[::-1])
     )
+    key = "loss" if "loss" in right.history_ else "log_evidence"
     assert_array_equal(right.history_[key], wrong.history_[key])
-    assert right.history_["validation_error"][-1] < wrong.history_["validation_error"][-1]
+    assert not np.allclose(answers(right, X), answers(wrong, X))
+    if not hasattr(kind, "to_arviz"):  # a sampler has no passes to score
+        assert right.history_["validation_error"][-1] < wrong.history_["validation_error"][-1]
     if kind in BACKPROP:
         assert quick(kind).fit(X, y, X_val=X_val, y_val=y_val[::-1]).n_iter_ < 30
 

@@ -9,12 +9,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.linear_model import Ridge
 from support import HEADLINE, answers, rmse
 
 import sksva
 from sksva._columns.contrasts import Contrasts
-from sksva._data.scores import ridge_share, squared_scores
 from sksva._prepare.advice import bends
 
 
@@ -80,15 +78,6 @@ def test_there_are_none_for_a_target_that_ignores_them_or_for_an_exact_sum(seed)
     y = X[:, 0] + X[:, 4] + np.random.default_rng(seed + 9).normal(size=300)
     assert contrasts(X, y) is None
     assert contrasts(np.column_stack([X[:, 3:], X[:, 3:].sum(axis=1)]), y) is None
-
-
-def test_the_estimated_share_is_what_ridge_gains_on_new_rows():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(22_000, 100))
-    y = X @ rng.normal(0, 0.04, 100) + rng.normal(size=22_000)
-    gained = Ridge(0.04**-2).fit(X[:2000], y[:2000]).score(X[2000:], y[2000:])
-    squares = squared_scores(X[:2000], y[:2000, None])
-    assert ridge_share(squares, 2000) == pytest.approx(gained, rel=0.3)
 
 
 def test_a_target_that_smooth_curves_fit_exactly_gets_no_ramps():

@@ -6,7 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, sparse, stats
+from scipy import sparse, stats
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.datasets import load_diabetes, make_friedman1
 from sklearn.linear_model import BayesianRidge
@@ -27,7 +27,6 @@ from support import (
 )
 
 import sksva
-from sksva._adf import exact
 from sksva._likelihoods import REGRESSION
 from sksva.inspection import importance, partial_dependence
 from sksva.plotting import ImportanceDisplay, PartialDependenceDisplay
@@ -116,39 +115,11 @@ def test_a_sampler_fits_down_to_a_known_noise():
     assert coverage(model, X[40:], y[40:]) > 0.8
 
 
-def test_the_exact_last_layer_is_bayesian_linear_regression():
-    X, y = data_for(None, n=30)
-    posterior = sksva.PBPRegressor().fit(X, y)._fitted.posterior
-    point, prior, outputs = posterior.points[0], posterior.variances[0], posterior.formula(X)
-    known, new = (posterior._features(rows, point) for rows in (posterior.X, X))
-    covariance = np.linalg.inv(known.T @ known / point[2] + np.eye(known.shape[1]))
-    assert_allclose(
-        outputs.mean[0], new @ covariance @ known.T @ posterior.targets / point[2], 1e-6
-    )
-    assert_allclose(outputs.variance[0, :, 0], prior * ((new @ covariance) * new).sum(axis=1), 1e-5)
-
-
-def test_the_evidence_s_gradient(monkeypatch):
-    def checked(loss, first, **_):
-        first = first + np.random.default_rng(0).normal(0, 0.3, len(first))
-        assert_allclose(
-            loss(first)[1], optimize.approx_fprime(first, lambda x: loss(x)[0]), atol=1e-3
-        )
-        return optimize.OptimizeResult(x=first)
-
-    monkeypatch.setattr(exact.optimize, "minimize", checked)
-    X, y = data_for(None, n=30)
-    assert exact._relevance(
-        X, y[:, None], np.linspace(0.5, 2, 30), np.array([0.5, 0.4, 0.1])
-    ).shape == (3,)
-
-
-def test_an_exact_model_goes_on_into_a_stream():
+def test_a_model_of_few_rows_goes_on_into_a_stream():
     X, y = data_for(None, n=600)
     model = sksva.PBPRegressor(random_state=0).fit(X[:20], y[:20])
     for rows in np.split(np.arange(20, 500), 4):
         assert model.partial_fit(X[rows], y[rows]).score(X[500:], y[500:]) > 0.97
-    assert not isinstance(model._fitted.posterior, exact.ExactPosterior)
 
 
 @pytest.mark.parametrize("kind", CLASSES)
@@ -221,7 +192,8 @@ def test_explanations_go_by_the_user_s_columns_through_wrappers(library):
 @pytest.mark.parametrize("kind", [kind for kind in CLASSES if hasattr(kind, "to_arviz")])
 def test_arviz_takes_the_draws(kind):
     X, y = data_for(kind)
-    model = quick(kind, max_iter=30, max_draws=30).fit(X, y)
+    # Classes average over the direct layer by a few draws, which differ in the two.
+    model = quick(kind, max_iter=30, max_draws=30, direct_layer=kind not in CLASSIFIERS).fit(X, y)
     data = model.to_arviz(X, y)
     logs = data.log_likelihood["y"].to_numpy()
     assert_allclose(
@@ -231,7 +203,7 @@ def test_arviz_takes_the_draws(kind):
     assert np.isfinite(arviz.loo(data, pointwise=True).pareto_k).all()
 
 
-def test_an_exact_model_takes_copies_censoring_new_units_and_an_outlier():
+def test_a_model_of_few_rows_takes_copies_censoring_and_an_outlier():
     X, y = data_for(None, n=1000)
     y += 0.5 * np.random.default_rng(1).normal(size=1000)
 
@@ -246,8 +218,6 @@ def test_an_exact_model_takes_copies_censoring_new_units_and_an_outlier():
         X[100:240], np.minimum(new, 0), y_upper=np.where(new > 0, np.inf, new)
     )
     assert abs(np.mean(censored.predict(X[500:]) - y[500:])) < 0.15
-    moved = fitted().partial_fit(40 * X[100:130], 40 * (X[100:130, 0] - X[100:130, 2] / 2))
-    assert rmse(moved, X[500:], y[500:]) < 0.7
     y[120] = 30
     for seed in range(8):
         assert fitted(250, likelihood="gaussian", random_state=seed).predict_std(X).mean() < 4

@@ -8,14 +8,11 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics import log_loss
 
 import sksva
-from sksva import _relevance
 from sksva._mcmc.moves import Langevin
 from sksva._network.architecture import Architecture
-from sksva._prepare import inputs
 
 
-def test_a_sampler_is_not_left_overfitted_by_its_start(monkeypatch):
-    monkeypatch.setattr(_relevance, "MIN_COLUMNS", np.inf)
+def test_a_sampler_is_not_left_overfitted_by_its_start():
     X, y = make_friedman1(1500, 15, noise=1, random_state=0)
     model = sksva.LangevinMLPRegressor(n_chains=2, random_state=0).fit(X[:500], y[:500])
     assert sksva.metrics.interval_coverage(y[500:], model.predict_interval(X[500:], 0.9)) > 0.85
@@ -27,11 +24,10 @@ def test_a_sampler_is_sure_of_classes_that_a_line_parts():
     assert log_loss(y[800:], model.predict_proba(X[800:])) < 0.005
 
 
-def test_trees_restore_a_column_that_the_pilot_dropped(monkeypatch):
-    monkeypatch.setattr(inputs, "learn_relevance", lambda _: np.eye(10)[0])
+def test_a_column_that_matters_only_past_a_threshold_is_kept():
     X = np.random.default_rng(0).normal(size=(1000, 10))
     model = sksva.PBPRegressor(max_iter=2, random_state=0).fit(X, X[:, 0] + (X[:, 1] > 1.5))
-    assert np.flatnonzero(model.feature_relevance_).tolist() == [0, 1]
+    assert np.flatnonzero(model.feature_relevance_ == 1).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(("corners", "activation"), [(True, "relu"), (False, "silu")])
@@ -116,7 +112,7 @@ def test_many_weak_columns_are_not_dropped(seed):
     X = rng.normal(size=(2400, 40))
     y = X @ rng.normal(0, 1.7 / 40**0.5, 40) + rng.normal(0, 1.7, 2400)
     model = sksva.PBPRegressor(max_iter=2, random_state=0).fit(X[:400], y[:400])
-    assert model.feature_relevance_.min() == 1
+    assert model.feature_relevance_.min() > 0
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -67,7 +67,9 @@ def test_rates_weighted_by_tiny_exposures(kind):
     X, years = rng.normal(size=(2000, 3)), rng.uniform(0.003, 1, 2000)
     rate = 0.2 * np.exp(X[:, 0] / 2)
     claims = np.maximum(rng.poisson(rate * years), years == years.min())
-    assert rmse(default(kind, likelihood="poisson").fit(X, claims / years, years), X, rate) < 0.1
+    model = default(kind, likelihood="poisson").fit(X, claims / years, years)
+    new = rng.normal(size=(2000, 3))
+    assert rmse(model, new, 0.2 * np.exp(new[:, 0] / 2)) < 0.1
 
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
@@ -92,7 +94,7 @@ def test_replicated_doses_have_their_own_noise(kind, counted):
     if counted:
         rows, weight = np.unique(rows, axis=0, return_counts=True)
     std = default(kind).fit(rows[:, :1], rows[:, 1], weight).predict_std(np.arange(4)[:, None])
-    assert 0.8 < std.min() <= std.max() < 1.3
+    assert 0.9 * y.reshape(4, -1).std(axis=1).min() < std.min() <= std.max() < 1.3
 
 
 @pytest.mark.parametrize("kind", HEADLINE)

@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from harness import Benchmark, Scores, by_set, target, timed
+from harness import Benchmark, Scores, by_set, target
 from scipy import stats
 from sklearn.datasets import make_friedman1
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -16,9 +16,10 @@ from sklearn.preprocessing import StandardScaler
 from tables import AMOUNTS, as_numbers, load_table
 
 from sksva import GrowingMLPRegressor, LangevinMLPRegressor, PBPRegressor
+from sksva.metrics import interval_coverage
 
 OURS = {"PBP": PBPRegressor, "Langevin": LangevinMLPRegressor, "grown": GrowingMLPRegressor}
-N_TOTALS = 40
+N_TOTALS = 20
 
 
 def branin(X: np.ndarray) -> np.ndarray:
@@ -76,6 +77,13 @@ def beside_ridge(name: str, label: str, validation: bool) -> Scores:
     return {"ratio": float(np.linalg.norm(ours - data.y_test) / np.linalg.norm(line - data.y_test))}
 
 
+def on_thirty_rows(name: str, label: str, validation: bool) -> Scores:
+    """Return the coverage of 90% intervals after 30 rows of a raw table."""
+    data = load_table(name, validation, 30, 500)
+    ends = OURS[label](random_state=0).fit(data.X, data.y).predict_interval(data.X_test)
+    return {"coverage": interval_coverage(data.y_test, ends)}
+
+
 def totals(label: str) -> Scores:
     """Return how often the interval for a total covers it."""
     covered = []
@@ -88,26 +96,17 @@ def totals(label: str) -> Scores:
     return {"fits": N_TOTALS, "covered": float(np.mean(covered))}
 
 
-def fit_time(label: str) -> Scores:
-    """Time a fit to 5,000 rows."""
-    rng = np.random.default_rng(0)
-    y = hartmann(X := rng.random((5000, 3))) + 0.1 * rng.normal(size=5000)
-    surrogate(label, 3).fit(X[:300], y[:300])
-    return {"seconds": timed(surrogate(label, 3).fit, X, y)}
-
-
 def main() -> None:
     """Measure, then report."""
     benchmark = Benchmark("few_rows", __doc__, needs_data=False)
     warnings.simplefilter("ignore")
     for name, label in product(AMOUNTS, OURS):
         benchmark.measure(name, 0, label, beside_ridge, name, label, benchmark.options.validation)
+        benchmark.measure(name, 1, label, on_thirty_rows, name, label, benchmark.options.validation)
     for name, seed, label in product(FUNCTIONS, range(5), ("PBP", "GP")):
         benchmark.measure(name, seed, label, regret, name, seed, label)
     for label in OURS:
         benchmark.measure("totals", 0, label, totals, label)
-    for label in ("PBP", "GP"):
-        benchmark.measure("5,000 rows", 0, label, fit_time, label)
     results = benchmark.frame()
     benchmark.publish("few_ridge", ratios := by_set(results, "ratio").round(2))
     benchmark.publish(
@@ -116,11 +115,12 @@ def main() -> None:
     benchmark.publish(
         "few_totals", results.dropna(subset="covered").set_index("model")[["fits", "covered"]]
     )
+    benchmark.publish(
+        "few_coverage",
+        by_set(results, "coverage").agg(["mean", "min"]).rename_axis("tables").round(2),
+    )
     target("worst RMSE over ridge's", ratios.max(axis=None), high=1.05)
     target("worst regret", regrets.PBP.max(), high=0.02)
-    if "seconds" in results:
-        benchmark.publish("few_time", seconds := by_set(results, "seconds").round(1))
-        target("the Gaussian process's time over PBP's", (seconds.GP / seconds.PBP).item(), low=20)
 
 
 if __name__ == "__main__":

@@ -15,11 +15,12 @@ from tables import AMOUNTS, CLASSES, load_table
 import sksva
 
 OURS = {"Langevin": "LangevinMLP", "PBP": "PBP", "grown": "GrowingMLP"}
-PEERS = ("CatBoost", "RealMLP", "forest")
+PEERS = ("CatBoost", "CatBoost quantiles", "RealMLP", "forest")
 LARGE = [f"{name}, large" for name in ("diamonds", "flights", "hotel_rates", "storms")]
 QUICK = ("credit", "churn", "deliveries", "diamonds", "sacramento", "storms")
+TIMED = [f"{name}, timed" for name in QUICK]
 WARM_UP = ("sacramento", "medical_costs", "credit", "job_length")  # so that no time has compiling
-TARGETS = {"CRPS": (0.93, 0.96, 1.02), "log loss": (0.98, 1.0, 1.05)}
+TARGETS = {"CRPS": (0.91, 0.93, 0.96), "log loss": (0.93, 0.96, 0.96)}
 
 
 def scores(y: np.ndarray, prediction: Prediction) -> Scores:
@@ -38,16 +39,20 @@ def scores(y: np.ndarray, prediction: Prediction) -> Scores:
 
 
 def run(name: str, label: str, validation: bool) -> Scores:
-    """Fit and score one model. Only CatBoost's fits and ours are timed, in processor seconds."""
-    table, _, large = name.partition(", ")
-    data = load_table(table, validation, *((100_000, 10_000) if large else ()))
+    """Fit and score one model. A timed table's fits are timed in processor seconds."""
+    table, _, kind = name.partition(", ")
+    data = load_table(table, validation, *((100_000, 10_000) if kind == "large" else ()))
     if label in ("RealMLP", "forest"):
         return scores(data.y_test, (forest if label == "forest" else real_mlp)(data))
     task = "Classifier" if table in CLASSES else "Regressor"
-    model = getattr(sksva, OURS[label] + task)(random_state=0) if label in OURS else CatBoost()
+    model = (
+        getattr(sksva, OURS[label] + task)(random_state=0)
+        if label in OURS
+        else CatBoost(label != "CatBoost")
+    )
     start = time.process_time()
     model.fit(data.X, data.y)
-    seconds = {"seconds": time.process_time() - start}
+    seconds = {"seconds": time.process_time() - start} if kind == "timed" else {}
     if label not in OURS:
         return scores(data.y_test, model.answer(data.X_test)) | seconds
     dist = model.predict_dist(data.X_test)
@@ -62,10 +67,12 @@ def draw(ratios: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(9, 2.9), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True), ("CRPS", "Log loss"), (AMOUNTS, CLASSES)
     for ax, score, names in zip(*panels, strict=True):
-        table = ratios.filter(list(names), axis=0).clip(0.8, 1.25)
+        table = ratios.filter(list(names), axis=0).clip(lower=0.8)
         for place, model in enumerate(table):
             values, colour = table[model].dropna(), "C0" if model in OURS else "0.45"
-            ax.plot(values, [place] * len(values), "o", color=colour, alpha=0.35)
+            if values.empty:
+                continue
+            ax.plot(values.clip(upper=1.25), [place] * len(values), "o", color=colour, alpha=0.35)
             ax.plot(geometric_mean(values), place, "|", color=colour, markersize=20, mew=3)
         ax.axvline(1, color="0.8", zorder=0)
         ax.set(xlabel=f"{score} over the best peer's, {len(table)} tables", xlim=(0.78, 1.27))
@@ -75,7 +82,8 @@ def draw(ratios: pd.DataFrame) -> Figure:
             ylim=(table.shape[1] - 0.5, -0.5),
         )
     figure.suptitle(
-        "Lower is better. A dot is a table, held within 0.8 to 1.25; a bar is their mean.", size=10
+        "Lower is better. A dot is a table, drawn within 0.8 to 1.25. A bar is their mean.",
+        size=10,
     )
     return figure
 
@@ -90,12 +98,16 @@ def report(benchmark: Benchmark) -> None:
     ours, ratios = [m for m in OURS if m in loss], loss.div(loss.filter(PEERS).min(axis=1), axis=0)
     for (score, targets), names in zip(TARGETS.items(), (AMOUNTS, CLASSES), strict=True):
         table = ratios.loc[ratios.index.intersection(list(names)), models]
-        summary[score] = table.clip(0.8, 1.25).apply(geometric_mean)
+        summary[score] = table.clip(lower=0.8).apply(
+            lambda own: geometric_mean(own.dropna()) if own.count() else np.nan
+        )
         summary[f"{score}, worst table"] = table.max()
-        benchmark.publish(f"tables_{score.replace(' ', '_').lower()}", table.round(2))
+        benchmark.publish(
+            f"tables_{score.replace(' ', '_').lower()}", table.dropna(axis=1, how="all").round(2)
+        )
         for label, high in zip(OURS, targets, strict=True):
             target(f"{label}: {score}", summary[score].get(label, np.nan), high=high)
-    benchmark.publish("tables_summary", pd.DataFrame(summary).round(2))
+    benchmark.publish("tables_summary", pd.DataFrame(summary).round(3))
     small = rmse.index.intersection(list(AMOUNTS))
     errors = rmse.loc[small, ours].div(rmse.loc[small].filter(PEERS).min(axis=1), axis=0)
     parts = errors.add_suffix(": RMSE"), coverage.loc[small, ours].add_suffix(": covers")
@@ -104,17 +116,17 @@ def report(benchmark: Benchmark) -> None:
     draw(ratios[models]).savefig(benchmark.options.results / "real_tables.png", dpi=100)
     if len(large := loss.index.intersection(LARGE)):
         benchmark.publish("tables_large", ratios.loc[large, ours].round(2))
-    sizes = by_set(results, "MB").drop(index=large)[ours]
+    sizes = by_set(results, "MB").filter([*AMOUNTS, *CLASSES], axis=0)[ours]
     benchmark.publish("tables_pickles", sizes.agg(["median", "max"]).rename_axis("MB").round(2))
     if "seconds" in results:
-        seconds = results.pivot(index="set", columns="model", values="seconds").dropna(
-            subset=["CatBoost", *ours]
+        seconds = by_set(results, "seconds")
+        times = (
+            seconds[ours]
+            .div(seconds["CatBoost"], axis=0)
+            .rename(lambda own: own[: -len(", timed")])
         )
-        times = seconds[ours].div(seconds["CatBoost"], axis=0)
-        kinds = np.where(times.index.isin(LARGE), "large tables", "up to 3,000 rows")
-        benchmark.publish(
-            "tables_time", times.groupby(kinds).agg(geometric_mean).rename_axis("tables").round(2)
-        )
+        times.loc["geometric mean"] = times.apply(geometric_mean)
+        benchmark.publish("tables_time", times.round(2))
 
 
 def main() -> None:
@@ -125,9 +137,9 @@ def main() -> None:
     for label, name in product(OURS, WARM_UP):
         if label in (benchmark.options.models or OURS):
             run(name, label, True)
-    for name, label in product(names, [*OURS, *PEERS]):
-        slow = label in PEERS[1:] if name in LARGE else (name, label) == ("leaves", "CatBoost")
-        if not slow:
+    for name, label in product([*names, *TIMED], [*OURS, *PEERS]):
+        is_idle = name in CLASSES if label == "CatBoost quantiles" else False
+        if not (is_idle or (", " in name and label in PEERS[1:])):
             benchmark.measure(name, 0, label, run, name, label, benchmark.options.validation)
     report(benchmark)
 

@@ -20,7 +20,13 @@ def with_text(X: pd.DataFrame) -> pd.DataFrame:
 
 
 class CatBoost:
-    """Up to 1,000 trees at rate 0.06, stopped 50 rounds after the best on the last fifth."""
+    """Up to 1,000 trees, stopped 50 rounds after the best on the last fifth."""
+
+    def __init__(self, quantiles: bool = False) -> None:
+        loss = f"MultiQuantile:alpha={','.join(map(str, LEVELS))}"
+        self.settings = (
+            {"loss_function": loss, "learning_rate": 0.1} if quantiles else {"learning_rate": 0.06}
+        )
 
     def fit(self, X: pd.DataFrame, y: np.ndarray) -> None:
         import catboost
@@ -29,7 +35,7 @@ class CatBoost:
         X, cut = with_text(X), 4 * len(y) // 5
         self.held = X[cut:], y[cut:]
         self.model = kind(
-            learning_rate=0.06,
+            **self.settings,
             cat_features=list(X.select_dtypes(exclude="number")),
             thread_count=1,
             allow_writing_files=False,
@@ -37,9 +43,12 @@ class CatBoost:
         ).fit(X[:cut], y[:cut], eval_set=self.held, early_stopping_rounds=50)
 
     def answer(self, X: pd.DataFrame) -> Prediction:
-        """Add the quantiles of the held-out residuals to each mean."""
+        """Add the quantiles of the held-out residuals to each mean, unless it fitted its own."""
         if self.held[1].dtype.kind == "U":
             return self.model.classes_, self.model.predict_proba(with_text(X))
+        if "loss_function" in self.settings:
+            quantiles = self.model.predict(with_text(X))
+            return quantiles.mean(axis=1), quantiles
         mean, residuals = (
             self.model.predict(with_text(X)),
             self.held[1] - self.model.predict(self.held[0]),

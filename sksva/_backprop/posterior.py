@@ -43,6 +43,7 @@ class LaplacePosterior(Posterior, tag="laplace"):
     curvature: Curvature | None = None  # of the last layer
     solver: str = "adam"  # whose moments they are
     determined: float | None = None  # ``n_determined``, if ``basis`` is a sketch
+    doubt: float = 1.0  # a factor on a regressor's variances
 
     @classmethod
     def exact(cls, snapshot: Snapshot, likelihood: Likelihood, solver: str) -> "LaplacePosterior":
@@ -168,7 +169,7 @@ class LaplacePosterior(Posterior, tag="laplace"):
         if self.likelihood.classifies and (draws := self.last_layer_draws(x.device)) is not None:
             return Outputs((outputs + phi @ draws).cpu().numpy(), None, self._noise)
         phi = phi if self.basis is None else phi @ self._on(x.device, "basis").double()
-        spreads = (phi.square() @ self._on(x.device, "variances")).cpu().numpy()
+        spreads = self.doubt * (phi.square() @ self._on(x.device, "variances")).cpu().numpy()
         mean = outputs.cpu().numpy()[None]
         variance = np.zeros_like(mean)
         variance[0, :, : self.likelihood.n_targets] = spreads.T if self.full else spreads
@@ -208,7 +209,7 @@ class LaplacePosterior(Posterior, tag="laplace"):
             own = np.stack([spread(slopes(target)) for target in range(n_targets)], 1)
         else:
             own = spread(inputs[-1])
-        variance = (own @ np.eye(n_targets, network.sizes[-1]))[None]
+        variance = (self.doubt * own @ np.eye(n_targets, network.sizes[-1]))[None]
         return Outputs(self.likelihood.keep_mean(outputs[None], variance), variance, self._noise)
 
     def functions(self, x: Inputs) -> Outputs:
@@ -222,5 +223,5 @@ class LaplacePosterior(Posterior, tag="laplace"):
         else:
             changes = phi @ self._changes(normals, x.device)
         outputs = outputs.repeat(N_FUNCTIONS, 1, 1)
-        outputs[..., :n_targets] += changes
+        outputs[..., :n_targets] += self.doubt**0.5 * changes
         return Outputs(outputs.cpu().numpy(), None, self._noise)

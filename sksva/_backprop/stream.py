@@ -66,13 +66,13 @@ def _with_batch(
         return posterior.around(curvature, PRECISION), None
     if old.curvature.features.shape != curvature.features.shape:  # a linear model has new inputs
         return posterior.around(curvature, old.precision), None
-    new = posterior.around(curvature.plus(old.curvature), old.precision)
+    new = replace(posterior.around(curvature.plus(old.curvature), old.precision), doubt=old.doubt)
     corrections = None if start is None else start.corrections
     if old.full and corrections is not None:
         # The last layer now stands for all. Mean epistemic variance is in proportion
         # to the number of directions that the data determines.
         corrections = np.array(corrections)
-        corrections[0] *= (old.n_determined + 1e-9) / (new.n_determined + 1e-9)
+        new = replace(new, doubt=(old.n_determined + 1e-9) / (new.n_determined + 1e-9))
         if old.likelihood.scales_targets and old.network.n_noise:
             assert start is not None
             corrections[1] = 1

@@ -10,9 +10,10 @@ from .base import Column, Style
 from .clocks import Clock, clock_seconds
 
 DAY = 86_400.0
+YEAR = 365.2425 * DAY
 # A cycle's period, the step to which times are first rounded down, and its number of harmonics.
 # Three harmonics of whole days can give each weekday its own effect.
-CYCLES = ((DAY, 1.0, 2), (7 * DAY, DAY, 3), (365.2425 * DAY, DAY, 2))
+CYCLES = ((DAY, 1.0, 2), (7 * DAY, DAY, 3), (YEAR, DAY, 2))
 REPEATS = 1.5  # periods that the rows must span, or a cycle would only mimic the trend
 
 

@@ -1,7 +1,8 @@
 """The one map from the user's columns to a network's inputs."""
 
+import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from .cycles import Cycles
 from .indicators import Indicators
 from .level_means import LevelMeans
 from .numbers import Numbers
+from .present import Present
 from .ramps import Ramps, Splits
 
 KINDS: tuple[type[Column], ...] = (Numbers, Indicators, LevelMeans, Cycles)
@@ -67,6 +69,7 @@ class Encoder(Stored, tag="encoder"):
     level_columns: np.ndarray | None = None
     reach: np.ndarray | None = None  # (2, kept inputs): the range of the training rows
     slack: Any = SLACK  # for each kept input, or for all
+    presents: tuple[Present, ...] = ()
 
     @classmethod
     def fit(cls, X: Any, weight: np.ndarray, style: Style) -> "Encoder":
@@ -162,6 +165,7 @@ class Encoder(Stored, tag="encoder"):
 
         New levels and gaps get new inputs, at the end.
         """
+        X = self._held(X)
         columns, moved = zip(*(c.following(X, weight, settling) for c in self.columns), strict=True)
         encoder, changed = replace(self, columns=columns), self._select(np.concatenate(moved))
         if self.stand_ins is not None and not sparse.issparse(X):
@@ -235,10 +239,26 @@ class Encoder(Stored, tag="encoder"):
     def _select(self, values: Any) -> Any:
         return values if self.kept is None else values.take(self.kept, axis=-1)
 
+    def is_past(self, X: Any) -> Any:
+        """Return a column that is 1 for rows with no date after the present, and otherwise 0."""
+        return math.prod(np.where(own.is_later(X)[:, None], 0.0, 1.0) for own in self.presents)
+
+    def _held(self, X: Any) -> Any:
+        return reduce(lambda rows, present: present(rows), self.presents, X)
+
+    def _inputs(self, column: Column, X: Any, held: Any, y: np.ndarray | None) -> Any:
+        """Return one kind's inputs. Only the short cycles go on after the present."""
+        inputs = column.transform(held) if y is None else column.for_training(held, y)
+        if not (self.presents and isinstance(column, Cycles)):
+            return inputs
+        longest = sum(own.longest * own.moves[column.positions] for own in self.presents)
+        return np.where(column.periods <= longest, column.transform(X), inputs)
+
     def _every_input(self, X: Any, y: np.ndarray | None = None) -> Any:
         if sparse.issparse(X) and not self.keeps_sparsity:
             X = X.toarray()
-        parts = [c.transform(X) if y is None else c.for_training(X, y) for c in self.columns]
+        held = self._held(X)
+        parts = [self._inputs(column, X, held, y) for column in self.columns]
         join = sparse.hstack if sparse.issparse(X) else np.hstack
         inputs = parts[0] if len(parts) == 1 else join(parts)
         return inputs if self.muting is None else inputs * self.muting

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.rows import Rows, spaced
+from .._data.rows import Rows, chunks, spaced
 from .._engines.devices import CPU
 from .._likelihoods import Likelihood
 from .._predictive.posterior import Outputs, Posterior
@@ -19,11 +19,12 @@ from .cells import Cells, Grids, Scale, scales_of
 from .copies import fit_copies
 from .layer import DirectLayer, combined
 from .levels import Levels
-from .linear import Linear
-from .loss import centre, residuals
+from .linear import Linear, features
+from .loss import centre, imbalance, residuals
 from .weighing import Belief, weigh
 
-SHARE, FACTOR = Belief(0.3, 10.0, 1.0), Belief(0.1, 4.0, 3.0)  # of the dense blocks; of a scale
+SHARE, FACTOR = Belief(0.3, 10.0, 1.0), Belief(0.1, 8.0, 3.0)  # of the dense blocks; of a scale
+FEW_ROWS, SURE = 100, 300.0  # on fewer, the dense blocks are believed to do all, ever more firmly
 MAX_ROWS = 60_000  # in the cells
 # What the cells may add to an output. A log mean's residual is only a tangent, which overshoots.
 LIMIT, LOG_LIMIT = 30.0, 1.5
@@ -35,15 +36,27 @@ class _Model(NamedTuple):
     posterior: Posterior
     linear: Linear
 
-    def outputs(self, rows: Rows, share: float, spread: bool) -> Outputs:
-        network = self.posterior.of_rows(replace(rows, offset=None), CPU, spread)
-        mean, variance = self.linear.moments(rows.X.astype(np.float64), spread)
-        variance = share**2 * variance + (
-            0 if rows.offset_variance is None else rows.offset_variance
+    def outputs(self, rows: Rows, share: float, mean: np.ndarray | None = None) -> Outputs:
+        """Return both together. Given the dense blocks' ``mean``, it leaves out their variances."""
+        network, variance = (
+            self.posterior.of_rows(replace(rows, offset=None), CPU, mean is None),
+            None,
         )
-        return combined(network, share, share * mean, variance if spread else None).plus(
-            rows.offset
-        )
+        if mean is None:
+            mean, variance = self.linear.moments(rows.X.astype(np.float64), True)
+            variance = share**2 * variance + (
+                0 if rows.offset_variance is None else rows.offset_variance
+            )
+        return combined(network, share, share * mean, variance).plus(rows.offset)
+
+
+def _dense_means(models: list[_Model], x: np.ndarray) -> list[np.ndarray]:
+    """Return each model's dense part. All have the same features."""
+    blocks, weights = models[0].linear.blocks, np.hstack([own.linear.weights for own in models])
+    parts = (
+        features(blocks, x[part].astype(np.float64)) @ weights for part in chunks(x, len(weights))
+    )
+    return np.hsplit(np.vstack(list(parts)), len(models))
 
 
 def kriging_weight(likelihood: Likelihood, weight: np.ndarray) -> np.ndarray:
@@ -51,14 +64,20 @@ def kriging_weight(likelihood: Likelihood, weight: np.ndarray) -> np.ndarray:
     return weight if likelihood.classifies else weight / weight.mean(axis=0)
 
 
-def _share(likelihood: Likelihood, models: list[_Model], held: list[Rows]) -> float:
+def _share_belief(n_rows: int) -> Belief:
+    """Return the share's prior. On few rows, an exact posterior is likely to beat a network."""
+    scarce = 1 / (1 + (n_rows / FEW_ROWS) ** 2)
+    return SHARE._replace(mean=SHARE.mean + scarce, precision=SHARE.precision + SURE * scarce**2)
+
+
+def _share(likelihood: Likelihood, models: list[_Model], held: list[Rows], n_rows: int) -> float:
     pairs = list(zip(models, held, strict=True))
     network = Outputs.stack([model.posterior.of_rows(rows, CPU) for model, rows in pairs])
     dense = (m.linear.moments(rows.X.astype(np.float64), False)[0] for m, rows in pairs)
     rows = Rows.join(held)
     change = np.vstack(list(dense)) - centre(likelihood, network)
     change += 0 if rows.offset is None else rows.offset
-    return float(weigh(likelihood, network, change[None], rows, SHARE)[0])
+    return float(weigh(likelihood, network, change[None], rows, _share_belief(n_rows))[0])
 
 
 def _looked_up(scale: Scale, weights: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -117,8 +136,8 @@ def fit_after(
         [_Model(j.posterior, dense.on(j.train)) for j in judges],
         [j.held for j in judges],
     )
-    share = _share(likelihood, models, held)
-    outputs = (model.outputs(rows, share, True) for model, rows in zip(models, held, strict=True))
+    share = _share(likelihood, models, held, len(data))
+    outputs = (model.outputs(rows, share) for model, rows in zip(models, held, strict=True))
     layer, judged = (
         replace(layer, share=share),
         Judged(Rows.join(held), Outputs.stack(list(outputs))),
@@ -128,13 +147,18 @@ def fit_after(
     if (grids := Grids.draw(data.X, gains, rng)) is None:
         return layer, judged
     rows, fits = data.take(sample), []
-    for model, train in zip([*models, whole], [*(j.train for j in judges), sample], strict=True):
-        errors, weight = residuals(likelihood, own := model.outputs(rows, share, False), rows)
+    every, trained = [*models, whole], [*(judge.train for judge in judges), sample]
+    for model, mean, train in zip(every, _dense_means(every, rows.X), trained, strict=True):
+        errors, weight = residuals(likelihood, own := model.outputs(rows, share, mean), rows)
         fits.append((errors, kriging_weight(likelihood, weight) * np.isin(sample, train)[:, None]))
     cells, judged = _cells(likelihood, grids, rows, fits, judged, held)
 
-    errors, weight = residuals(likelihood, own.plus(cells(rows.X)), rows)
+    own, shift = own.plus(cells(rows.X)), np.zeros(likelihood.n_targets)
+    if not likelihood.classifies:
+        shift = imbalance(likelihood, own, rows).clip(-cells.limit, cells.limit)
+        judged = judged._replace(outputs=judged.outputs.plus(shift))
+    errors, weight = residuals(likelihood, own.plus(shift), rows)
     copies = fit_copies(
         X[sample], errors.clip(-cells.limit, cells.limit), weight, likelihood.classifies
     )
-    return replace(layer, cells=cells, copies=copies), judged
+    return replace(layer, cells=cells, copies=copies, shift=shift), judged

@@ -6,6 +6,7 @@ kriging with a Laplace kernel (Rahimi and Recht, 2007). The first few cuts of ea
 coarse scale, and more give finer ones. All cells' weights are added up in one hashed table.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from .._kernels.cells import cell_codes
 from .._storage import Stored
 
 N_GRIDS, DEPTHS = 64, (3, 8, 20, 60)
-RIDGE, N_STEPS = 0.5, 10  # of conjugate gradients
+RIDGE, N_STEPS = 0.5, 10
 SLOTS_PER_ROW, LEAST_SLOTS = 128, 2**20  # the second is shared among the targets
 MAX_PLACING_ROWS = 5000
 LARGEST_ENTRY = np.iinfo(np.int16).max
@@ -67,7 +68,10 @@ class Grids(Stored, tag="grids"):
     def formula(self, x: Any) -> Any:
         """Return the codes, shaped (rows, scales, grids), as whole float64 numbers."""
         added = (x[:, self.positions] > self.thresholds) * self.steps.astype(np.float64)
-        return np.stack([added[:, :depth].sum(axis=1) for depth in self.depths], 1) + self.salts
+        return (
+            np.stack([added[:, :depth].sum(axis=1) for depth in self.depths.tolist()], 1)
+            + self.salts
+        )
 
     def codes(self, x: Any) -> Any:
         """Do as ``formula``, by a compiled loop if the rows are an array."""
@@ -78,6 +82,24 @@ class Grids(Stored, tag="grids"):
         arrays: Any = [np.require(a, None, ["C", "W"]) for a in (x.astype(float), *tables)]
         cell_codes(*arrays, codes)  # type: ignore[call-arg]
         return codes
+
+
+def _conjugate_residuals(times: Callable[[np.ndarray], np.ndarray], left: np.ndarray) -> np.ndarray:
+    """Solve a symmetric system roughly, for each column of a right-hand side.
+
+    The residual is the error of the kriged values. Conjugate gradients would let it rise and fall.
+    """
+    solution, direction, image, norm = 0 * left, 0 * left, 0 * left, 1.0
+    for _ in range(N_STEPS):
+        product = times(left)
+        before, norm = norm, (left * product).sum(axis=0)
+        direction, image = (
+            new + norm / (before + 1e-30) * old
+            for new, old in ((left, direction), (product, image))
+        )
+        step = (left * image).sum(axis=0) / ((image**2).sum(axis=0) + 1e-30)
+        solution, left = solution + step * direction, left - step * image
+    return solution
 
 
 class Scale(NamedTuple):
@@ -110,16 +132,11 @@ class Scale(NamedTuple):
             (ridge + weight * alone[:, None]).astype(np.float32),
             shared.T.tocsr(),
         )
-        left = (root * residuals).astype(np.float32)
-        solution, direction, norm = 0 * left, left.copy(), (left**2).sum(axis=0)
-        for _ in range(N_STEPS):
-            product = root * (shared @ (transposed @ (root * direction))) + diagonal * direction
-            step = norm / ((direction * product).sum(axis=0) + 1e-30)
-            solution += step * direction
-            left -= step * product
-            before, norm = norm, (left**2).sum(axis=0)
-            direction = left + norm / (before + 1e-30) * direction
-        return root * solution
+
+        def times(values: np.ndarray) -> np.ndarray:
+            return root * (shared @ (transposed @ (root * values))) + diagonal * values
+
+        return root * _conjugate_residuals(times, (root * residuals).astype(np.float32))
 
 
 @dataclass(frozen=True)

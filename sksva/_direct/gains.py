@@ -14,6 +14,7 @@ from .._data.rows import chunks
 
 N_STEPS, BATCH_SIZE, RATE = 50, 192, 0.25
 SPARSE = 0.02  # a gain pays ln(1 + gain / SPARSE) nats, which an idle input cannot earn
+MANY_INPUTS = 10  # among fewer, an idle one is less likely, and they pay less
 N_SCORED = 2000  # rows that set the first gains
 FIRST_SCALES = 3.0 ** np.arange(4)  # a fast wave shows no slope from a long length scale
 LEAST_NOISE = 1e-7
@@ -113,6 +114,7 @@ def learn_relevance(
     logs = min(starts, key=lambda start: evidence(start, *trial).loss)
     momentum, squares, gains, errors = 0 * logs, 0 * logs, slice(len(variances), None), []
     penalty = min(BATCH_SIZE / len(x), 1) ** 0.5  # a batch bears only part of it
+    penalty *= min(x.shape[1] / MANY_INPUTS, 1)
     n_steps = round(N_STEPS * np.clip(BATCH_SIZE / len(train), 1, 3))  # small batches are cheap
     for step in range(1, n_steps + 1):
         _, gradient, error, pull = evidence(logs, *(last := batch(BATCH_SIZE)))

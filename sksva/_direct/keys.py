@@ -8,6 +8,7 @@ import numpy as np
 from .._columns.field import FEW_LEVELS
 from .._data.moments import Moments, filled
 from .._data.rows import chunks, spaced
+from .._engines.symbols import looked_up
 from .._predictive.posterior import fixed_draws
 from .._storage import Stored
 
@@ -50,6 +51,17 @@ class Key(Stored, tag="key"):
         """Return the sorted keys, and each row's place among them."""
         keys = np.concatenate([self(X[part]) for part in chunks(X, X.shape[1])])
         return np.unique(keys, return_inverse=True)
+
+
+def places_among(known: np.ndarray, keys: Any) -> tuple[Any, Any]:
+    """Return each key's place among sorted ones, and whether it is there. It can be exported."""
+    low, size = 0 * keys, len(known)
+    while size > 1:
+        middle = low + size // 2
+        is_past = looked_up(known, middle.astype(np.int64)) - keys < TOLERANCE
+        low, size = np.where(is_past, middle, low), size - size // 2
+    places = low.astype(np.int64)
+    return places, np.abs(looked_up(known, places) - keys) < TOLERANCE
 
 
 def _traits(X: np.ndarray, positions: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._predictive.posterior import Outputs
+from .._predictive.posterior import N_FUNCTIONS, Outputs
 from .._storage import Stored
 from .cells import Cells
 from .levels import Levels, summed_effects
@@ -45,30 +45,39 @@ class DirectLayer(Stored, tag="direct layer"):
     levels: tuple[Levels, ...] = ()
     cells: Cells | None = None
     copies: Levels | None = None
+    shift: Any = 0.0  # that makes the means add up
 
     def dense(self, x: Any, spread: bool) -> tuple[Any, Any]:
         """Return the dense blocks' means and variances, shaped (components, rows, targets)."""
         means, variances = zip(*(linear.moments(x, spread) for linear in self.linear), strict=True)
         return np.stack(means), np.stack(variances) if spread else 0.0
 
-    def _remembered(self, X: Any, x: Any) -> Any:
+    def _remembered(self, X: Any, x: Any, is_past: Any) -> Any:
         near = 0.0 if self.cells is None else self.cells(x)
-        return near if self.copies is None else near + self.copies.effects(X).mean
+        near = near if self.copies is None else near + self.copies.effects(X).mean
+        return self.shift + is_past * near
 
-    def outputs(self, network: Outputs, X: Any, x: Any, spread: bool) -> tuple[Outputs, Any]:
+    def outputs(
+        self, network: Outputs, X: Any, x: Any, spread: bool, is_past: Any
+    ) -> tuple[Outputs, Any]:
         """Return the model's outputs, and the part of their variance that is new groups'.
 
         ``X`` has the user's columns, and ``x`` the inputs. Without ``spread``, it adds no variance.
+        Cells and copies recall neighbours in time too, so they count only where ``is_past`` is 1.
         """
         (mean, variance), effects = self.dense(x, spread), summed_effects(self.levels, X)
-        mean = self.share * mean + effects.mean + self._remembered(X, x)
+        mean = self.share * mean + effects.mean + self._remembered(X, x, is_past)
         variance = self.share**2 * variance + effects.variance if spread else None
         return combined(network, self.share, mean, variance), effects.unseen
 
-    def functions(self, network: Outputs, X: np.ndarray, x: np.ndarray) -> Outputs:
+    def functions(self, network: Outputs, X: np.ndarray, x: np.ndarray, is_past: Any) -> Outputs:
         """Add a draw of the layer to each of a network's drawn functions."""
+        if (turns := N_FUNCTIONS // len(network.mean)) > 1:  # a short chain's few draws
+            network = Outputs.mixed([network] * turns)
         count = len(network.mean)
         parts = enumerate(self.linear, start=1)
         draws = np.concatenate([own.draws(x, count // len(self.linear), n) for n, own in parts])
         effects = sum(levels.draws(X, count, n) for n, levels in enumerate(self.levels))
-        return combined(network, self.share, self.share * draws + effects + self._remembered(X, x))
+        return combined(
+            network, self.share, self.share * draws + effects + self._remembered(X, x, is_past)
+        )

@@ -8,7 +8,7 @@ from scipy import sparse, special
 
 from .._engines.symbols import looked_up
 from .._storage import Stored
-from .keys import TOLERANCE, Key
+from .keys import Key, places_among
 
 
 class Effects(NamedTuple):
@@ -27,7 +27,7 @@ def members(groups: np.ndarray) -> Any:
     return sparse.csr_array(parts, shape=(len(groups), sizes.sum()))
 
 
-def _hashed_normals(keys: np.ndarray, count: int, salt: int) -> np.ndarray:
+def hashed_normals(keys: np.ndarray, count: int, salt: int) -> np.ndarray:
     """Return standard normals shaped (count, keys) that the keys decide, by SplitMix64."""
     bits = (keys.round(7) + 0.0).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> 32)) + np.random.PCG64(salt).random_raw(count)[:, None]
@@ -46,19 +46,9 @@ class Levels(Stored, tag="levels"):
     variances: np.ndarray
     prior: float
 
-    def _places(self, keys: Any) -> tuple[Any, Any]:
-        """Return each key's place and whether it is there, by a bisection that can be exported."""
-        low, size = 0 * keys, len(self.keys)
-        while size > 1:
-            middle = low + size // 2
-            is_past = keys + TOLERANCE > looked_up(self.keys, middle.astype(np.int64))
-            low, size = np.where(is_past, middle, low), size - size // 2
-        places = low.astype(np.int64)
-        return places, np.abs(looked_up(self.keys, places) - keys) < TOLERANCE
-
     def effects(self, X: Any) -> Effects:
         """Return the effects of rows of the user's columns."""
-        places, known = self._places(self.key(X))
+        places, known = places_among(self.keys, self.key(X))
         means = np.stack([looked_up(column, places) for column in self.means.T], 1)
         variance = np.where(known, looked_up(self.variances, places), self.prior)
         unseen = np.where(known, 0.0, self.prior)
@@ -67,13 +57,13 @@ class Levels(Stored, tag="levels"):
     def draws(self, X: np.ndarray, count: int, salt: int) -> np.ndarray:
         """Return effects shaped (count, rows, targets), which a group's rows share."""
         mean, variance, _ = self.effects(X)
-        normals = _hashed_normals(self.key(X), count * mean.shape[1], salt)
+        normals = hashed_normals(self.key(X), count * mean.shape[1], salt)
         return mean + np.sqrt(variance) * normals.reshape(count, -1, len(mean)).mT
 
     def updated(self, X: np.ndarray, residuals: np.ndarray, precisions: np.ndarray) -> "Levels":
         """Return the effects after further rows, given their working residuals."""
         keys, groups = self.key.groups(X)
-        places, known = self._places(keys)
+        places, known = places_among(self.keys, keys)
         keys = np.where(known, self.keys[places], keys)
         every, places = np.unique(np.append(self.keys, keys), return_inverse=True)
         (old, new), size = np.split(places, [len(self.keys)]), len(every)

@@ -12,6 +12,7 @@ from .._likelihoods import Likelihood
 from .._predictive.posterior import Outputs
 
 NUDGE = 1e-3  # of an output, to differentiate the mean
+OUTLYING = 4.0  # times the median error
 
 
 class Slopes(NamedTuple):
@@ -65,6 +66,19 @@ def _noise_level(likelihood: Likelihood, outputs: Outputs) -> np.ndarray:
     return levels.reshape(-1, likelihood.n_targets).mean(axis=0)
 
 
+def _moments(likelihood: Likelihood, outputs: Outputs) -> tuple[np.ndarray, ...]:
+    """Return a regressor's means and stds, and each mean's slope along its output."""
+    fitted, nudge = likelihood.predictive(*outputs), np.full((1, likelihood.n_targets), NUDGE)
+    slope = (likelihood.predictive(*outputs.plus(nudge))._mean() - fitted._mean()) / NUDGE
+    return fitted._mean(), fitted._std("total"), np.maximum(slope, 1e-9)
+
+
+def output_variances(likelihood: Likelihood, outputs: Outputs, rows: Rows) -> np.ndarray:
+    """Return the variance of each of a regressor's working residuals."""
+    _, std, slope = _moments(likelihood, outputs)
+    return (std / slope) ** 2 / rows.weight[:, None]
+
+
 def residuals(
     likelihood: Likelihood, outputs: Outputs, rows: Rows
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -72,20 +86,29 @@ def residuals(
 
     A regressor's are those of the predicted mean, so that what fits them adds up in any segment,
     whatever the noise's shape. An error is weighted by its square over the row's standard
-    deviation, as CRPS does. Where the likelihood is to ignore outliers, or targets are censored,
-    the mean is moved only as far as the likelihood's own slope says.
+    deviation, as CRPS does. Where the likelihood is to ignore outliers, they are cut off. Where
+    targets are censored, the mean is moved only as far as the likelihood's own slope says.
     """
-    n_targets, exact = likelihood.n_targets, centre(likelihood, outputs)
+    exact = centre(likelihood, outputs)
     if likelihood.classifies:
         loss, noise = Loss(likelihood, replace(rows, offset=None)), np.zeros(0)
         curvature = loss.curvature(exact, noise)
         return -loss(exact, noise).by_outputs / curvature, curvature
-    fitted = likelihood.predictive(*outputs)
-    mean, std = fitted._mean(), fitted._std("total")
-    slope = likelihood.predictive(*outputs.plus(np.full((1, n_targets), NUDGE)))._mean() - mean
-    slope = np.maximum(slope / NUDGE, 1e-9)
+    mean, std, slope = _moments(likelihood, outputs)
     weight = rows.weight[:, None] * slope**2 / std
-    if rows.upper is None and not likelihood.expects_outliers:
-        return (rows.y - mean) / slope, weight
+    if rows.upper is None:
+        errors = (rows.y - mean) / std
+        limit = (
+            OUTLYING * np.median(np.abs(errors), axis=0) if likelihood.expects_outliers else np.inf
+        )
+        return errors.clip(-limit, limit) * std / slope, weight
     loss, noise = Loss(likelihood, replace(rows, offset=None)), _noise_level(likelihood, outputs)
     return -loss(exact, noise).by_outputs / loss.curvature(exact, noise), weight
+
+
+def imbalance(likelihood: Likelihood, outputs: Outputs, rows: Rows) -> np.ndarray:
+    """Return the shift of outputs that makes the means add up, less what may be chance."""
+    pull = rows.weight[:, None] * _moments(likelihood, outputs)[2]
+    parts = pull * residuals(likelihood, outputs, rows)[0] / pull.sum(axis=0)
+    gap = parts.sum(axis=0)
+    return gap * (1 - (parts**2).sum(axis=0) / (gap**2 + 1e-300)).clip(min=0)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._columns.encoder import Encoder
 from .._data.rows import Rows
 from .._engines.devices import CPU
 from .._likelihoods import Likelihood
@@ -32,38 +33,61 @@ def _trust(likelihood: Likelihood, squares: np.ndarray) -> np.ndarray:
     return np.minimum(SURPRISE**2 * usual / (squares + 1e-300), 1)
 
 
+def _levels_after(
+    levels: tuple[Levels, ...], X: np.ndarray, errors: np.ndarray, precisions: np.ndarray
+) -> tuple[tuple[Levels, ...], np.ndarray]:
+    """Return the levels after a batch, and the part of each error that its group's others show."""
+    found, explained = [], 0 * errors
+    for old in levels:
+        found.append(new := old.updated(X, left := errors - explained, precisions))
+        change, own = (
+            new.effects(X).mean - old.effects(X).mean,
+            new.effects(X).variance * precisions,
+        )
+        explained += (change - own * left) / (1 - own).clip(min=1e-6)
+    return tuple(found), explained
+
+
 def updated(
     layer: DirectLayer,
     posterior: Posterior,
     likelihood: Likelihood,
     data: Rows,
     X: np.ndarray,
-    n_inputs: int,
+    encoder: Encoder,
     seen: float,
-) -> DirectLayer:
-    """Return the layer after a batch, given the network as it was, with its ``n_inputs``."""
+) -> tuple[DirectLayer, Rows]:
+    """Return the layer after a batch, and the rows that the network is to learn from.
+
+    The network and its encoder are as they were before them.
+    """
     x, rows = data.X.astype(np.float64), with_offsets(layer.levels, data, X)
+    n_inputs, is_past = encoder.n_kept, encoder.is_past(X)
     if len(later := np.arange(n_inputs, x.shape[1])):
         layer = replace(layer, linear=tuple(own.with_inputs(later) for own in layer.linear))
     network: Outputs = posterior.of_rows(replace(data, X=x[:, :n_inputs], offset=None), CPU)
-    whole = layer.outputs(network, X, x, True)[0].plus(data.offset)
-
-    change = layer.dense(x, False)[0].mean(axis=0) - centre(likelihood, network)
-    start = whole.plus(-layer.share * change)
-    (wanted,) = weigh(likelihood, start, change[None], rows, SHARE._replace(mean=layer.share))
-    pace = data.total_weight / (data.total_weight + min(seen, MEMORY))
+    whole = layer.outputs(network, X, x, True, is_past)[0].plus(data.offset)
 
     errors, weight = residuals(likelihood, whole, rows)
     precisions = Loss(likelihood, data).curvature(centre(likelihood, whole), layer.linear[0].noise)
     trust = _trust(likelihood, errors**2 * precisions / data.weight[:, None])
-    loss = Loss(likelihood, replace(rows, weight=rows.weight * trust[:, 0]))
+    rows = replace(rows, weight=(rows.weight * trust[:, 0]).astype(np.float32))
     weight, precisions = weight * trust, precisions * trust
-    count = max(len(layer.levels), 1)  # each takes its part of an error that all could explain
+
+    levels, explained = _levels_after(layer.levels, X, errors, precisions)
+    rows = replace(rows.plus(explained), offset_variance=rows.offset_variance) if levels else rows
+    whole, errors = whole.plus(explained), errors - explained
+
+    change = layer.dense(x, False)[0].mean(axis=0) - centre(likelihood, network)
+    start = whole.plus(-layer.share * change)
+    (wanted,) = weigh(likelihood, start, change[None], rows, SHARE._replace(mean=layer.share))
+    pace = rows.total_weight / (rows.total_weight + min(seen, MEMORY))
+
     return replace(
         layer,
-        linear=tuple(own.updated(x, loss) for own in layer.linear),
+        linear=tuple(own.updated(x, Loss(likelihood, rows)) for own in layer.linear),
         share=float(layer.share + pace * (wanted - layer.share)),
-        levels=tuple(own.updated(X, errors / count, precisions) for own in layer.levels),
+        levels=levels,
         cells=layer.cells
-        and layer.cells.updated(x, errors, kriging_weight(likelihood, weight), seen),
-    )
+        and layer.cells.updated(x, errors, is_past * kriging_weight(likelihood, weight), seen),
+    ), rows

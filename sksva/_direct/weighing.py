@@ -11,6 +11,7 @@ from .._likelihoods import Likelihood
 from .._predictive.posterior import Outputs
 from .loss import Loss, centre, residuals
 
+TAIL = 0.3  # of an error's own square in its variance, so that a few large ones decide nothing
 SHARPNESS_PRECISION = 4.0
 
 
@@ -35,7 +36,9 @@ def _for_classes(loss: Loss, base: np.ndarray, terms: np.ndarray, prior: Belief)
     means = np.append(np.full(count, prior.mean), 0)
     precisions = np.append(np.full(count, prior.precision), SHARPNESS_PRECISION)
     bounds = [(0, prior.highest)] * count + [(-0.5, 2)]
-    *weights, sharper = optimize.minimize(objective, means, jac=True, bounds=bounds).x
+    *weights, sharper = optimize.minimize(
+        objective, means.clip(max=prior.highest), jac=True, bounds=bounds
+    ).x
     return np.minimum(np.array(weights) / (1 + sharper), prior.highest)
 
 
@@ -49,9 +52,10 @@ def weigh(
     wanted, weight = residuals(likelihood, base, rows)
     design, wanted = (terms * np.sqrt(weight)).reshape(len(terms), -1).T, wanted * np.sqrt(weight)
     weights, firmness = np.zeros(len(terms)), prior.precision**0.5
-    for _ in range(2):  # the errors' size tells how much the rows count beside the prior
-        size = np.sqrt(np.mean((wanted.ravel() - design @ weights) ** 2)) + 1e-30
-        matrix = np.vstack([design / size, firmness * np.eye(len(terms))])
-        values = np.append(wanted / size, np.full(len(terms), firmness * prior.mean))
+    for _ in range(6):  # the errors' size tells how much the rows count beside the prior
+        squares = (wanted.ravel() - design @ weights) ** 2
+        size = np.sqrt((1 - TAIL) * squares.mean() + TAIL * squares) + 1e-30
+        matrix = np.vstack([design / size[:, None], firmness * np.eye(len(terms))])
+        values = np.append(wanted.ravel() / size, np.full(len(terms), firmness * prior.mean))
         weights = optimize.lsq_linear(matrix, values, (0, prior.highest), "bvls").x
     return weights

@@ -196,7 +196,9 @@ def looked_up(table: np.ndarray, places: Any) -> Any:
     """Return ``table[places]``, for which NumPy would not ask a symbol."""
     if not isinstance(places, Symbol):
         return table[places]
-    return places._new(places._tensor(table)[places.proxy], np.zeros(places.shape))
+    return places._new(
+        places._tensor(table)[places.proxy], np.zeros(places.shape + table.shape[1:])
+    )
 
 
 def _split(x: Symbol, count: int, axis: int) -> list[Symbol]:

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from .._columns.schema import Schema
+from .._engines.blas import one_blas_thread
 from .._engines.devices import choose_device, usual_arithmetic
 from .._fitted import Fitted
 from .._functions import Drawn, draw
@@ -65,7 +66,7 @@ def all_or_nothing(method: Function) -> Function:
         check_parameters(self)
         draft = object.__new__(type(self))
         draft.__dict__ = dict(self.__dict__)
-        with usual_arithmetic():
+        with usual_arithmetic(), one_blas_thread():
             method(draft, *args, **kwargs)
         self.__dict__ = draft.__dict__
         return self

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.rows import Rows
+from .._data.rows import Rows, spaced
 from .._data.splits import count_distinct
 from .._direct import stream as direct_stream
 from .._direct.after import fit_after
@@ -13,15 +13,18 @@ from .._direct.before import fit_before
 from .._direct.layer import DirectLayer
 from .._engines.devices import CPU
 from .._fitted import Fitted, Stream
+from .._likelihoods.support import REALS
 from .._novelty import Novelty
-from .._predictive.calibration import Calibration, calibrate
+from .._predictive.calibration import Calibration, calibrate, followed
 from .._predictive.posterior import Outputs
 from .._prepare.job import Dependence, Job, Prepared, has_direct_layer
 from .._prepare.preparing import prepare, prepare_batch
 from .._prepare.rows import Checked
 from .._problem import Judged, Problem, Solution
+from .._time.learning import following, with_forecasts
 
 Report = dict[str, Any]  # an estimator's public attributes
+MAX_FOLLOWED = 300  # rows of a batch that set the noise
 
 
 def _start(old: Fitted | None, report: Report) -> Solution | None:
@@ -46,6 +49,10 @@ def _fitted(
         encoder = encoder.with_effects([own.key.positions for own in layer.levels])
     steps = encoder, solution.posterior, problem.likelihood, calibration, targets
     return Fitted(*steps, job.structure, problem.split_seed, stream, None, novelty, layer)
+
+
+def _without_forecasts(fitted: Fitted) -> Fitted:
+    return replace(fitted, encoder=replace(fitted.encoder, presents=()), forecasts=())
 
 
 def _alone(
@@ -82,6 +89,7 @@ def fit(
 ) -> tuple[Fitted, Solution]:
     """Learn from all rows, anew or from an ``old`` model with its report."""
     given, start = rows.weight, _start(old, report)
+    old = old and _without_forecasts(old)
     problem, _, targets, rows, _ = prepared = prepare(job, rows, told, old)
     solution, layer, judged = (
         _with_layer(job, prepared, told.validation, start)
@@ -98,7 +106,22 @@ def fit(
         if job.task.can_memorise and not problem.frequencies:
             stream = replace(stream, unit=float(given.sum() / len(given)))
     fitted = _fitted(job, prepared, solution, Calibration(corrections), layer, stream, old)
+    if layer:
+        fitted = with_forecasts(fitted, rows.X, problem.data, job.style)
     return job.task.finished(fitted, rows, judged, not old), solution
+
+
+def _with_stream_noise(old: Fitted, new: Fitted, X: np.ndarray, data: Rows) -> Fitted:
+    """Keep the noise of a Gaussian or Student's t to the errors of the network and the layer."""
+    corrections, likelihood = new.calibration.corrections, new.likelihood
+    is_plain = not likelihood.classifies and likelihood.support is REALS and data.upper is None
+    if not (is_plain and old.stream and corrections is not None and len(corrections) == 4):
+        return new
+    X, data = old.as_read(X[spaced(len(data), MAX_FOLLOWED)]), data.at_most(MAX_FOLLOWED)
+    models = old, replace(new, layer=old.layer, forecasts=old.forecasts)
+    before, after = (own.scaled_distribution(own.outputs(X, CPU, True), None) for own in models)
+    corrections = followed(corrections, before, after, data, old.stream.weight)
+    return replace(new, calibration=replace(new.calibration, corrections=corrections))
 
 
 def partial_fit(
@@ -108,19 +131,19 @@ def partial_fit(
     prepared, stream, change = prepare_batch(job, rows, old)
     problem, layer = prepared.problem, None
     # In new units the layer's features mean nothing, and the network goes on alone.
-    if old and old.layer and not (change.targets or change.inputs.any()):
-        X, data = old.as_read(rows.X), problem.data
-        layer = direct_stream.updated(
-            old.layer,
-            old.posterior,
-            problem.likelihood,
-            data,
-            X,
-            old.encoder.n_kept,
-            stream.weight - data.total_weight,
+    kept = None if change.targets or change.inputs.any() or not (old and old.layer) else old
+    if kept and kept.layer:
+        X, seen = kept.as_read(rows.X), stream.weight - problem.data.total_weight
+        forecasts, data = following(kept, X, problem.data)
+        layer, data = direct_stream.updated(
+            kept.layer, kept.posterior, problem.likelihood, data, X, kept.encoder, seen
         )
-        problem = replace(problem, data=direct_stream.with_offsets(old.layer.levels, data, X))
+        problem = replace(problem, data=data)
     solution = job.method.update(problem, _start(old, report), change)
     calibration = old.calibration if old and not change.targets else Calibration()
     calibration = job.task.streamed(replace(calibration, corrections=solution.corrections))
-    return _fitted(job, prepared, solution, calibration, layer, stream, old), solution
+    fitted = _fitted(job, prepared, solution, calibration, layer, stream, old)
+    if not kept:
+        return _without_forecasts(fitted), solution
+    fitted = replace(fitted, forecasts=forecasts)
+    return _with_stream_noise(kept, fitted, rows.X, prepared.problem.data), solution

@@ -116,12 +116,8 @@ class Sampling:
         is_narrow = hidden and self.noise_std != "auto" and moves.dynamics == "underdamped"
         effort = defaults.known_noise_steps(data.total_weight) if is_narrow else 1
         n_transitions = resolve(self.max_iter, int(effort * moves.automatic_count))
-        affordable = max(
-            int(defaults.MAX_STORED / (self.n_chains * network.size)), diagnostics.MIN_DRAWS
-        )
-        n_draws = min(
-            resolve(self.max_draws, min(32 if hidden else 128, affordable)), n_transitions
-        )
+        automatic = defaults.n_draws(self.n_chains * network.size, bool(hidden), problem.is_table)
+        n_draws = min(resolve(self.max_draws, automatic), n_transitions)
         work = 3 * network.work * moves.batch_size * self.n_chains
         engine = choose_engine(self.device, work, kernels_suit(network, data.X))
         require_memory(
@@ -135,6 +131,7 @@ class Sampling:
         # Under a log link steps are shorter, and would not undo a long optimiser's overfit.
         on_table = is_free and problem.is_table and not likelihood.exponential
         cools = on_table and moves.batch_size < len(data)
+        confusion = problem.unexplained if likelihood.classifies else 1.0
         known = 1.0 if std is None else float(np.mean(std / problem.target_scale)) ** 2
         prior = Prior(network, alpha, problem, engine.device, min(problem.unexplained, known))
         cleanness = max(defaults.CLEAN_FIRMNESS / (prior.firmness + 1e-9), 1)
@@ -150,7 +147,9 @@ class Sampling:
             n_leapfrog=moves.n_leapfrog,
             noise_through_activation=moves.noise_through_activation,
             temperature=float(self.temperature),
-            heat=defaults.heat(min(data.total_weight, len(data)), sizes[0]) if cools else 1.0,
+            heat=defaults.heat(min(data.total_weight, len(data)), sizes[0], confusion)
+            if cools
+            else 1.0,
             step_size=resolve(self.step_size, None),
             precondition=bool(self.precondition),
             batch_size=moves.batch_size,

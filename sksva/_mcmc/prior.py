@@ -25,7 +25,7 @@ ENOUGH_ROWS = 250
 SCARCE_GAIN = 0.7  # smaller weights keep the function tame between the rows
 NOISE_PULL = 9.0  # towards the target's spread, without which the noise collapses
 FREE_SHARE = 0.75  # of the rows: the others go to fix the weights
-SCARCE_STIFFNESS = 300.0  # holds input-dependent noise constant, or it hides the signal
+SCARCE_STIFFNESS = 2000.0  # holds input-dependent noise constant, or it hides the signal
 FIRM_ROWS = 100  # so many rows' worth of firmness keeps the precisions from wandering off
 
 
@@ -59,7 +59,7 @@ class Prior:
         n_rows, unexplained = data.total_weight, min(unexplained, 0.98)
         scarcity = max(ENOUGH_ROWS / n_rows - 1, 0) if network.hidden and alpha is None else 0
         plenty = (
-            is_table / (1 + scarcity) ** 2
+            is_table / (1 + scarcity) ** 4
         )  # a table's own prior fades in as the guards fade out
         # Each row that is free draws the log noise down with a force of 1. This pull balances it at
         # a smooth function's error, if that is small.
@@ -87,7 +87,7 @@ class Prior:
         crowding = np.clip(CROWDED * network.sizes[0] / n_rows, 0.25, 1)
         crowding = 1.0 if likelihood.exponential else crowding
         self.firmness = float(firm)
-        self.start_precision = float(1 + (TABLE_START - 1) * firm * crowding)
+        self.start_precision = float(1 + (TABLE_START - 1) * firm * crowding * plenty)
         if is_table:
             inputs = slice(self._n_fixed, self._n_fixed + network.sizes[0])
             typical[inputs] = [own * TABLE_FIRMNESS ** (firm * plenty) for own in typical[inputs]]

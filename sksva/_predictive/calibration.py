@@ -17,6 +17,8 @@ from .mixtures import Evidence, Mixture
 from .posterior import Outputs
 
 MAX_ROWS = 4000  # more held-out rows than this change nothing but the time
+FIRMNESS = 2.0  # of the prior on a temperature's logarithm
+MEMORY, WILD_SQUARE = 300.0, 16.0  # the rows over which a stream's errors are averaged, and a cap
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def _temperature(
 ) -> np.ndarray:
     def loss(log_factor: float) -> float:
         fitted = Calibration(np.exp([log_factor])).distribution(likelihood, outputs)
-        return 2 * log_factor**2 - weight @ fitted.log_prob(y)
+        return FIRMNESS * log_factor**2 - weight @ fitted.log_prob(y)
 
     best = optimize.minimize_scalar(loss, bounds=(-3, 3), options={"xatol": 0.03})
     return np.exp([best.x])
@@ -97,3 +99,21 @@ def without_evidence(likelihood: Likelihood) -> np.ndarray | None:
     outputs, noise = np.zeros((1, 1, likelihood.n_outputs)), np.zeros((1, 1, likelihood.n_noise))
     values = likelihood.predictive(outputs, None, noise)._without_evidence
     return None if values is None else np.outer(values, np.ones(likelihood.n_targets))
+
+
+def followed(
+    corrections: np.ndarray, before: Any, after: Any, rows: Rows, seen: float
+) -> np.ndarray:
+    """Return a Gaussian's corrections, with the noise that its errors on a stream bear out.
+
+    A network learns its noise from its own errors, which are not the whole model's. ``before`` and
+    ``after`` are the model's distributions of a batch that it has just learned from.
+    """
+    noise, doubt = before._variance("aleatoric"), before._variance("epistemic")
+    squares = np.minimum((rows.y - before._mean()) ** 2 / (noise + doubt), WILD_SQUARE)
+    surplus = rows.weight @ (squares - 1) / (rows.total_weight + min(seen, MEMORY))
+    # More doubt than a batch can remove is lost when a posterior changes its form.
+    lost = (doubt - 2 * after._variance("epistemic")).clip(min=0)
+    wanted = np.maximum(noise * (1 + surplus) + lost, noise / 2)
+    factor = np.median(wanted / after._variance("aleatoric"), axis=0)
+    return corrections * factor ** np.array([0, 1, 1, 0])[:, None]

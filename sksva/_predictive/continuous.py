@@ -10,8 +10,8 @@ from .mixtures import Evidence, Mixture, factors_prior
 from .quantiles import quick_quantiles
 
 MIN_DOF = 3.0
-FEW_ROWS = 30  # below so many held-out rows, small errors may well be luck
-UNSURE_SCALE = 1.0  # a scale estimated from few rows is uncertain, which widens it and the tails
+LUCK = 15.0  # rows: the same few chose the inputs' gains and the layer's weights, and flatter them
+UNSURE_SCALE = 1.0  # a scale estimated from few rows is uncertain, which widens the tails
 
 
 @dataclass(eq=False, repr=False)
@@ -96,12 +96,6 @@ class ContinuousMixture(Mixture):
         start = np.log(np.clip(np.median(errors / self._variance("total")) / 0.5, 1e-8, 1e12))
         bounds = [(-8, 8), (-20, 30), (-8, 8), (1e-3, 1 / MIN_DOF)]
         best = optimize.minimize(loss, [0, start, -1, 0.1], bounds=bounds, tol=1e-6)
-        best.x[:2] += np.log1p(3 * UNSURE_SCALE / count)
+        best.x[:2] += np.log1p(LUCK / count)
         best.x[3] = min(best.x[3] + UNSURE_SCALE / count, 1 / MIN_DOF)
-        values = corrections(best.x)
-        # On few rows, part of the variance becomes a constant between theirs and the target's own.
-        plain = max(1 - count / FEW_ROWS, 0)
-        usual = np.average(errors.clip(max=20 * np.median(errors))[:, 0], weights=held.weight)
-        values[:3] *= 1 - plain
-        values[2] += plain * (1 + 3 / count) * min((usual + y.var()) / 2, 4 * usual)
-        return values
+        return corrections(best.x)

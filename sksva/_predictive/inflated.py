@@ -46,9 +46,14 @@ class Inflated(Mixture):
         return self._inner._ends
 
     def _given(self, means: np.ndarray) -> Self:
-        """Keep the chances of the point masses, and move the inner law."""
-        inner = (means / (1 - self._zero) - self._one) / (1 - self._one)
-        return replace(self, _means=means, _inner=self._inner._given(inner.clip(*self._ends)))
+        """Move the chance of a zero by its share of the doubt, and the inner law by the rest."""
+        chance = 1 - self._zero
+        share = self._zero_variance * (self._means / chance) ** 2 / (self._epistemic + 1e-300)
+        chance = (chance * (means / self._means) ** share.clip(0, 1)).clip(1e-12, 1)
+        inner = self._inner._given(
+            ((means / chance - self._one) / (1 - self._one)).clip(*self._ends)
+        )
+        return replace(self, _means=means, _inner=inner, _zero=1 - chance)
 
     def _is_atom(self, y: np.ndarray) -> np.ndarray:
         return (y == 0) | ((y == 1) & self._has_one)

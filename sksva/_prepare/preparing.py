@@ -124,10 +124,16 @@ def prepare_batch(job: Job, rows: Checked, old: Fitted | None) -> tuple[Prepared
         plain = style._replace(reshapes=False, is_table=False, streams=True)
         encoder, moved = _first_encoder(job, rows, plain), np.zeros(0, bool)
     stream, targets, likelihood, targets_moved = job.task.followed(rows, stream, old)
+    drifts = bool(old and old.forecasts)
+    if old and drifts and (moved.any() or targets_moved):  # it is the forecast that follows a trend
+        encoder = old.encoder if moved.any() else encoder
+        targets, likelihood, targets_moved = old.targets, old.likelihood, False
+        moved = np.zeros(encoder.n_kept, bool)
     prepared = _prepared(job, rows, Units(encoder, targets, likelihood), old, stream.rows)
     if style.reshapes and not sparse.issparse((data := prepared.problem.data).X):
         data.X.clip(-2 * WILD, 2 * WILD, out=data.X)
-        if likelihood.support is REALS and likelihood.scales_targets and data.upper is None:
+        is_plain = likelihood.support is REALS and likelihood.scales_targets and data.upper is None
+        if is_plain and not drifts:
             data.y.clip(-WILD_TARGET, WILD_TARGET, out=data.y)
     prepared = _with_reach(prepared, job, not old, moved if old else None)
     return prepared, stream, Change(moved, targets_moved, stream.weight)

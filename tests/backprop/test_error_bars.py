@@ -66,7 +66,9 @@ def test_noise_is_not_read_off_training_residuals():
     for seed in range(4):  # 100 held-out rows pin one fit's coverage down to 3 points only
         X, y = data_for(None, n=2100, d=10, seed=seed)
         y += np.random.default_rng(seed + 1).normal(size=2100)
-        model = sksva.BackpropMLPRegressor(alpha=0, max_iter=300, random_state=0)
+        model = sksva.BackpropMLPRegressor(
+            alpha=0, max_iter=300, scaling="standard", random_state=0
+        )
         assert np.std(model.fit(X[:100], y[:100]).predict(X[:100]) - y[:100]) < 0.2
         covered.append(coverage(model, X[100:], y[100:]))
     assert 0.85 < np.mean(covered) < 0.97

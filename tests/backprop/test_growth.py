@@ -138,7 +138,9 @@ def test_training_options(parameters):
 
 
 def test_early_stopping_keeps_the_best_network():
-    model = BackpropMLPRegressor(alpha=0, n_iter_no_change=5, max_iter=2000, random_state=0)
+    model = BackpropMLPRegressor(
+        alpha=0, n_iter_no_change=5, max_iter=2000, direct_layer=False, random_state=0
+    )
     errors = model.fit(X[:40], y[:40], X_val=X[40:], y_val=y[40:]).history_["validation_error"]
     assert errors.argmin() == len(errors) - 6
     assert np.mean((model.predict(X[40:]) - y[40:]) ** 2) / y[:40].var() == pytest.approx(

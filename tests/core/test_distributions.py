@@ -109,7 +109,7 @@ def test_gaussian_outputs_are_averaged_over(likelihood):
 def test_calibration_recovers_the_true_quantiles(truth):
     likelihood, y = REGRESSION["gaussian"](np.zeros(1)), truth.rvs((4000, 1), random_state=0)
     outputs = Outputs(np.zeros((1, 4000, 1)), np.full((1, 4000, 1), 0.1), np.zeros((1, 1, 1)))
-    values = calibrate(likelihood, outputs, Rows(None, y, np.ones(4000)), 4000).corrections
+    values = calibrate(likelihood, outputs, Rows(None, y, np.ones(4000)), 4000)
     levels = [0.75, 0.95, 0.99]
     assert_allclose(
         Calibration(values).distribution(likelihood, outputs)[0].quantile(levels)[0],
@@ -125,4 +125,4 @@ def test_calibration_recovers_a_temperature():
     outputs = Outputs(3 * logits[None], None, np.zeros((1, 1, 0)))
     assert calibrate(
         Logistic(np.zeros(1)), outputs, Rows(None, y * 1.0, np.ones(4000)), 4000
-    ).corrections == pytest.approx(1 / 3, rel=0.1)
+    ) == pytest.approx(1 / 3, rel=0.1)

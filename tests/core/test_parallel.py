@@ -6,7 +6,9 @@ import threading
 import numpy as np
 import pytest
 from joblib import parallel_config
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from sksva._engines.blas import one_blas_thread
 from sksva._engines.parallel import side_by_side
 
 
@@ -42,3 +44,17 @@ def test_a_chosen_backend_overrides_threads():
 def test_a_task_s_error_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         run(lambda number, *_: 1 / number, 2)
+
+
+def test_overlapping_fits_leave_blas_as_it_was():
+    def counts():
+        return {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before, first, second = counts(), one_blas_thread(), one_blas_thread()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert counts() == {1}
+        second.__exit__(None, None, None)
+        assert counts() == before

@@ -25,7 +25,11 @@ seeds = st.integers(0, 10_000)
 
 
 def loss_of(name, X, y):
-    likelihood = Logistic(np.zeros(1)) if name == "logistic" else REGRESSION[name](np.full(1, 1e-4))
+    likelihood = (
+        Logistic(np.zeros(1))
+        if name == "logistic"
+        else REGRESSION[name](np.ones(1) if name == "poisson" else np.full(1, 1e-4))
+    )
     return Loss(likelihood, Rows(X, y[:, None].astype(float), np.ones(len(y))))
 
 
@@ -39,7 +43,10 @@ def test_the_solver_finds_the_evidence_s_variances_and_their_posterior():
     y = X @ rng.normal(0, 0.2, 60) + 0.5 * rng.normal(size=400)
     prior = solver.Prior(np.zeros(60), np.full((1, 60), 1 / 60))
     ours = solver.solve(X, no_groups(400), prior, loss_of("gaussian", X, y))
-    peer, root = BayesianRidge(fit_intercept=False).fit(X, y), solver.whitening(ours.gram, ours.prior)
+    peer, root = (
+        BayesianRidge(fit_intercept=False).fit(X, y),
+        solver.whitening(ours.gram, ours.prior),
+    )
     assert np.exp(-2 * ours.noise[0]) == pytest.approx(peer.alpha_, rel=0.03)
     assert_allclose(1 / ours.prior, peer.lambda_, rtol=0.05)
     assert_allclose(ours.weights[:, 0], peer.coef_, atol=2e-3)
@@ -54,13 +61,9 @@ def test_the_mode_is_the_penalised_generalised_linear_model_s(name):
         y, peer = linear + rng.logistic(size=300) > 0, LogisticRegression(C=0.1)
     else:
         y, peer = rng.poisson(np.exp(linear)), PoissonRegressor(alpha=10 / 300)
-    loss = loss_of(name, X, y)
-    loss = loss.plus(-loss.likelihood.typical(np.zeros((1, 300, 1)), None)[0])
-    if name == "poisson":  # the likelihood's constant is the rate at an output of zero
-        loss = Loss(REGRESSION[name](np.ones(1)), loss.rows)
-    ours = solver.solve(X, no_groups(300), solver.Prior(np.full(4, 0.1), np.zeros((0, 4))), loss)
-    peer.set_params(fit_intercept=False).fit(X, y)
-    assert_allclose(ours.weights.ravel(), peer.coef_.ravel(), atol=5e-3)
+    prior = solver.Prior(np.r_[1e4, np.full(4, 0.1)], np.zeros((0, 5)))
+    ours = solver.solve(np.c_[np.ones(300), X], no_groups(300), prior, loss_of(name, X, y))
+    assert_allclose(ours.weights[1:, 0], peer.fit(X, y).coef_.ravel(), atol=5e-3)
 
 
 @given(seeds)
@@ -155,6 +158,8 @@ def test_cells_krige_with_the_share_of_grids_in_which_two_rows_meet(seed):
     kernel = (sides[:, None] == sides).all(axis=2).mean(axis=2)
     scales = cells.scales_of(grids, x)
     dual = scales[1].krige(residuals, weight)
-    assert_allclose(dual, np.linalg.solve(kernel + np.diag(0.5 / weight[:, 0]), residuals), atol=0.01)
+    assert_allclose(
+        dual, np.linalg.solve(kernel + np.diag(0.5 / weight[:, 0]), residuals), atol=0.01
+    )
     empty = cells.Cells.empty(grids, scales, np.array([0, 1, 0, 0]), 1, 30.0)
     assert_allclose(empty.plus(scales, [dual] * 4)(x), kernel @ dual, atol=0.8)

@@ -35,10 +35,12 @@ def test_known_groups_get_narrow_intervals_and_new_ones_wide_ones(kind):
     assert means.std(axis=1).mean() == pytest.approx(2.1, rel=0.2)
     for rows in (X[:30], new[:30]):
         served = model.to_torch(return_std=True)(model.to_tensor(rows))
-        assert_allclose(np.column_stack(served), answers(model, rows), atol=1e-3)
+        assert_allclose(
+            np.column_stack([own.detach() for own in served]), answers(model, rows), atol=1e-3
+        )
 
 
-@pytest.mark.parametrize("kind", [sksva.PBPRegressor, sksva.GrowingMLPRegressor])
+@pytest.mark.parametrize("kind", [sksva.PBPRegressor, sksva.BackpropMLPRegressor])
 @pytest.mark.filterwarnings("ignore:Column 'school'")
 def test_a_stream_learns_a_new_group(kind):
     model, (new, y) = quick(kind).fit(*schools(80)), schools(20, first=1000)
@@ -52,9 +54,9 @@ def test_a_stream_learns_a_new_group(kind):
 def test_far_from_the_rows_a_line_goes_on_and_a_wave_is_doubted(kind):
     rng = np.random.default_rng(0)
     x, noise = rng.uniform(0, 10, (400, 1)), rng.normal(0, 0.1, 400)
-    line, wave = (quick(kind).fit(x, y + noise) for y in (2 * x[:, 0] + 1, np.sin(x[:, 0])))
-    assert line.predict([[100]])[0] == pytest.approx(201, rel=0.1)
-    assert coverage(line, [[100], [-50]], [201, -99]) == 1
+    line, wave = (quick(kind).fit(x, y + noise) for y in (2 * x[:, 0] - 9, np.sin(x[:, 0])))
+    assert line.predict([[100]])[0] == pytest.approx(191, rel=0.1)
+    assert coverage(line, [[100], [-50]], [191, -109]) == 1
     far = np.linspace(15, 60, 40)
     assert coverage(wave, far[:, None], np.sin(far)) > 0.9
 

@@ -9,18 +9,17 @@ from numpy.testing import assert_allclose
 from scipy import signal, special, stats
 from sklearn.datasets import load_diabetes, load_iris, make_friedman1, make_regression
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.kernel_ridge import KernelRidge
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from support import COMPILED, CPU, PYTORCH, coverage, data_for, likelihood_and_rows, quick, rmse
 
 import sksva
 from sksva._data.rows import Rows, Shuffler
 from sksva._engines import choice
-from sksva._mcmc import chains, diagnostics, dynamics, noise
+from sksva._mcmc import chains, diagnostics, dynamics
 from sksva._mcmc.potential import Chains, Potential
 from sksva._mcmc.prior import Prior
 from sksva._network.architecture import Architecture
 from sksva._network.objective import Objective
+from sksva._problem import Problem
 
 LINEAR = {"hidden_layer_sizes": (), "scaling": "none", "alpha": 1.0, "random_state": 0}
 SAMPLERS = {
@@ -201,20 +200,10 @@ def test_gibbs_steps_draw_from_the_conjugate_gamma():
     network, rng = Architecture((12, 3), "relu"), np.random.default_rng(0)
     position = np.tile(rng.normal(0, 0.3, network.size), (5000, 1))
     rows = Rows(np.zeros((100, 12)), np.zeros((100, 1)), np.ones(100))
-    drawn = Prior(network, None, rows, likelihood, CPU).resample(position, rng)[:, 0]
+    prior = Prior(network, None, Problem(rows, likelihood, rng, 0), CPU, 1.0)
+    drawn = prior.resample(position, rng)[:, 0]
     shape, rate = 2 + 36 / 2, 2 / 2 + (position[0, :36] ** 2).sum() / 2
     assert_allclose([drawn.mean(), drawn.var()], [shape / rate, shape / rate**2], rtol=0.05)
-
-
-def test_the_leave_one_out_error_is_that_of_refitting(monkeypatch):
-    monkeypatch.setattr(noise, "RIDGES", [0.01])
-    monkeypatch.setattr(noise, "WIDTHS", [1.0])
-    X = np.random.default_rng(0).normal(size=(30, 2))
-    y = np.sin(2 * X[:, :1])
-    peer = KernelRidge(0.01, kernel="rbf", gamma=1 / (2 * X.var(axis=0).sum()))
-    residuals = y - cross_val_predict(peer, X, y, cv=LeaveOneOut())
-    error = noise.leave_one_out_error(Rows(X, y, np.ones(30)))
-    assert error == pytest.approx(np.sqrt(np.mean(residuals**2)))
 
 
 def test_diagnostics_of_autoregressive_chains():
@@ -271,18 +260,18 @@ def test_chains_leave_the_optimiser_s_fit_to_the_noise():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_automatic_widths_follow_the_rows_or_the_initial_weights():
-    def fitted(n, weight=1, **parameters):
+    def fitted(n, **parameters):
         model = quick(sksva.LangevinMLPRegressor, hidden_layer_sizes="auto", **parameters)
-        layers = model.fit(*data_for(None, n), np.full(n, weight)).weights_
+        layers = model.fit(*data_for(None, n)).weights_
         return [layer[0, -1] for layer in layers]
 
     def hidden(layers):
         return [layer.shape[1] for layer in layers[:-1]]
 
     assert hidden(fitted(249)) == [32, 32]
-    assert hidden(fitted(125, weight=2)) == [32, 32]  # copies of a row add nothing
     assert hidden(fitted(250)) == [24, 24, 24]
-    assert hidden(fitted(250, initial_weights=fitted(80))) == [32, 32]
+    assert hidden(fitted(20_000)) == [36, 36, 36]
+    assert hidden(fitted(80, initial_weights=[np.zeros((4, 5)), np.zeros((6, 2))])) == [5]
     for bad in ([], [1.0, 2.0], [np.zeros((4, 0)), np.zeros((1, 2))]):
         with pytest.raises(ValueError, match="initial_weights must be finite arrays of shapes"):
             fitted(80, initial_weights=bad)
@@ -301,19 +290,9 @@ def test_one_more_row_does_not_blur_a_clean_fit():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("kind", [sksva.LangevinMLPRegressor, sksva.HamiltonianMLPRegressor])
-def test_automatic_noise_has_heavier_tails_and_the_same_spread(kind):
-    X, y = data_for(None)
-    automatic, named = (
-        quick(kind, n_chains=1, max_draws=1, likelihood=name).fit(X, y).predict_dist(X)
-        for name in ("auto", "heteroscedastic")
-    )
-    mean, std = named.mean(), named.std()
-    assert_allclose(automatic.std(), std)
-    # The automatic means differ only by the shift that makes them add up.
-    assert np.ptp((automatic.mean() - mean) / std) < 1e-4  # the std also has the noise's floor
-    assert abs(automatic.mean().sum() - y.sum()) <= abs(mean.sum() - y.sum())
-    far = mean + 12 * std
-    assert_allclose(named.log_prob(far), stats.norm(mean, std).logpdf(far))
-    assert_allclose(
-        automatic.log_prob(far), stats.t(10, automatic.mean(), std * 0.8**0.5).logpdf(far)
-    )
+def test_held_out_rows_give_a_sampler_the_tails_of_its_errors(kind):
+    X, y = data_for(None, n=3000)
+    y += np.random.default_rng(1).standard_t(3, 3000) / 2
+    dist = quick(kind, likelihood="gaussian").fit(X[:1500], y[:1500]).predict_dist(X[1500:])
+    normal = stats.norm(dist.mean(), np.std(y[1500:] - dist.mean())).logpdf(y[1500:])
+    assert dist.log_prob(y[1500:]).mean() > normal.mean() + 0.05

@@ -74,7 +74,7 @@ def fits():
 def frames_and_automatic_choices():
     """X is kept as an array of plain objects, so that no test needs one version of pandas."""
     rng, (X, y) = np.random.default_rng(0), data_for(None, n=40)
-    yield case(sksva.PBPRegressor().fit(X, y), X, y)  # an exact last layer
+    yield case(sksva.PBPRegressor().fit(X, y), X, y)
     yield case(quick(sksva.PBPClassifier, class_weight={0: 1, 1: 9}).fit(X, y > 0), X, y > 0)
     X, y = data_for(None, n=200)
     table = X.astype(object)
@@ -145,6 +145,15 @@ def parts():
     for rows in np.split(np.arange(90), 3):  # a stream that is still settling
         model.partial_fit(stored_rows(columns).iloc[rows], target[rows])
     yield case(model, columns, target)
+
+    weeks, shop = np.repeat(np.arange(50), 6), np.tile(np.arange(6), 50)
+    dates = np.datetime64("2021", "us") + (7 * weeks).astype("m8[D]")
+    columns = {"week": (dates, "Europe/Paris"), "shop": [f"shop {number}" for number in shop]}
+    target = 50 + rng.normal(size=(50, 6)).cumsum(axis=0).ravel()
+    model = tiny().fit(stored_rows(columns)[:-12], target[:-12])  # forecasts, of each series too
+    yield case(model, columns, target)
+    drawn = rng.integers(60, size=n)
+    yield fitted(tiny(), X[drawn], (y + rng.normal(size=n))[drawn])  # copies
 
 
 for suffix, make in (("", fits), ("_streams", streams), ("_parts", parts)):

@@ -1,0 +1,73 @@
+"""A Kalman filter for many series, with the states of ``_time.states``."""
+
+import numpy as np
+
+from .compile import helper, kernel
+
+LEVEL, SLOPE, WAVE = range(3)  # the other states are cycles' coefficients, which walk
+
+
+@helper
+def _advance(mean: np.ndarray, cov: np.ndarray, rates: np.ndarray, life: float, dt: float) -> None:
+    kept = np.exp(-dt / life)
+    for target in range(mean.shape[1]):
+        mean[LEVEL, target] += dt * mean[SLOPE, target]
+        mean[WAVE, target] *= kept
+    for other in range(len(cov)):
+        cov[LEVEL, other] += dt * cov[SLOPE, other]
+        cov[WAVE, other] *= kept
+    for other in range(len(cov)):
+        cov[other, LEVEL] += dt * cov[other, SLOPE]
+        cov[other, WAVE] *= kept
+    for own in range(len(cov)):
+        cov[own, own] += rates[own] * (1 - kept**2 if own == WAVE else dt)
+    cov[LEVEL, LEVEL] += rates[SLOPE] * dt**3 / 3
+    cov[LEVEL, SLOPE] += rates[SLOPE] * dt**2 / 2
+    cov[SLOPE, LEVEL] += rates[SLOPE] * dt**2 / 2
+
+
+@kernel
+def kalman(
+    series: np.ndarray,
+    gaps: np.ndarray,
+    loadings: np.ndarray,
+    values: np.ndarray,
+    noises: np.ndarray,
+    rates: np.ndarray,
+    life: float,
+    limit: float,
+    means: np.ndarray,
+    covariances: np.ndarray,
+    gain: np.ndarray,
+    errors: np.ndarray,
+    variances: np.ndarray,
+) -> None:
+    """Take in values, each a gap after its series' last. Write their errors and those variances.
+
+    An error pulls no harder than one of ``limit`` standard deviations, as in Huber's loss.
+    """
+    for row in range(len(series)):
+        mean, cov, loading = means[series[row]], covariances[series[row]], loadings[row]
+        _advance(mean, cov, rates, life, gaps[row])
+        variance = 0.0
+        for own in range(len(cov)):
+            total = 0.0
+            for other in range(len(cov)):
+                total += cov[own, other] * loading[other]
+            gain[own] = total
+            variance += total * loading[own]
+        variance, squares = max(variance, 0.0) + noises[row], 0.0
+        for target in range(values.shape[1]):
+            error = values[row, target]
+            for own in range(len(cov)):
+                error -= loading[own] * mean[own, target]
+            errors[row, target] = error
+            squares += error**2 / values.shape[1]
+        variances[row] = variance = max(variance, np.sqrt(squares * variance) / limit)
+        for target in range(values.shape[1]):
+            for own in range(len(cov)):
+                mean[own, target] += gain[own] * errors[row, target] / variance
+        for own in range(len(cov)):
+            share = gain[own] / variance
+            for other in range(len(cov)):
+                cov[own, other] -= share * gain[other]
