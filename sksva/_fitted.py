@@ -11,11 +11,11 @@ from ._columns.encoder import Encoder
 from ._data.batches import to_inputs
 from ._data.targets import TargetScaler
 from ._data.tracking import Tracker
-from ._direct.layer import FOOTPRINT, DirectLayer, combined
+from ._direct.layer import FOOTPRINT, DirectLayer, combined, widened
+from ._direct.loss import is_bent
 from ._engines.devices import choose_device
 from ._engines.symbols import Symbol
 from ._likelihoods import Likelihood
-from ._likelihoods.support import REALS
 from ._novelty import Novelty
 from ._predictive.calibration import Calibration
 from ._predictive.joint import Anchor
@@ -102,16 +102,16 @@ class Fitted(Stored, tag="fitted"):
     def outputs(self, X: Any, device: Any, spread: bool) -> Outputs:
         """Return the outputs of rows that have no unknown cell. ``to_torch`` passes a symbol."""
         inputs, excess = self.encoder.tamed(self.encoder.transform(X))
-        # Only a symmetric law's mean is the same whatever the variance.
-        is_bent = self.likelihood.classifies or self.likelihood.support is not REALS
-        spread = spread or excess is not None or (self.layer is not None and is_bent)
+        spread = (
+            spread or excess is not None or (self.layer is not None and is_bent(self.likelihood))
+        )
         if isinstance(inputs, Symbol):
             outputs = self.posterior.formula(inputs)
         else:
             outputs = self.posterior.outputs(to_inputs(inputs, device), spread)
-        (mean, variance), unseen = self.beyond(excess), 0.0
+        (mean, variance), own, unseen = self.beyond(excess), 0.0, 0.0
         if self.layer:
-            outputs, unseen = self.layer.outputs(
+            outputs, own, unseen = self.layer.outputs(
                 outputs, X, inputs, spread, self.encoder.is_past(X)
             )
         for forecast in self.forecasts:
@@ -122,8 +122,9 @@ class Fitted(Stored, tag="fitted"):
         if self.layer and self.layer.extrapolation and not isinstance(variance + unseen, float):
             # Held-out rows say nothing of new groups, far rows or the future: undo their factor.
             variance = (variance + unseen) / self.calibration.epistemic_factor - unseen
+        variance = variance + own
         is_sure = isinstance(variance, float) or not (spread and self.posterior.has_spread)
-        return outputs if is_sure else self._widened(outputs, variance)
+        return outputs if is_sure else widened(self.likelihood, outputs, variance)
 
     def centre(self, outputs: Outputs) -> Any:
         """Return the predicting outputs' mean over the components."""
@@ -136,17 +137,6 @@ class Fitted(Stored, tag="fitted"):
         if self.layer and self.layer.extrapolation:
             return self.layer.extrapolation(excess)
         return 0.0, UNKNOWN_SLOPE**2 * (excess**2).sum(axis=1)[:, None]
-
-    def _widened(self, outputs: Outputs, added: Any) -> Outputs:
-        """Add variance to the predicting outputs, and leave the predicted mean as it is."""
-        (mean, variance, noise), likelihood = outputs, self.likelihood
-        before = 0 * mean if variance is None else variance
-        after = before + (added + np.zeros(likelihood.n_targets)) @ np.eye(
-            likelihood.n_targets, likelihood.n_outputs
-        )
-        # ``keep_mean`` is affine in the outputs: undo it for the old variance, and do it anew.
-        zero, one = (likelihood.keep_mean(0 * mean + value, before) for value in (0, 1))
-        return Outputs(likelihood.keep_mean((mean - zero) / (one - zero), after), after, noise)
 
     def _distribution(self, versions: list[Any], offset: Any, device: Any, spread: bool) -> Any:
         """Return the even mixture of the distributions of some versions of the same rows."""

@@ -17,10 +17,10 @@ from .._problem import Judged, Solution
 from .before import DenseFit
 from .cells import Cells, Grids, Scale, scales_of
 from .copies import fit_copies
-from .layer import DirectLayer, combined
+from .layer import DirectLayer, combined, widened
 from .levels import Levels
 from .linear import Linear, features
-from .loss import centre, imbalance, residuals
+from .loss import centre, imbalance, is_bent, residuals
 from .weighing import Belief, weigh
 
 SHARE, FACTOR = Belief(0.3, 10.0, 1.0), Belief(0.1, 8.0, 3.0)  # of the dense blocks; of a scale
@@ -33,21 +33,20 @@ LIMIT, LOG_LIMIT = 30.0, 1.5
 class _Model(NamedTuple):
     """A network and dense blocks that have seen the same rows."""
 
+    likelihood: Likelihood
     posterior: Posterior
     linear: Linear
 
     def outputs(self, rows: Rows, share: float, mean: np.ndarray | None = None) -> Outputs:
-        """Return both together. Given the dense blocks' ``mean``, it leaves out their variances."""
-        network, variance = (
-            self.posterior.of_rows(replace(rows, offset=None), CPU, mean is None),
-            None,
-        )
-        if mean is None:
-            mean, variance = self.linear.moments(rows.X.astype(np.float64), True)
-            variance = share**2 * variance + (
-                0 if rows.offset_variance is None else rows.offset_variance
-            )
-        return combined(network, share, share * mean, variance).plus(rows.offset)
+        """Return both together. Given the dense blocks' ``mean``, it adds no variance of theirs."""
+        spread = mean is None or (is_bent(self.likelihood) and not self.likelihood.classifies)
+        network = self.posterior.of_rows(replace(rows, offset=None), CPU, spread)
+        if mean is not None:
+            return combined(network, share, share * mean).plus(rows.offset)
+        mean, variance = self.linear.moments(rows.X.astype(np.float64), True)
+        levels = 0 if rows.offset_variance is None else rows.offset_variance
+        both = combined(network, share, share * mean)
+        return widened(self.likelihood, both, share**2 * variance + levels).plus(rows.offset)
 
 
 def _dense_means(models: list[_Model], x: np.ndarray) -> list[np.ndarray]:
@@ -126,14 +125,14 @@ def fit_after(
 ) -> tuple[DirectLayer, Judged | None]:
     """Return the layer, and the judges' outputs for their held-out rows once they have theirs."""
     likelihood, judges = dense.likelihood, solution.judges
-    whole = _Model(solution.posterior, dense.on(dense.sample))
+    whole = _Model(likelihood, solution.posterior, dense.on(dense.sample))
     layer = DirectLayer(
         (whole.linear,), SHARE.mean, dense.extrapolation(whole.linear, gains), levels
     )
     if not judges:
         return layer, None
     models, held = (
-        [_Model(j.posterior, dense.on(j.train)) for j in judges],
+        [_Model(likelihood, j.posterior, dense.on(j.train)) for j in judges],
         [j.held for j in judges],
     )
     share = _share(likelihood, models, held, len(data))

@@ -119,15 +119,17 @@ def _with_levels(
     means, variances, offset, spread = _level_effects(
         loss.plus(known), groups, priors, dense.solved.noise
     )
-    levels, start = [], 0
+    likelihood, levels, start = dense.likelihood, [], 0
+    zeros = np.zeros((1, 1, likelihood.n_outputs))
+    lift = -likelihood.keep_mean(zeros, zeros + 1e-3)[0, 0, : likelihood.n_targets] / 1e-3
     for key, prior, (values, own) in zip(keys, priors.tolist(), found, strict=True):
         kept = np.flatnonzero(np.bincount(own) > 1)  # a lone row's effect would tell its target
         prior *= 1 + CAUTION * (2 / len(values)) ** 0.5
         levels.append(
-            Levels(key, values[kept], means[start + kept], variances[start + kept], prior)
+            Levels(key, values[kept], means[start + kept], variances[start + kept], prior, lift)
         )
         start += len(values)
-    return data.plus(offset[copies], spread[copies]), tuple(levels)
+    return data.plus((offset + spread * lift)[copies], spread[copies]), tuple(levels)
 
 
 def fit_before(

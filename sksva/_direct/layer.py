@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._likelihoods import Likelihood
 from .._predictive.posterior import N_FUNCTIONS, Outputs
 from .._storage import Stored
 from .cells import Cells
@@ -15,21 +16,24 @@ from .linear import Linear
 FOOTPRINT = 1500  # numbers held at once for a row
 
 
-def _widened(values: Any, n_targets: int, n_outputs: int) -> Any:
-    """Give values for the predicting outputs zeros for the others."""
-    return values if n_targets == n_outputs else values @ np.eye(n_targets, n_outputs)
-
-
-def combined(network: Outputs, share: float, mean: Any, variance: Any = None) -> Outputs:
-    """Take a share off a network's predicting outputs, and add a mean and a variance to them."""
+def combined(network: Outputs, share: float, mean: Any) -> Outputs:
+    """Take a share off a network's predicting outputs, and add a mean to them."""
     n_targets, n_outputs = mean.shape[-1], network.mean.shape[-1]
     kept = 1 - share * (np.arange(n_outputs) < n_targets)
-    total = kept * network.mean + _widened(mean, n_targets, n_outputs)
+    mean = mean if n_targets == n_outputs else mean @ np.eye(n_targets, n_outputs)
     spread = None if network.variance is None else kept**2 * network.variance
-    if variance is not None:
-        variance = _widened(variance + 0 * mean, n_targets, n_outputs)
-        spread = variance + (0 * total if spread is None else spread)
-    return Outputs(total, spread, network.noise)
+    return Outputs(kept * network.mean + mean, spread, network.noise)
+
+
+def widened(likelihood: Likelihood, outputs: Outputs, added: Any) -> Outputs:
+    """Add variance to the predicting outputs, and leave the predicted mean as it is."""
+    mean, variance, noise = outputs
+    before = 0 * mean if variance is None else variance
+    places = np.eye(likelihood.n_targets, likelihood.n_outputs)
+    after = before + (added + np.zeros(likelihood.n_targets)) @ places
+    # ``keep_mean`` is affine in the outputs: undo it for the old variance, and do it anew.
+    zero, one = (likelihood.keep_mean(0 * mean + value, before) for value in (0, 1))
+    return Outputs(likelihood.keep_mean((mean - zero) / (one - zero), after), after, noise)
 
 
 @dataclass(frozen=True)
@@ -59,16 +63,16 @@ class DirectLayer(Stored, tag="direct layer"):
 
     def outputs(
         self, network: Outputs, X: Any, x: Any, spread: bool, is_past: Any
-    ) -> tuple[Outputs, Any]:
-        """Return the model's outputs, and the part of their variance that is new groups'.
+    ) -> tuple[Outputs, Any, Any]:
+        """Return the model's outputs, the variance to add to them, and the new groups' part of it.
 
         ``X`` has the user's columns, and ``x`` the inputs. Without ``spread``, it adds no variance.
         Cells and copies recall neighbours in time too, so they count only where ``is_past`` is 1.
         """
         (mean, variance), effects = self.dense(x, spread), summed_effects(self.levels, X)
         mean = self.share * mean + effects.mean + self._remembered(X, x, is_past)
-        variance = self.share**2 * variance + effects.variance if spread else None
-        return combined(network, self.share, mean, variance), effects.unseen
+        variance = self.share**2 * variance + effects.variance if spread else 0.0
+        return combined(network, self.share, mean), variance, effects.unseen
 
     def functions(self, network: Outputs, X: np.ndarray, x: np.ndarray, is_past: Any) -> Outputs:
         """Add a draw of the layer to each of a network's drawn functions."""

@@ -45,6 +45,7 @@ class Levels(Stored, tag="levels"):
     means: np.ndarray  # (groups, targets)
     variances: np.ndarray
     prior: float
+    lift: Any = 0.0  # what a unit of variance adds to an effect, as under a log link
 
     def effects(self, X: Any) -> Effects:
         """Return the effects of rows of the user's columns."""
@@ -52,7 +53,8 @@ class Levels(Stored, tag="levels"):
         means = np.stack([looked_up(column, places) for column in self.means.T], 1)
         variance = np.where(known, looked_up(self.variances, places), self.prior)
         unseen = np.where(known, 0.0, self.prior)
-        return Effects(np.where(known[:, None], means, 0.0), variance[:, None], unseen[:, None])
+        means = np.where(known[:, None], means, 0.0) + variance[:, None] * self.lift
+        return Effects(means, variance[:, None], unseen[:, None])
 
     def draws(self, X: np.ndarray, count: int, salt: int) -> np.ndarray:
         """Return effects shaped (count, rows, targets), which a group's rows share."""

@@ -9,6 +9,7 @@ import torch
 from .._data.rows import Rows
 from .._engines.devices import CPU
 from .._likelihoods import Likelihood
+from .._likelihoods.support import REALS
 from .._predictive.posterior import Outputs
 
 NUDGE = 1e-3  # of an output, to differentiate the mean
@@ -53,6 +54,11 @@ class Loss:
         whole = self.likelihood.with_offset(self._padded(outputs), self._y)
         information = self.likelihood.curvature(whole, torch.tensor(noise)[None]).numpy()
         return self.weight[:, None] * information + 1e-12
+
+
+def is_bent(likelihood: Likelihood) -> bool:
+    """Tell whether the outputs' variance moves the mean, as it does unless the law is symmetric."""
+    return likelihood.classifies or likelihood.support is not REALS
 
 
 def centre(likelihood: Likelihood, outputs: Outputs) -> np.ndarray:

@@ -10,7 +10,7 @@ from .._engines.devices import CPU
 from .._likelihoods import Likelihood
 from .._predictive.posterior import Outputs, Posterior
 from .after import SHARE, kriging_weight
-from .layer import DirectLayer
+from .layer import DirectLayer, widened
 from .levels import Levels, summed_effects
 from .loss import Loss, centre, residuals
 from .weighing import weigh
@@ -66,7 +66,7 @@ def updated(
     if len(later := np.arange(n_inputs, x.shape[1])):
         layer = replace(layer, linear=tuple(own.with_inputs(later) for own in layer.linear))
     network: Outputs = posterior.of_rows(replace(data, X=x[:, :n_inputs], offset=None), CPU)
-    whole = layer.outputs(network, X, x, True, is_past)[0].plus(data.offset)
+    whole = widened(likelihood, *layer.outputs(network, X, x, True, is_past)[:2]).plus(data.offset)
 
     errors, weight = residuals(likelihood, whole, rows)
     precisions = Loss(likelihood, data).curvature(centre(likelihood, whole), layer.linear[0].noise)

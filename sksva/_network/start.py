@@ -1,4 +1,4 @@
-"""Starting points for chains, and pilots: the ends of separate optimiser runs."""
+"""Starting points for chains, and trial networks: the ends of separate optimiser runs."""
 
 from dataclasses import replace
 

@@ -9,6 +9,7 @@ from .._data.targets import TargetScaler
 from .._fitted import Fitted
 from .._likelihoods import Likelihood
 from .._predictive.calibration import Calibration
+from .._predictive.posterior import fixed_draws
 from .._problem import Judged
 from .needs import Needs
 from .rows import Checked
@@ -29,8 +30,12 @@ class Classification(Task):
         return self.needs.is_network and self.needs.scaling != "none"
 
     def values(self, rows: Checked) -> np.ndarray:
+        if self.n_classes > MAX_SCORES + 1:  # random halves of the classes tell them all apart
+            return (
+                1.0 * (fixed_draws(self.n_classes, MAX_SCORES) > 0)[rows.y[:, 0].astype(np.int64)]
+            )
         counts = np.bincount(rows.y[:, 0].astype(np.int64), minlength=self.n_classes)
-        commonest = np.argsort(-counts, kind="stable")[: min(len(counts) - 1, MAX_SCORES)]
+        commonest = np.argsort(-counts, kind="stable")[: len(counts) - 1]
         return 1.0 * (rows.y == commonest)
 
     def first(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:

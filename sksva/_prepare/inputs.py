@@ -19,7 +19,8 @@ from .rows import Checked
 from .trials import best_screening
 
 MAX_ADVISING_ROWS, MAX_CONTRAST_ROWS, MAX_RELEVANCE_ROWS = 20_000, 3000, 50_000
-KEYED_GAIN = 0.05  # of the largest: a level has its effect, so cells seldom need to cut on it
+KEYED_GAIN = 0.03  # of the largest: a level that has its own effect is idle as an input
+RULE_SHARE = 0.02  # of what trees gain on unseen rows
 MIN_RAMP_ROWS = 50  # fewer could not pay for two ramps
 
 
@@ -89,12 +90,23 @@ def with_relevance(prepared: Prepared, job: Job) -> Prepared:
     return prepared._replace(problem=replace(problem, unexplained=unexplained), advice=advice)
 
 
+def _has_thresholds(prepared: Prepared, job: Job) -> np.ndarray:
+    """Tell which inputs trees gain by. A smooth function misses a rule that few rows meet."""
+    sample, problem = _sample(prepared, MAX_CONTRAST_ROWS), prepared.problem
+    scores = job.task.scores(prepared.rows.take(sample))
+    splits = tree_splits(problem.data.X[sample], scores, problem.split_seed)
+    gains = np.bincount(splits.positions, splits.gains, problem.data.X.shape[1])
+    return gains > RULE_SHARE * gains.clip(min=0).sum()
+
+
 def screened(prepared: Prepared, job: Job) -> Prepared:
     """Drop the idle inputs, if held-out rows clearly gain by it."""
     problem, encoder, _, _, advice = prepared
     if not (advice and job.needs.screens and job.style.reshapes):
         return prepared
     idle = advice.gains < IDLE * advice.gains.max()
+    if idle.any():
+        idle &= ~_has_thresholds(prepared, job)
     if (factor := best_screening(problem, idle & (advice.gains > 0))) == 1:
         return prepared
     if factor:
