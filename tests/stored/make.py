@@ -156,6 +156,11 @@ def parts():
     yield fitted(tiny(), X[drawn], (y + rng.normal(size=n))[drawn])  # copies
 
 
+# A direct layer of the usual size would fill megabytes, and be stored no differently.
+mock.patch("sksva._direct.smooth.N_UNITS", 4).start()
+mock.patch("sksva._direct.cells.DEPTHS", (2, 4)).start()
+mock.patch("sksva._direct.cells.SLOTS_PER_ROW", 16).start()
+
 for suffix, make in (("", fits), ("_streams", streams), ("_parts", parts)):
     path = Path(__file__).parent / f"format_{FORMAT_VERSION}{suffix}.pickle"
     if not path.exists():

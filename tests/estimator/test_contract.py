@@ -1,4 +1,4 @@
-"""Ways in which similar libraries have failed their users, for single estimators."""
+"""What every single estimator promises, whatever its family."""
 
 import pickle
 import warnings

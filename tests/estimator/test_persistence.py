@@ -21,7 +21,7 @@ import sksva
 from sksva._estimator import persistence
 from sksva._storage import KIND, Stored
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 
 
 def is_plain(value):

@@ -1,0 +1,93 @@
+"""The process around a fit: its modes, its limits and its interrupts."""
+
+import os
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_array_equal
+from support import CLASSES, answers, data_for, quick
+
+import sksva
+from sksva._engines import devices
+
+
+@pytest.mark.parametrize("kind", CLASSES)
+def test_floating_point_modes_and_autocast_do_not_reach_a_model(kind):
+    X, y = data_for(kind)
+    expected = answers(quick(kind).fit(X, y), 50 * X)
+    with np.errstate(all="raise"), torch.autocast("cpu"):
+        assert_array_equal(answers(quick(kind).fit(X, y), 50 * X), expected)
+
+
+def in_a_process(script, **environment):
+    return subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | environment, check=True, timeout=200
+    )
+
+
+def test_a_disabled_jit_leaves_pytorch():
+    script = """
+import numpy as np, sksva
+X = np.random.default_rng(0).normal(size=(60, 2))
+for model in (
+    sksva.PBPRegressor(max_iter=5, n_members=2),
+    sksva.LangevinMLPRegressor(max_iter=50, n_chains=1),
+    sksva.BackpropMLPRegressor(max_iter=40, cv=2),
+):
+    model.set_params(random_state=0, likelihood="gaussian").fit(X, X[:, 0])
+    assert model.score(X, X[:, 0]) > 0.5 and np.isfinite(model.predict_interval(X)).all()
+"""
+    in_a_process(script, NUMBA_DISABLE_JIT="1")
+
+
+def test_a_container_s_memory_limit_is_heeded(tmp_path, monkeypatch):
+    (tmp_path / "limit").write_text("100000000\n")
+    (tmp_path / "none").write_text("max\n")
+    monkeypatch.setattr(
+        devices, "LIMIT_FILES", [tmp_path / name for name in ("none", "limit", "x")]
+    )
+    with pytest.raises(MemoryError, match=r"needs [\d.]+ GB.*has 0.1 GB"):
+        sksva.PBPRegressor(hidden_layer_sizes=(3000, 3000)).fit(*data_for(None))
+
+
+@pytest.mark.parametrize("line", ["0::/slurm/job/step", "4:cpu,memory:/slurm/job/step"])
+def test_the_limit_of_a_control_group_around_the_process_s_own_is_heeded(
+    line, tmp_path, monkeypatch
+):
+    (tmp_path / "slurm/job/step").mkdir(parents=True)
+    for name, text in [
+        ("own", line),
+        ("slurm/job/max", "100000000"),
+        ("slurm/job/step/max", "max"),
+    ]:
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(devices, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(devices, "LIMIT_FILES", [tmp_path / "max"])
+    assert devices._host_memory() == 1e8
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_a_visible_but_unusable_gpu_gives_the_cpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    with pytest.warns(UserWarning, match="GPU is visible but cannot be used"):
+        assert devices.choose_device("auto", 1e12).type == "cpu"
+
+
+@pytest.mark.parametrize("kind", [sksva.PBPRegressor, sksva.LangevinMLPRegressor])
+def test_an_interrupt_stops_the_workers(kind, monkeypatch):
+    """The first task is interrupted. The other would run for hours, and is awaited."""
+    first = threading.Lock()
+
+    def interrupt(*_):
+        if first.acquire(blocking=False):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(sksva._progress._Silent, "update", interrupt)
+    before = threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        quick(kind, max_iter=10**7, n_jobs=2).fit(*data_for(kind))
+    assert threading.active_count() == before
