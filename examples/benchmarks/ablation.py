@@ -31,6 +31,7 @@ SWITCHES: dict[str, dict[str, dict[str, Any]]] = {
         "the levels": {"_prepare.inputs.find_keys": lambda *_: ()},
         "the smooth block": {"_direct.smooth.SCALES": ()},
         "ramps": {"_prepare.inputs.MIN_RAMP_ROWS": np.inf},
+        "the trees' say in screening": {"_prepare.inputs.RULE_SHARE": np.inf},
         "screening": {"_prepare.trials.SCREENING": (1.0,)},
         "its choice of passes": {"_adf.defaults.PASS_SHARES": (1.0,)},
     },
