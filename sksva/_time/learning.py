@@ -57,8 +57,8 @@ def _clocks(X: np.ndarray, style: Style) -> Iterator[Present]:
         left = [other for other in left if not moves[other]]
         # A network tells the week from the trend, since it sees many. The year it does not.
         longest = 7 * DAY * float(np.median(np.diff(dates)) < 2 * DAY)
-        until = every[every > dates[-1]].min(initial=np.inf)
-        yield Present(position, 1.0 * moves, *map(float, (dates[0], dates[-1], until)), longest)
+        until = float(every[every > dates[-1]].min(initial=np.inf))
+        yield Present(position, 1.0 * moves, dates[0].item(), dates[-1].item(), until, longest)
 
 
 def _outputs(fitted: Fitted, X: np.ndarray, data: Rows) -> Outputs:
