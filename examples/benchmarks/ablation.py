@@ -56,6 +56,8 @@ def main() -> None:
             benchmark.measure(name, 0, f"{label} without {part}", without, name, label, patches)
         losses = by_set(benchmark.frame(), "loss")
         for part in switches:
+            if f"{label} without {part}" not in losses:
+                continue
             ratios = losses[f"{label} without {part}"] / losses[f"{label} without nothing"]
             lines[f"{label} without {part}"] = geometric_mean(ratios), ratios.min(), ratios.max()
     table = pd.DataFrame.from_dict(lines, orient="index", columns=["mean", "least", "most"])

@@ -114,7 +114,7 @@ def report(benchmark: Benchmark) -> None:
     benchmark.publish("tables_rmse", pd.concat(parts, axis=1).round(2))
     benchmark.publish("tables_totals", by_set(results, "total").loc[small, ours].round(2))
     draw(ratios[models]).savefig(benchmark.options.results / "real_tables.png", dpi=100)
-    if len(large := loss.index.intersection(LARGE)):
+    if len(large := loss[ours].dropna().index.intersection(LARGE)):
         benchmark.publish("tables_large", ratios.loc[large, ours].round(2))
     sizes = by_set(results, "MB").filter([*AMOUNTS, *CLASSES], axis=0)[ours]
     benchmark.publish("tables_pickles", sizes.agg(["median", "max"]).rename_axis("MB").round(2))
