@@ -1,12 +1,14 @@
 """No column of text is lost without a word, and good levels pass in silence."""
 
 import unicodedata
+import warnings
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 from support import HEADLINE, quick
 
 import sksva
@@ -42,7 +44,8 @@ def test_cells_that_hardly_repeat_are_named_with_the_remedy(cells, library):
 
 @pytest.mark.parametrize("kind", [*HEADLINE, sksva.EBPRegressor])
 def test_every_family_says_so_on_few_rows_too(kind):
-    with pytest.warns(UserWarning, match="'cargo'.*hardly repeat"):
+    with pytest.warns(UserWarning, match="'cargo'.*hardly repeat"):  # noqa: PT031
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the chains are very short
         quick(kind).fit(pd.DataFrame({"cargo": DAYS[:20].strftime("%d%b%Y")}), Y[:20])
 
 
