@@ -78,7 +78,9 @@ def calibrate(likelihood: Likelihood, outputs: Outputs, held: Rows, count: int) 
     weight = held.weight.astype(np.float64) * count / held.total_weight
     if likelihood.classifies:
         return _temperature(likelihood, outputs, held.y, weight)
-    whole: Mixture = likelihood.predictive(*outputs)
+    # The search would magnify the last digits, in which sparse and dense products differ.
+    rounded: Any = (None if own is None else own.astype("f").astype(float) for own in outputs)
+    whole: Mixture = likelihood.predictive(*rounded)
     results, y, support = [], held.y.astype(np.float64), likelihood.support
     # float32 may have rounded a target onto an end that the support lacks.
     y = np.where(

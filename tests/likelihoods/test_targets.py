@@ -294,7 +294,7 @@ def test_searches_and_cross_validation_pass_both_keywords_on(keyword):
     logs = dist.log_prob(y, extra if keyword == "y_upper" else None)
     assert search.best_score_ == pytest.approx(logs.mean())
     without = sksva.cross_val_predict_dist(model, X, y, cv=cv)
-    assert np.abs(np.log(dist.mean() / without.mean())).mean() > 0.1
+    assert np.abs(dist.mean() - without.mean()).mean() > 0.1 * y.mean()
 
 
 @pytest.mark.parametrize("kind", HEADLINE)

@@ -149,7 +149,7 @@ def parts():
     weeks, shop = np.repeat(np.arange(50), 6), np.tile(np.arange(6), 50)
     dates = np.datetime64("2021", "us") + (7 * weeks).astype("m8[D]")
     columns = {"week": (dates, "Europe/Paris"), "shop": [f"shop {number}" for number in shop]}
-    target = 50 + rng.normal(size=(50, 6)).cumsum(axis=0).ravel()
+    target = np.exp(rng.normal(0.06, 0.03, (50, 6)).cumsum(axis=0)).ravel()
     model = tiny().fit(stored_rows(columns)[:-12], target[:-12])  # forecasts, of each series too
     yield case(model, columns, target)
     drawn = rng.integers(60, size=n)
