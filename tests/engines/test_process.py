@@ -24,6 +24,7 @@ def test_floating_point_modes_and_autocast_do_not_reach_a_model(kind):
 
 
 def in_a_process(script, **environment):
+    environment["OMP_NUM_THREADS"] = "1"  # beside other tests, two threads would spin
     return subprocess.run(
         [sys.executable, "-c", script], env=os.environ | environment, check=True, timeout=200
     )
