@@ -111,18 +111,20 @@ class Fitted(Stored, tag="fitted"):
             outputs = self.posterior.outputs(to_inputs(inputs, device), spread)
         (mean, variance), own, unseen = self.beyond(excess), 0.0, 0.0
         if self.layer:
-            outputs, own, unseen = self.layer.outputs(
-                outputs, X, inputs, spread, self.encoder.is_past(X)
-            )
+            is_past = self.encoder.is_past(X)
+            outputs, own, unseen = self.layer.outputs(outputs, X, inputs, spread, is_past)
+            own = own - unseen
         for forecast in self.forecasts:
             shift, drift = forecast(X, self.centre(outputs))
             mean, variance = mean + shift, variance + drift
+            outputs = forecast.narrowed(X, outputs)
+            own = own * np.where(forecast.present.is_later(X)[:, None], forecast.unshared, 1.0)
         if not isinstance(mean, float):
             outputs = combined(outputs, 0.0, mean + 0 * self.centre(outputs))
         if self.layer and self.layer.extrapolation and not isinstance(variance + unseen, float):
             # Held-out rows say nothing of new groups, far rows or the future: undo their factor.
-            variance = (variance + unseen) / self.calibration.epistemic_factor - unseen
-        variance = variance + own
+            variance, unseen = (variance + unseen) / self.calibration.epistemic_factor, 0.0
+        variance = variance + unseen + own
         is_sure = isinstance(variance, float) or not (spread and self.posterior.has_spread)
         return outputs if is_sure else widened(self.likelihood, outputs, variance)
 

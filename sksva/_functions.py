@@ -25,7 +25,7 @@ class Drawn(NamedTuple):
     noise: np.ndarray
 
 
-def _fixed_functions(fitted: Fitted, X: Any) -> Outputs:
+def fixed_functions(fitted: Fitted, X: Any) -> Outputs:
     """Return the posterior's own functions. Each takes one stand-in for any unknown cell."""
     encoder, versions = fitted.encoder, [X := fitted.as_read(X)]
     if (unknown := encoder.unknown(X)) is not None and encoder.stand_ins is not None:
@@ -36,7 +36,7 @@ def _fixed_functions(fitted: Fitted, X: Any) -> Outputs:
         if fitted.layer:
             outputs = fitted.layer.functions(outputs, version, inputs, encoder.is_past(version))
         for forecast in fitted.forecasts:
-            outputs = outputs.plus(
+            outputs = forecast.narrowed(version, outputs).plus(
                 forecast.draws(version, fitted.centre(outputs), len(outputs.mean))
             )
         if excess is not None:
@@ -61,7 +61,7 @@ def _directions(fitted: Fitted, outputs: Outputs) -> np.ndarray:
 
 def anchored(fitted: Fitted, X: Any, weight: np.ndarray, dist: Any) -> Fitted:
     """Return a regressor with the anchor of some training rows, given their distribution."""
-    vectors = _directions(fitted, _fixed_functions(fitted, X))
+    vectors = _directions(fitted, fixed_functions(fitted, X))
     stds = (dist._std(kind) / np.abs(fitted.targets.scale) for kind in ("epistemic", "aleatoric"))
     # Epistemic variance is greater on new rows, and noise is not. But only it scales with exposure.
     kind = "epistemic" if fitted.likelihood.takes_exposure else "aleatoric"
@@ -80,7 +80,7 @@ def joint_parts(
     for part in _parts(fitted, X, n_draws):
         own = None if offset is None else offset[part]
         dist = join(list(fitted.distributions(X[part], "cpu", True, own)))
-        outputs = _fixed_functions(fitted, X[part])
+        outputs = fixed_functions(fitted, X[part])
         yield part, dist, outputs, loadings(_directions(fitted, outputs), fitted.anchor, dist)
 
 
@@ -97,7 +97,7 @@ def _turns(n_functions: int, n_draws: int, seed: int) -> np.ndarray:
 
 def _class_draws(fitted: Fitted, X: Any, n_draws: int, seed: int) -> Drawn:
     dist = join(list(fitted.distributions(X, "cpu", True)))
-    outputs, own = _fixed_functions(fitted, X), dist.std()
+    outputs, own = fixed_functions(fitted, X), dist.std()
     center, scale = outputs.mean.mean(axis=0), np.ones((len(dist), 1))
     wanted, tilt = np.linalg.norm(own, axis=1, keepdims=True), np.zeros(own.shape)
     for _ in range(MATCHING_STEPS):  # towards the reported mean and spread, which few draws miss

@@ -4,23 +4,31 @@ import numpy as np
 
 from .compile import helper, kernel
 
-LEVEL, SLOPE, WAVE = range(3)  # the other states are cycles' coefficients, which walk
+# The surge is a slope that dies away. The later states are cycles' coefficients, which walk.
+LEVEL, SLOPE, SURGE, WAVE = range(4)
 
 
 @helper
 def _advance(mean: np.ndarray, cov: np.ndarray, rates: np.ndarray, life: float, dt: float) -> None:
     kept = np.exp(-dt / life)
+    carried = life * (1 - kept)
     for target in range(mean.shape[1]):
-        mean[LEVEL, target] += dt * mean[SLOPE, target]
+        mean[LEVEL, target] += dt * mean[SLOPE, target] + carried * mean[SURGE, target]
+        mean[SURGE, target] *= kept
         mean[WAVE, target] *= kept
     for other in range(len(cov)):
-        cov[LEVEL, other] += dt * cov[SLOPE, other]
+        cov[LEVEL, other] += dt * cov[SLOPE, other] + carried * cov[SURGE, other]
+        cov[SURGE, other] *= kept
         cov[WAVE, other] *= kept
     for other in range(len(cov)):
-        cov[other, LEVEL] += dt * cov[other, SLOPE]
+        cov[other, LEVEL] += dt * cov[other, SLOPE] + carried * cov[other, SURGE]
+        cov[other, SURGE] *= kept
         cov[other, WAVE] *= kept
     for own in range(len(cov)):
-        cov[own, own] += rates[own] * (1 - kept**2 if own == WAVE else dt)
+        cov[own, own] += rates[own] * (1 - kept**2 if SURGE <= own <= WAVE else dt)
+    cov[LEVEL, LEVEL] += rates[SURGE] * (2 * life * (dt - carried) - carried**2)
+    cov[LEVEL, SURGE] += rates[SURGE] * carried * (1 - kept)
+    cov[SURGE, LEVEL] += rates[SURGE] * carried * (1 - kept)
     cov[LEVEL, LEVEL] += rates[SLOPE] * dt**3 / 3
     cov[LEVEL, SLOPE] += rates[SLOPE] * dt**2 / 2
     cov[SLOPE, LEVEL] += rates[SLOPE] * dt**2 / 2

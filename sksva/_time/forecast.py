@@ -8,7 +8,7 @@ import numpy as np
 from .._columns.present import Present
 from .._direct.keys import Key, places_among
 from .._direct.levels import hashed_normals
-from .._predictive.posterior import fixed_draws
+from .._predictive.posterior import Outputs, fixed_draws
 from .._storage import Stored
 from .states import States
 
@@ -35,6 +35,9 @@ class Forecast(Stored, tag="forecast"):
 
     A series is a level of the column at ``by``. With ``floors``, drift multiplies the means though
     the likelihood has no log link. It has each target's zero as an output, and its least size.
+
+    The states also explain errors that the held model allows for. So only the share ``unshared`` of
+    its epistemic variance holds in the future, and ``spare`` is taken off the drift's variance.
     """
 
     present: Present
@@ -44,6 +47,8 @@ class Forecast(Stored, tag="forecast"):
     by: int = 0
     series: np.ndarray | None = None  # sorted codes
     own: States | None = None
+    unshared: float = 1.0
+    spare: float = 0.0
 
     def _horizons(self, X: Any) -> tuple[Any, Any, Any]:
         """Return whether each row is in the future, its time, and its steps from the origin."""
@@ -59,7 +64,16 @@ class Forecast(Stored, tag="forecast"):
             places, known = places_among(self.series, codes_of(X, self.by))
             places = np.where(known, places, len(self.series)).astype(np.int64)
             parts.append(self.own.ahead(places, times, horizon))
+        parts[-1] = parts[-1][0], (parts[-1][1] - self.spare).clip(min=0)
         return [(m * is_later[:, None], (v * is_later)[:, None]) for m, v in parts]
+
+    def narrowed(self, X: Any, outputs: Outputs) -> Outputs:
+        """Return the held model's outputs, without the uncertainty that the level takes over."""
+        (mean, variance, noise), n_targets = outputs, self.common.means.shape[-1]
+        changes = self.present.is_later(X)[:, None] & (np.arange(mean.shape[-1]) < n_targets)
+        factor = np.where(changes, self.unshared**0.5, 1.0)
+        mean = mean + (factor - 1) * (mean - mean.mean(axis=0))
+        return Outputs(mean, None if variance is None else variance * factor**2, noise)
 
     def as_outputs(self, X: Any, centre: Any, drift: Any, variance: Any) -> tuple[Any, Any]:
         """Return what some drift adds to the held model's outputs, and to their variance."""

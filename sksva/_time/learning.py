@@ -16,13 +16,14 @@ from .._direct.layer import FOOTPRINT
 from .._direct.loss import centre, output_variances, residuals
 from .._engines.devices import CPU
 from .._fitted import Fitted
+from .._functions import fixed_functions
 from .._likelihoods.support import REALS
 from .._predictive.posterior import Outputs
 from .estimation import estimate
 from .forecast import Forecast, codes_of, sizes
 from .states import Filtered, Readings, States
 
-MIN_DATES, MAX_ROWS, MAX_CLOCKS = 8, 100_000, 3
+MIN_DATES, RECENT_ROWS, MAX_ROWS, MAX_CLOCKS = 8, 100, 100_000, 3
 # Times are rounded down to the coarsest of these of which the rows span so many.
 RESOLUTIONS, RESOLVED = (DAY, 3600.0, 60.0, 1.0, 1e-3), 40
 PLACEHOLDER = 5.0  # times the range of the middle 80% of the dates
@@ -135,11 +136,37 @@ def _surprise(drift: Drift, readings: Readings, places: np.ndarray, found: Filte
     )
 
 
+def _unshared(fitted: Fitted, X: np.ndarray) -> float:
+    """Return the share of the epistemic variance at some rows that they do not all share."""
+    drawn = fixed_functions(fitted, X).mean[..., : fitted.likelihood.n_targets]
+    return float(max(1 - drawn.mean(axis=1).var(axis=0).mean() / drawn.var(axis=0).mean(), 0))
+
+
+def _noise(fitted: Fitted, forecast: Forecast, held: Outputs, data: Rows) -> np.ndarray:
+    """Return the held model's calibrated noise variance at each row, in the units of the drift."""
+    if (likelihood := fitted.likelihood).classifies:
+        return np.zeros(len(data))
+    noise = fitted.scaled_distribution(held, None)._variance("aleatoric")
+    noise *= output_variances(likelihood, held, data) / likelihood.predictive(*held)._variance(
+        "total"
+    )
+    floors = forecast.floors
+    return (noise if floors is None else noise / sizes(centre(likelihood, held), floors) ** 2).min(
+        1
+    )
+
+
+def _spare(states: States, readings: Readings, n_rows: int, noise: float) -> float:
+    """Return how much more of a row's ``noise`` a reading has than the states leave to it."""
+    latest = readings.noises[np.argsort(readings.times, kind="stable")[-RECENT_ROWS:]]
+    return float(max(noise * len(readings.noises) / n_rows - states.share * np.median(latest), 0))
+
+
 def _fit(fitted: Fitted, present: Present, X: np.ndarray, data: Rows, style: Style) -> Forecast:
     position, span = present.position, present.last - present.first
     still = replace(fitted.encoder, presents=(replace(present, first=present.last),))
     forgetful = fitted.layer and replace(fitted.layer, cells=None, copies=None)
-    held = _outputs(replace(fitted, encoder=still, layer=forgetful), X, data)
+    held = _outputs(stilled := replace(fitted, encoder=still, layer=forgetful), X, data)
     near = _outputs(fitted, X, data)
     times, clock = _rounded(X[:, position], span), style.clocks[position]
     step, tried = float(np.median(np.diff(np.unique(times)))), []
@@ -150,8 +177,12 @@ def _fit(fitted: Fitted, present: Present, X: np.ndarray, data: Rows, style: Sty
         size = np.ones((1, 1)) if floors is None else sizes(centre(fitted.likelihood, near), floors)
         cost = _surprise(drift, readings, places, found) + 2 * np.log(size).mean(axis=1).sum()
         left = Drift(_left(found, readings, places, drift.values), drift.noises)
-        tried.append((cost, Forecast(replace(present, first=-np.inf), span, common, floors), left))
-    _, forecast, (values, noises) = min(tried, key=lambda own: own[0])
+        forecast = Forecast(replace(present, first=-np.inf), span, common, floors)
+        tried.append((cost, forecast, left, readings))
+    _, forecast, (values, noises), readings = min(tried, key=lambda own: own[0])
+    latest = np.sort(np.argsort(times, kind="stable")[-RECENT_ROWS:])
+    forecast = replace(forecast, unshared=_unshared(stilled, X[latest]))
+    noise = _noise(fitted, forecast, held, data)[latest].mean()
 
     candidates = {}
     for by in style.positions("level").tolist():
@@ -159,10 +190,11 @@ def _fit(fitted: Fitted, present: Present, X: np.ndarray, data: Rows, style: Sty
         candidates[by] = series, _readings(labels, times, values, noises)[0]
     by = max(candidates, key=lambda own: _persistence(candidates[own][1]), default=-1)
     if by < 0 or len(candidates[by][0]) < 2 or _persistence(candidates[by][1]) < PERSISTENT:
-        return forecast
+        return replace(forecast, spare=_spare(forecast.common, readings, len(X), noise))
     series, readings = candidates[by]
     own = estimate(readings, len(series) + 1, step, clock).after(readings)[0]
-    return replace(forecast, by=by, series=series, own=own)
+    spare = _spare(own, readings, len(X), noise)
+    return replace(forecast, by=by, series=series, own=own, spare=spare)
 
 
 def with_forecasts(fitted: Fitted, X: np.ndarray, data: Rows, style: Style) -> Fitted:

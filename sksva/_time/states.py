@@ -1,4 +1,4 @@
-"""A series as the sum of a level, a slope, a short-lived wave and cycles, all of which wander."""
+"""A series as the sum of a level, a slope, a short-lived slope and wave, and cycles."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import numpy as np
 from .._columns.clocks import Clock, clock_seconds
 from .._columns.cycles import DAY
 from .._engines.symbols import looked_up
-from .._kernels.kalman import LEVEL, SLOPE, WAVE, kalman
+from .._kernels.kalman import LEVEL, SLOPE, SURGE, WAVE, kalman
 from .._storage import Stored
 from .months import monthly_features
 
@@ -48,7 +48,8 @@ class States(Stored, tag="states"):
     """Each series' Gaussian belief at the ``origin``. The last is for a series not yet seen.
 
     Time is counted in steps of so many seconds. ``rates`` has the variance that each state gains
-    in one, but the wave's whole variance. A reading's noise is the ``nugget``, plus a ``share`` of
+    in one, but the surge's and the wave's whole variance.
+    A reading's noise is the ``nugget``, plus a ``share`` of
     what the held model says.
     """
 
@@ -58,7 +59,7 @@ class States(Stored, tag="states"):
     clock: Clock | None
     origin: float
     rates: np.ndarray
-    life: float  # of the wave
+    life: float  # of the surge and the wave
     nugget: float
     share: float
     means: np.ndarray  # (series, states, targets)
@@ -74,15 +75,17 @@ class States(Stored, tag="states"):
     def loadings(self, times: Any, horizon: Any) -> Any:
         """Return what each state adds to a value at some times, so many steps from the state's."""
         kept = np.exp(-np.abs(horizon) / self.life)
-        return np.hstack([np.stack([0 * kept + 1, horizon, kept], 1), self.waves(times)])
+        carried = np.sign(horizon) * self.life * (1 - kept)
+        return np.hstack([np.stack([0 * kept + 1, horizon, carried, kept], 1), self.waves(times)])
 
     def _gained(self, loadings: Any) -> Any:
         """Return the variance that the states gain on the way to values with some loadings."""
         rates, size = self.rates, np.abs(loadings[:, SLOPE])
         walks = rates[LEVEL] + (loadings[:, WAVE + 1 :] ** 2 * rates[WAVE + 1 :]).sum(axis=1)
-        return (
-            walks * size + rates[SLOPE] * size**3 / 3 + rates[WAVE] * (1 - loadings[:, WAVE] ** 2)
-        )
+        carried = np.abs(loadings[:, SURGE])
+        passing = rates[SURGE] * (2 * self.life * (size - carried) - carried**2)
+        passing = passing + rates[WAVE] * (1 - loadings[:, WAVE] ** 2)
+        return walks * size + rates[SLOPE] * size**3 / 3 + passing
 
     def filter(
         self, readings: Readings, gaps: np.ndarray, loadings: np.ndarray

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from sksva._time.months import day_of_month
 from sksva._time.states import Readings, States
 
-RATES, FIRST = np.array([0.3, 0.02, 0.5, 0.04, 0.04]), np.array([2.0, 0.1, 0.5, 1.0, 1.0])
+RATES, FIRST = np.array([0.3, 0.02, 0.2, 0.5, 0.04, 0.04]), np.array([2, 0.1, 0.2, 0.5, 1, 1])
 LIFE, PERIOD, NUGGET = 3.0, 7.0, 0.1
 
 
@@ -18,15 +18,18 @@ def kernel(s, t):
     low, high = np.minimum.outer(s, t), np.maximum.outer(s, t)
     line = FIRST[0] + FIRST[1] * np.outer(s, t)
     walks = RATES[0] * low + RATES[1] * low**2 * (3 * high - low) / 6
-    cycle = (FIRST[3] + RATES[3] * low) * np.cos(2 * np.pi * (high - low) / PERIOD)
-    return line + walks + RATES[2] * np.exp((low - high) / LIFE) + cycle
+    cycle = (FIRST[4] + RATES[4] * low) * np.cos(2 * np.pi * (high - low) / PERIOD)
+    near, far, apart = (np.exp(-own / LIFE) for own in (low, high, high - low))
+    # The integral of a stationary Ornstein-Uhlenbeck process.
+    surge = RATES[2] * LIFE**2 * (2 * low / LIFE - 1 + near + far - apart)
+    return line + walks + surge + RATES[3] * apart + cycle
 
 
 @mock.patch("sksva._time.states.OUTLYING", np.inf)
 @given(st.integers(0, 10_000))
 def test_forecasts_of_uneven_series_in_two_batches_are_the_process_s(seed):
     rng, periods = np.random.default_rng(seed), np.array([PERIOD])
-    beliefs = np.zeros((3, 5, 1)), np.tile(np.diag(FIRST), (3, 1, 1))
+    beliefs = np.zeros((3, 6, 1)), np.tile(np.diag(FIRST), (3, 1, 1))
     states = States(1.0, periods, False, None, 0.0, RATES, LIFE, NUGGET, 1.0, *beliefs)
     series, times = np.repeat([0, 1], 12), np.sort(rng.uniform(0, 30, (2, 12))).ravel()
     readings = Readings(series, times, rng.normal(size=(24, 1)), rng.uniform(0.1, 1, 24))
