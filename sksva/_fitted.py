@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ._account import Account
 from ._columns.encoder import Encoder
 from ._data.batches import to_inputs
 from ._data.targets import TargetScaler
 from ._data.tracking import Tracker
 from ._direct.layer import FOOTPRINT, DirectLayer, combined, widened
 from ._direct.loss import is_bent
+from ._direct.monotone import Monotone
 from ._engines.devices import choose_device
 from ._engines.symbols import Symbol
 from ._likelihoods import Likelihood
@@ -57,6 +59,8 @@ class Fitted(Stored, tag="fitted"):
     novelty: Novelty | None = None
     layer: DirectLayer | None = None
     forecasts: tuple[Forecast, ...] = ()
+    monotone: Monotone | None = None
+    account: Account | None = None
 
     def require_spread(self) -> None:
         """Raise ValueError if the model has no error bars."""
@@ -77,7 +81,7 @@ class Fitted(Stored, tag="fitted"):
         device = choose_device(device, posterior.work * X.shape[0] / 100, fall_back=True)
         stays_sparse = sparse.issparse(X) and encoder.keeps_sparsity
         stays_sparse &= self.layer is None
-        width = max(X.shape[1], encoder.width) + (FOOTPRINT if self.layer else 0)
+        width = max(X.shape[1], encoder.width) + FOOTPRINT * bool(self.layer or self.monotone)
         for part in posterior.slices(X, 0 if stays_sparse else width):
             rows, own = self.as_read(X[part]), None if offset is None else offset[part]
             if (unknown := encoder.unknown(rows)) is None:
@@ -109,11 +113,17 @@ class Fitted(Stored, tag="fitted"):
             outputs = self.posterior.formula(inputs)
         else:
             outputs = self.posterior.outputs(to_inputs(inputs, device), spread)
-        (mean, variance), own, unseen = self.beyond(excess), 0.0, 0.0
+        own: Any = 0.0
+        (mean, variance), unseen = self.beyond(excess), 0.0
         if self.layer:
             is_past = self.encoder.is_past(X)
             outputs, own, unseen = self.layer.outputs(outputs, X, inputs, spread, is_past)
             own = own - unseen
+        if self.monotone:
+            drawn = self.monotone.draws(X, inputs)
+            outputs = combined(outputs, 0.0, drawn.mean(axis=0))
+            # Elsewhere a variance that follows a constrained column would bend the mean.
+            own = own if is_bent(self.likelihood) else own + drawn.var(axis=0)
         for forecast in self.forecasts:
             shift, drift = forecast(X, self.centre(outputs))
             mean, variance = mean + shift, variance + drift
@@ -143,12 +153,16 @@ class Fitted(Stored, tag="fitted"):
     def _distribution(self, versions: list[Any], offset: Any, device: Any, spread: bool) -> Any:
         """Return the even mixture of the distributions of some versions of the same rows."""
         outputs = Outputs.mixed([self.outputs(X, device, spread) for X in versions])
-        scaled = self.scaled_distribution(outputs, offset)
+        scaled = self.scaled_distribution(outputs, offset, spread)
         return scaled if self.likelihood.classifies else InUnits.of(scaled, self.targets)
 
-    def scaled_distribution(self, outputs: Outputs, offset: np.ndarray | None) -> Any:
+    def scaled_distribution(
+        self, outputs: Outputs, offset: np.ndarray | None, spread: bool = True
+    ) -> Any:
         """Return the calibrated distribution of the classes, or of the scaled targets."""
         if self.targets.lenient and self.targets.seen is not None:
             mean = self.likelihood.tamed(outputs.mean, outputs.variance, self.targets.seen[1])
             outputs = outputs._replace(mean=mean)
-        return self.calibration.distribution(self.likelihood, outputs.plus(offset))
+        seen = self.targets.seen
+        extent = None if seen is None else np.ptp(self.targets.transform(seen), axis=0)
+        return self.calibration.distribution(self.likelihood, outputs.plus(offset), extent, spread)

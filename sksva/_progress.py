@@ -1,5 +1,6 @@
-"""The progress bar."""
+"""What ``verbose`` shows: the stages of a fit, and a progress bar with the loss."""
 
+import sys
 from typing import Any
 
 
@@ -12,6 +13,15 @@ class _Silent:
 
     def update(self, count: int = 1) -> None:
         return None
+
+    def set_postfix(self, **values: Any) -> None:
+        return None
+
+
+def announce(verbose: int, stage: str) -> None:
+    """Name the stage that a fit has reached, where the bar is drawn."""
+    if verbose:
+        print(f"sksva: {stage}", file=sys.stderr, flush=True)
 
 
 def progress(verbose: int, total: int, label: str, unit: str) -> Any:

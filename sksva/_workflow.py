@@ -38,6 +38,13 @@ def inner_model(model: Any) -> Any:
     return None
 
 
+def innermost(model: Any) -> Any:
+    """Return the estimator inside any wrappers."""
+    while (inner := inner_model(model)) is not None:
+        model = inner
+    return model
+
+
 def unwrapped(model: Any, X: Any) -> tuple[Any, Any, list[Any]]:
     """Return the innermost model, X as it takes it, and the target's transformers, inmost first."""
     transformers: list[Any] = []

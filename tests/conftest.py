@@ -20,3 +20,23 @@ def pytest_collection_modifyitems(items):
 
 def pytest_make_parametrize_id(val):
     return val.__name__ if isinstance(val, type) else None
+
+
+# The least effort that still runs every step of a default fit.
+LIGHT = {
+    "_direct.gains.N_STEPS": 5,
+    "_direct.smooth.N_UNITS": 8,
+    "_direct.solver.MAX_ROUNDS": 3,
+    "_direct.cells.DEPTHS": (3, 8),
+    "_direct.cells.N_STEPS": 3,
+    "_prepare.trials.PASSES": 30,
+    "_prepare.advice.N_PROBES": 2,
+    "_prepare.accounting.N_ROWS": 10,
+}
+
+
+@pytest.fixture
+def light(monkeypatch):
+    """Shorten the steps around the network, for the many tests of the protocol and of input."""
+    for name, value in LIGHT.items():
+        monkeypatch.setattr(f"sksva.{name}", value)

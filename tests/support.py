@@ -93,6 +93,8 @@ def coverage(model, X, y):
 def in_support(name, y):
     """Map real targets into a likelihood's support, with ties at any end that it includes."""
     support = REGRESSION[name].support
+    if name == "ordinal":
+        return np.round(2 * y).clip(-2, 2) / 10
     if support.low < 0:
         return y
     if REGRESSION[name].takes_exposure:
@@ -118,7 +120,9 @@ def likelihood_and_rows(name, n=24, d=5, seed=0, censored=False):
             if kind.takes_exposure
             else in_support(name, rng.normal(size=(n, 2)))
         )
-        likelihood = kind(np.array([0.01, 0.2]))
+        likelihood = None if name == "ordinal" else kind(np.array([0.01, 0.2]))
+        if name == "ordinal":
+            likelihood = kind.for_targets(Summary(*[None] * 6, rows=(y, np.ones(n))))
         if kind.support.low == 0 and not kind.takes_exposure:
             shares = (y == 0).mean(axis=0), (y == 1).mean(axis=0)
             summary = Summary(y.mean(axis=0), y.std(axis=0), np.full(2, np.inf), 0, *shares, False)

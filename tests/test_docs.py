@@ -12,7 +12,7 @@ import sksva
 
 ROOT = Path(__file__).parent.parent
 FUNCTIONS = [sksva.predict_dist, sksva.cross_val_predict_dist, sksva.metrics.interval_coverage]
-FUNCTIONS += [sksva.inspection.importance, sksva.inspection.partial_dependence]
+FUNCTIONS += [getattr(sksva.inspection, name) for name in sksva.inspection.__all__]
 PAGES = [page for page in sorted(ROOT.glob("doc/*.rst")) if ">>>" in page.read_text()]
 
 

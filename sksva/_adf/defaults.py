@@ -16,6 +16,7 @@ MAX_ROW_BY_ROW = 100_000  # weights per row beyond which batches are faster
 # Over 1,000 rows. They fall as the root of the rows.
 PASSES, LEAST_PASSES, MOST_PASSES = 85, 10, 200
 WORD_PASSES = 18  # labels of words or pixels say little, and further passes only overfit them
+FIRST_HALF_LIFE, LAST_SHARE = 60_000, 0.3  # rows; of those seen
 PASS_SHARES = (1 / 9, 1 / 3, 1.0)  # the dial: of those passes
 
 
@@ -44,3 +45,8 @@ def n_passes(problem: Problem, n_rows: int) -> int:
     """Return the most passes over so many rows."""
     most = WORD_PASSES if problem.likelihood.classifies and not problem.is_table else MOST_PASSES
     return int(np.clip(PASSES * (1000 / n_rows) ** 0.5, LEAST_PASSES, most))
+
+
+def half_life(progress: float, rows_seen: int) -> float:
+    """Return the rows after which evidence counts half, so far through a fit in parts."""
+    return FIRST_HALF_LIFE + progress**2 * rows_seen * LAST_SHARE

@@ -63,7 +63,8 @@ class _Filter(Estimator):
         return widths(resolve(self.hidden_layer_sizes, NARROW))
 
     def _needs(self) -> Needs:
-        return Needs(self.scaling, bool(self._hidden()), chooses_likelihood=False)  # as published
+        is_network = bool(self._hidden())  # and the likelihood is as published
+        return Needs(self.scaling, is_network, takes_constraints=False, chooses_likelihood=False)
 
     def _filtering(self, activation: str, weights: str, **more: Any) -> Filtering:
         settings = {"forgetting": 0.0, "half_life": None} | more
@@ -78,6 +79,8 @@ class _PBP(_Filter):
     hidden_layer_sizes: Any = "auto"
     forgetting: float = 0.3
     half_life: float | None = None
+
+    _fits_parts: ClassVar[bool] = True
 
     _parameters: ClassVar = {
         "hidden_layer_sizes": Parameter(
@@ -115,6 +118,7 @@ class _PBP(_Filter):
             direct_layer=adapts,
             screens=is_steady,
             noise_varies=adapts and is_network,
+            takes_constraints=False,
             chooses_likelihood=adapts,
         )
 
@@ -135,7 +139,7 @@ class _FilteringClassifier(StreamingClassifier):
 
     def _class_likelihood(self, n_classes: int) -> Likelihood:
         if n_classes == 2:
-            return Probit(np.ones(1))
+            return Probit(np.ones(self.n_outputs_))
         kind = Softmax if self.softmax == "stochastic" else SoftmaxLogBound
         return kind(np.zeros(n_classes))
 
@@ -181,5 +185,5 @@ class EBPClassification(_Filter, _FilteringClassifier):
 
     def _class_likelihood(self, n_classes: int) -> Likelihood:
         if n_classes == 2 and self.activation == "sign":
-            return Probit(np.zeros(1))  # the output is a sign neuron too
+            return Probit(np.zeros(self.n_outputs_))  # the output is a sign neuron too
         return super()._class_likelihood(n_classes)

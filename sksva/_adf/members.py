@@ -65,7 +65,7 @@ def _validation_error(current: Filter, belief: Belief, rows: Rows) -> float:
     outputs = FilterPosterior.of(current.layout, likelihood, [belief]).of_rows(rows, current.device)
     fitted = likelihood.predictive(*outputs)
     if likelihood.classifies:
-        errors = fitted.mean().argmax(axis=1) != rows.y[:, 0]
+        errors = fitted._errors(rows.y)
     else:
         mean = fitted._mean()
         errors = (mean - (rows.y if rows.upper is None else mean.clip(rows.y, rows.upper))) ** 2
@@ -142,6 +142,7 @@ def _attempt(
     learners = [_Learner(settings, current, rng) for rng in rngs]
     visits = [current.visits(rows) for rows in team]
     evidence, errors = np.full((2, len(team), settings.n_passes), np.nan)
+    weights = np.array([[data.weight[rows].sum(dtype=np.float64)] for rows in team])
     with progress(settings.verbose, settings.n_passes, label, "pass") as bar:
         for number in range(settings.n_passes):
             if number and number == n_warm:
@@ -161,8 +162,9 @@ def _attempt(
                 learners[member].refine()
                 if validation is not None:
                     errors[member, number] = _validation_error(current, beliefs[member], validation)
+            bar.set_postfix(loss=-evidence[sound, number].mean() / weights.mean(), refresh=False)
             bar.update()
-    evidence /= [[data.weight[rows].sum(dtype=np.float64)] for rows in team]
+    evidence /= weights
     posteriors = [FilterPosterior.of(current.layout, current.likelihood, [own]) for own in beliefs]
     return [Member(*parts) for parts in zip(posteriors, evidence, errors, strict=True)]
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._data.rows import Rows
 from .._engines.choice import COMPILES, choose_engine
 from .._engines.devices import CPU, choose_device, require_memory
 from .._engines.parallel import side_by_side
@@ -147,6 +148,25 @@ class Filtering:
             settings = self._with_best_passes(problem, settings)
         solution = self._ensemble(plan, settings, n_members)
         return replace(solution, corrections=plan.fallback()) if holds_out else solution
+
+    def further(
+        self, member: FilterPosterior, rows: Rows, progress: float, seed: list[int]
+    ) -> FilterPosterior:
+        """Return a member after a shuffled block of more rows than ``fit`` could hold.
+
+        It forgets as between passes, but ever less, so that it ends with many rows' evidence.
+        """
+        rng, (belief,) = np.random.default_rng(seed), member.beliefs()
+        settings, _ = self._settings(Problem(rows, member.likelihood, rng), member.layout)
+        current = Filter(
+            member.layout, member.likelihood, rows, settings.batch_size, settings.engine
+        )
+        half_life = defaults.half_life(progress, member.rows_seen) if self.forgetting else None
+        stream_member(current, belief, member.rows_seen, half_life, rng, True)
+        new = FilterPosterior.of(
+            member.layout, member.likelihood, [belief], member.rows_seen + len(rows)
+        )
+        return replace(new, single=member.single)
 
     def update(self, problem: Problem, start: Solution | None, change: Change) -> Solution:
         likelihood, data = problem.likelihood, problem.data

@@ -50,6 +50,18 @@ class FilterPosterior(Posterior, tag="filters"):
         noise = np.stack([belief.noise for belief in beliefs])
         return cls(layout, likelihood, means, variances, noise, rows_seen)
 
+    def members(self) -> list["FilterPosterior"]:
+        """Return each member on its own."""
+        each = zip(self.means[:, None], self.variances[:, None], self.noise[:, None], strict=True)
+        return [replace(self, means=m, variances=v, noise=noise) for m, v, noise in each]
+
+    @classmethod
+    def together(cls, members: Sequence["FilterPosterior"]) -> "FilterPosterior":
+        """Undo ``members``."""
+        names = ("means", "variances", "noise")
+        arrays: Any = {n: np.concatenate([getattr(own, n) for own in members]) for n in names}
+        return replace(members[0], **arrays)
+
     def with_inputs(self, count: int) -> "FilterPosterior":
         """Return the posterior with so many inputs, where new ones have their prior."""
         network, prior = (
@@ -73,6 +85,10 @@ class FilterPosterior(Posterior, tag="filters"):
             for layer, own in zip(layout.layers(flat), layout.compact.layers(compact), strict=True):
                 layer[:] = own
         return [Belief(*arrays) for arrays in zip(*padded, np.array(self.noise), strict=True)]
+
+    @property
+    def hidden(self) -> tuple[int, ...]:
+        return self.layout.sizes[1:-1]
 
     @property
     def work(self) -> int:

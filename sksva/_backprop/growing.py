@@ -105,6 +105,7 @@ class _Growing(OptimiserParameters):
             self.scaling,
             bool(self._hidden()),
             pixels=math.prod((self._image() or (1,))[1:]),
+            takes_constraints=not hasattr(self, "image_shape"),
             ramp_height=1.0 * self._sizes_itself,
             direct_layer=bool(self.error_bars),  # whose held-out rows it needs
             noise_varies=self._sizes_itself and self.scaling == "auto",

@@ -128,6 +128,10 @@ class LaplacePosterior(Posterior, tag="laplace"):
         return network.n_weights * self.likelihood.n_targets if self.full else network.shapes[-1][0]
 
     @property
+    def hidden(self) -> tuple[int, ...]:
+        return self.network.hidden
+
+    @property
     def work(self) -> int:
         return self.network.work + min(self._size, MAX_FEATURES) * self._size
 

@@ -216,6 +216,7 @@ class Trainer:
         self.history["loss"] += means.tolist()
         self.history["hidden_layer_sizes"] += [self.architecture.hidden] * len(means)
         self.passes += len(means)
+        self.bar.set_postfix(loss=means[-1], units=self.architecture.hidden, refresh=False)
         self.bar.update(len(means))
         if self.validation is not None:
             self._validate(self.validation)

@@ -30,6 +30,11 @@ class Style(NamedTuple):
     # Gives the rows' targets, and scores of them whose means tell levels apart.
     targets: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None
 
+    def as_numbers(self, positions: np.ndarray) -> "Style":
+        """Return the style in which some columns have neither cycles nor a forecast."""
+        kinds = ("number" if n in positions else kind for n, kind in enumerate(self.kinds))
+        return self._replace(kinds=tuple(kinds))
+
     def positions(self, kind: str) -> np.ndarray:
         """Return the positions of the columns of a kind."""
         return np.flatnonzero([own == kind for own in self.kinds])

@@ -151,6 +151,16 @@ class Encoder(Stored, tag="encoder"):
             return replace(self, muting=np.where(idle, factor, 1.0))
         return replace(self, kept=np.flatnonzero(~idle))
 
+    def without(self, positions: np.ndarray) -> "Encoder":
+        """Return the encoder whose inputs tell nothing of some columns, but for their gaps."""
+        told = np.isin(self.groups, positions) & ~self.of_kind(Indicators)
+        for column in self.columns:
+            if isinstance(column, Contrasts):
+                told[self.of_kind(Contrasts)] = np.isin(column.positions, positions).any()
+        return replace(
+            self, muting=np.where(told, 0.0, 1.0 if self.muting is None else self.muting)
+        )
+
     def with_effects(self, keyed: list[np.ndarray]) -> "Encoder":
         """Return the encoder without stand-ins for new levels of the columns that are keys."""
         if self.level_columns is None:
@@ -230,11 +240,7 @@ class Encoder(Stored, tag="encoder"):
     @cached_property
     def keeps_sparsity(self) -> bool:
         """Whether zeros stay zeros."""
-        return (
-            self.muting is None
-            and self.kept is None
-            and all(column.keeps_sparsity for column in self.columns)
-        )
+        return self.kept is None and all(column.keeps_sparsity for column in self.columns)
 
     def _select(self, values: Any) -> Any:
         return values if self.kept is None else values.take(self.kept, axis=-1)
@@ -254,13 +260,20 @@ class Encoder(Stored, tag="encoder"):
         longest = sum(own.longest * own.moves[column.positions] for own in self.presents)
         return np.where(column.periods <= longest, column.transform(X), inputs)
 
-    def _every_input(self, X: Any, y: np.ndarray | None = None) -> Any:
+    def unmuted(self, X: Any, y: np.ndarray | None = None) -> Any:
+        """Return all inputs, as if none were screened out."""
         if sparse.issparse(X) and not self.keeps_sparsity:
             X = X.toarray()
         held = self._held(X)
         parts = [self._inputs(column, X, held, y) for column in self.columns]
         join = sparse.hstack if sparse.issparse(X) else np.hstack
-        inputs = parts[0] if len(parts) == 1 else join(parts)
+        return parts[0] if len(parts) == 1 else join(parts)
+
+    def _every_input(self, X: Any, y: np.ndarray | None = None) -> Any:
+        inputs = self.unmuted(X, y)
+        if self.muting is not None and sparse.issparse(inputs):
+            values = inputs.data * self.muting[inputs.indices]
+            return sparse.csr_array((values, inputs.indices, inputs.indptr), inputs.shape)
         return inputs if self.muting is None else inputs * self.muting
 
     def transform(self, X: Any) -> Any:

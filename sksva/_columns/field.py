@@ -9,10 +9,11 @@ import numpy as np
 
 from .._storage import Stored
 from .._warnings import warn
-from . import text
+from . import prose, text
 from .cells import Cells
 from .clocks import Clock
 from .levels import key, plain, unlearned_code
+from .words import Words
 
 FEW_LEVELS = 32  # with more, a level that occurs once is as good as unknown
 MAX_STREAMED_LEVELS = 256  # a stream adds no level to a column that has so many
@@ -24,12 +25,14 @@ _no_keys = partial(np.zeros, 0, np.uint64)
 
 @dataclass(frozen=True)
 class Field(Stored, tag="field"):
-    """A column's kind: "number", "time", "duration" or "level".
+    """A column's kind: "number", "time", "duration", "level" or "text".
 
     ``keys`` has the hash of each learned level's name, in the order of their codes, and
     ``spellings`` that of its plain spelling. ``rare`` has the negative codes of the levels that
     training saw but did not learn, or is None if new levels are the rule.
 
+    Free text has ``words``. It is of the kind "level" if its cells repeat, and otherwise "text",
+    whose number is the logarithm of its length.
     A zoned time has a ``clock``. It is read as an instant, or if ``on_clock`` as a clock shows it.
     """
 
@@ -39,10 +42,22 @@ class Field(Stored, tag="field"):
     rare: np.ndarray | None = field(default_factory=partial(np.zeros, 0, np.int32))
     clock: Clock | None = None
     on_clock: bool = False
+    words: Words | None = None
 
     @classmethod
-    def of(cls, cells: Cells, has_levels: bool | None) -> "Field":
-        """Return a column's field. Unless the user has said, its dtype tells if it has levels."""
+    def of(cls, cells: Cells, has_levels: bool | None, is_text: bool | None = False) -> "Field":
+        """Return a column's field. Unless the user has said, its cells tell what it is."""
+        if is_text and has_levels:
+            raise ValueError(
+                f"{cells.label} is in both text_features and categorical_features. List it in one."
+            )
+        if is_text and cells.kind not in ("text", None):
+            raise ValueError(f"{cells.label} is in text_features, but each cell is a {cells.kind}.")
+        if is_text or (is_text is None and not has_levels and prose.is_prose(cells)):
+            prose.check_lengths(cells)
+            if cells.kind is None or text.hardly_repeats(cells):
+                return cls("text", rare=None, words=Words.blank())
+            return cls("level", rare=None, words=Words.blank()).with_levels(cells)
         kind, is_declared = cells.kind, bool(has_levels) or cells.is_category
         if has_levels is None:
             has_levels = cells.is_category or (kind == "text" and text.has_levels(cells))
@@ -70,7 +85,7 @@ class Field(Stored, tag="field"):
         least = 1 if len(self.keys) + len(keys) <= FEW_LEVELS else 2
         new = [name for name in keys if counts[name] >= least]
         new = new[: max(MAX_STREAMED_LEVELS - len(self.keys), 0)] if len(self.keys) else new
-        if hint := _twins(list(keys)) or self._misspelt(list(keys)):
+        if not self.words and (hint := _twins(list(keys)) or self._misspelt(list(keys))):
             warn(f"{cells.label}: {hint} They are kept apart: if they are one, spell them alike.")
         rare = self.rare
         if rare is not None:
@@ -121,6 +136,8 @@ class Field(Stored, tag="field"):
 
     def read(self, cells: Cells, warns: bool) -> np.ndarray:
         """Return a column's numbers."""
+        if self.kind == "text":
+            return cells.spread(np.log1p([len(prose.words_of(name)) for name in cells.names]))
         if self.kind == "level":
             return self._read_levels(self._as_fitted(cells), warns)
         if cells.kind == self.kind == "time" and (cells.zone is None) != (self.clock is None):
@@ -129,6 +146,15 @@ class Field(Stored, tag="field"):
                 f"{self.clock and self.clock.name}. Give it a zone in both places, or in neither."
             )
         return self._as_fitted(cells).as_numbers(self.kind)
+
+    def scores(self, cells: Cells, codes: np.ndarray) -> np.ndarray:
+        """Return the inputs that free text gets from its words, given what ``read`` gave."""
+        assert self.words is not None
+        prose.check_lengths(cells)
+        scores, known = self.words([*cells.names, ""])[cells.distinct[1]], self.words.known
+        is_known = (codes >= 0) & (codes < len(known))
+        scores[is_known] = known[codes[is_known].astype(np.int64)]
+        return scores
 
     def _read_levels(self, cells: Cells, warns: bool) -> np.ndarray:
         codes = np.array([self._codes.get(k, unlearned_code(k)) for k in map(key, cells.names)])

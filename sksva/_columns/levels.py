@@ -4,13 +4,13 @@ Pickles hold these hashes, so a change to any function here needs a new format.
 """
 
 import datetime
-import hashlib
 import numbers
 import re
 import unicodedata
 from typing import Any
 
 import numpy as np
+from sklearn.utils import murmurhash3_32
 
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.(\d+))?")
 _DURATION = re.compile(r"(-?\d+) (milli|micro|nano)seconds")
@@ -57,9 +57,9 @@ def plain(name: str) -> str:
 
 
 def key(name: str) -> int:
-    """Return a name's 64-bit hash, which is the same in every process."""
+    """Return a name's 64-bit hash: two of MurmurHash3, which ONNX Runtime can compute too."""
     text = name.encode(errors="surrogatepass")
-    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), "little")
+    return murmurhash3_32(text, 1, True) << 32 | murmurhash3_32(text, 0, True)
 
 
 def unlearned_code(name_key: int) -> int:

@@ -2,12 +2,12 @@
 
 In that matrix a missing cell is NaN, and a duration is in seconds. So is a time, from 1970, and a
 zoned one is an instant. A learned level is its code, from 0. Any other level is a negative whole
-number, which its name decides.
+number, which its name decides. The scores of free text follow the last column.
 """
 
 import numbers
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals as nw
@@ -17,6 +17,7 @@ from .._storage import Stored
 from .cells import WIDE_INTEGERS, Cells
 from .clocks import Clock
 from .field import Field
+from .words import Words
 
 
 def as_table(X: Any) -> Any:
@@ -24,8 +25,11 @@ def as_table(X: Any) -> Any:
     if isinstance(X, np.ndarray):
         return X if X.ndim == 2 else None
     frame = nw.from_native(X, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise TypeError("X is a lazy frame. Load its rows first, with collect() or compute().")
+    if isinstance(frame, nw.LazyFrame) or hasattr(X, "__dask_graph__"):
+        raise TypeError(
+            "X is a lazy frame. Load its rows first, with collect() or compute(). Only PBP's fit, "
+            "and the methods that predict an array for each row, take a Dask frame as it is."
+        )
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
@@ -37,30 +41,28 @@ def is_numeric(table: Any) -> bool:
     return all((d.is_integer() and d not in WIDE_INTEGERS) or d.is_float() for d in dtypes)
 
 
-def _columns(table: Any) -> Iterator[Cells]:
+def columns_of(table: Any) -> Iterator[Cells]:
     if isinstance(table, np.ndarray):
         return (Cells(f"Column {n}", values) for n, values in enumerate(table.T))
     return map(Cells.of, table.iter_columns())
 
 
-def _chosen(wanted: Any, table: Any) -> list[bool | None]:
-    """Return whether ``categorical_features`` gives each column levels. None leaves it open."""
+def _chosen(wanted: Any, table: Any, parameter: str) -> list[bool | None]:
+    """Return whether a parameter lists each column. None leaves it open."""
     n_columns, names = table.shape[1], list(getattr(table, "columns", ()))
     if isinstance(wanted, str):
         return [None if names else False] * n_columns
     wanted = [] if wanted is None else list(wanted)
     if wanted and all(isinstance(item, bool | np.bool_) for item in wanted):
         if len(wanted) != n_columns:
-            raise ValueError(
-                f"categorical_features has {len(wanted)} flags for {n_columns} columns."
-            )
+            raise ValueError(f"{parameter} has {len(wanted)} flags for {n_columns} columns.")
         return list(map(bool, wanted))
     chosen: list[bool | None] = [False] * n_columns
     for item in wanted:
         position = names.index(item) if isinstance(item, str) and item in names else item
         if not (isinstance(position, numbers.Integral) and 0 <= int(position) < n_columns):
             raise ValueError(
-                f"categorical_features has {item!r}, which is no name or position among the "
+                f"{parameter} has {item!r}, which is no name or position among the "
                 f"{n_columns} columns of X."
             )
         chosen[int(position)] = True
@@ -74,18 +76,40 @@ class Schema(Stored, tag="schema"):
     fields: tuple[Field, ...]
 
     @classmethod
-    def of(cls, table: Any, categorical_features: Any) -> "Schema":
-        """Return the schema of some training rows."""
-        chosen = _chosen(categorical_features, table)
-        return cls(tuple(map(Field.of, _columns(table), chosen)))
+    def of(cls, table: Any, categorical_features: Any, text_features: Any = None) -> "Schema":
+        """Return the schema of some training rows. Its words are yet to be learned."""
+        has_levels = _chosen(categorical_features, table, "categorical_features")
+        is_text = _chosen(text_features, table, "text_features")
+        return cls(tuple(map(Field.of, columns_of(table), has_levels, is_text)))
+
+    @property
+    def texts(self) -> dict[int, Words]:
+        """The words of each column of free text, by its position."""
+        return {n: field.words for n, field in enumerate(self.fields) if field.words}
+
+    @property
+    def owners(self) -> np.ndarray:
+        """For each column of the matrix, the position of the user's."""
+        scores = [n for n, words in self.texts.items() for _ in words.scales]
+        return np.array([*range(len(self.fields)), *scores])
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The kind of each column of the matrix."""
+        added = len(self.owners) - len(self.fields)
+        return *(field.kind for field in self.fields), *("number",) * added
 
     @property
     def clocks(self) -> tuple[Clock | None, ...]:
         """For each column, what ``clock_seconds`` needs to turn its cells into a clock's."""
         return tuple(None if field.on_clock else field.clock for field in self.fields)
 
+    def unwary(self) -> "Schema":
+        """Return the schema that warns of no new level."""
+        return Schema(tuple(replace(field, rare=None) for field in self.fields))
+
     def _paired(self, table: Any) -> Iterator[tuple[Field, Cells]]:
-        return zip(self.fields, _columns(table), strict=True)
+        return zip(self.fields, columns_of(table), strict=True)
 
     def with_levels(self, table: Any, categorical_features: Any) -> "Schema":
         """Return the schema with the levels that a stream's batch brings."""
@@ -98,8 +122,8 @@ class Schema(Stored, tag="schema"):
 
     def read(self, table: Any, warns: bool) -> np.ndarray:
         """Return a table's matrix. If it ``warns``, each column with new levels does so once."""
-        matrix = np.empty(table.shape)
-        if len(matrix) == 1 and not isinstance(table, np.ndarray):
+        matrix, scores = np.empty(table.shape), []
+        if len(matrix) == 1 and not self.texts and not isinstance(table, np.ndarray):
             # Taking a frame apart into columns costs more than a row's prediction.
             values = list(map(Field.at_a_glance, self.fields, table.row(0)))
             for position, field in enumerate(self.fields):
@@ -109,4 +133,6 @@ class Schema(Stored, tag="schema"):
             return np.array([values], np.float64)
         for position, (field, cells) in enumerate(self._paired(table)):
             matrix[:, position] = field.read(cells, warns)
-        return matrix
+            if field.words and len(field.words.scales):
+                scores.append(field.scores(cells, matrix[:, position]))
+        return np.hstack([matrix, *scores]) if scores else matrix

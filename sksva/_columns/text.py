@@ -9,7 +9,7 @@ from .cells import Cells, as_number, kind_of
 MOSTLY = 0.8  # of a column's cells, which show what the rest were meant to be
 LEAST_ROWS = 10  # with fewer, any column's cells may fail to repeat
 FEW_FIGURES = 12  # so few bands or grades, such as "18-24", are good levels
-_DROP = "If it is an identifier or free text, drop it."
+_DROP = "If it is an identifier, drop it. If it is free text, list it in text_features."
 _LEADING_ZERO = re.compile(r"\s*0\d")
 # Text that starts with a number or holds several, unlike a numbered name such as "shop 12".
 _FIGURE = re.compile(r"[\W_]*\d|\D*\d+\W+\d")
@@ -63,6 +63,11 @@ def _figures(cells: Cells) -> list[bool] | None:
     return figures if max(cells.share(figures), fmean(figures)) >= MOSTLY else None
 
 
+def in_figures(cells: Cells) -> bool:
+    """Tell whether most cells are written as dates or amounts are."""
+    return _figures(cells) is not None
+
+
 def _warn(cells: Cells, cause: str, figures: list[bool] | None, otherwise: str) -> None:
     shown = f"It has {cells.example(figures or [True] * len(cells.distinct[0]))}"
     if figures and not all(figures):
@@ -94,3 +99,12 @@ def warn_of_unlearned(cells: Cells) -> None:
     """Warn that a stream has stopped learning a column's levels."""
     cause = "its cells hardly repeat within a batch or are too many, so the stream cannot use it"
     _warn(cells, cause, None, f"{_DROP} If they are levels, start with a batch that repeats each.")
+
+
+def warn_of_idle_words(cells: Cells) -> None:
+    """Warn that a column was taken for free text, but seems to hold names."""
+    warn(
+        f"{cells.label} is read as free text, but its cells hardly repeat and its words say "
+        f"nothing of the target, so the fit cannot use it. It has "
+        f"{cells.example([True] * len(cells.distinct[0]))}. If it is an identifier, drop it."
+    )

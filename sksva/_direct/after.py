@@ -12,11 +12,13 @@ import numpy as np
 from .._data.rows import Rows, chunks, spaced
 from .._engines.devices import CPU
 from .._likelihoods import Likelihood
+from .._network.passes import affine
 from .._predictive.posterior import Outputs, Posterior
 from .._problem import Judged, Solution
 from .before import DenseFit
 from .cells import Cells, Grids, Scale, scales_of
 from .copies import fit_copies
+from .debiasing import residual_lines
 from .layer import DirectLayer, combined, widened
 from .levels import Levels
 from .linear import Linear, features
@@ -116,14 +118,17 @@ def _cells(
 
 def fit_after(
     data: Rows,
-    X: np.ndarray,
+    X: np.ndarray | None,
     dense: DenseFit,
     levels: tuple[Levels, ...],
     solution: Solution,
     gains: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[DirectLayer, Judged | None]:
-    """Return the layer, and the judges' outputs for their held-out rows once they have theirs."""
+    """Return the layer, and the judges' outputs for their held-out rows once they have theirs.
+
+    Without the user's columns ``X``, copies get no effects.
+    """
     likelihood, judges = dense.likelihood, solution.judges
     whole = _Model(likelihood, solution.posterior, dense.on(dense.sample))
     layer = DirectLayer(
@@ -150,6 +155,13 @@ def fit_after(
     for model, mean, train in zip(every, _dense_means(every, rows.X), trained, strict=True):
         errors, weight = residuals(likelihood, own := model.outputs(rows, share, mean), rows)
         fits.append((errors, kriging_weight(likelihood, weight) * np.isin(sample, train)[:, None]))
+    *lines, line = residual_lines(likelihood, rows, dense.blocks[0].positions, fits)
+    fits = [(e - affine(rows.X, c), w) for (e, w), c in zip(fits, [*lines, line], strict=True)]
+    added = np.vstack([affine(part.X, own) for part, own in zip(held, lines, strict=True)])
+    judged, own = (
+        judged._replace(outputs=judged.outputs.plus(added)),
+        own.plus(affine(rows.X, line)),
+    )
     cells, judged = _cells(likelihood, grids, rows, fits, judged, held)
 
     own, shift = own.plus(cells(rows.X)), np.zeros(likelihood.n_targets)
@@ -157,7 +169,8 @@ def fit_after(
         shift = imbalance(likelihood, own, rows).clip(-cells.limit, cells.limit)
         judged = judged._replace(outputs=judged.outputs.plus(shift))
     errors, weight = residuals(likelihood, own.plus(shift), rows)
-    copies = fit_copies(
-        X[sample], errors.clip(-cells.limit, cells.limit), weight, likelihood.classifies
-    )
-    return replace(layer, cells=cells, copies=copies, shift=shift), judged
+    errors = errors.clip(-cells.limit, cells.limit)
+    copies = None if X is None else fit_copies(X[sample], errors, weight, likelihood.classifies)
+    return replace(
+        layer, cells=cells, copies=copies, shift=shift + line[-1], slopes=line[:-1]
+    ), judged

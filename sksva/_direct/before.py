@@ -40,13 +40,14 @@ def _strongest(gains: np.ndarray) -> np.ndarray:
     return np.sort(np.argsort(-gains, kind="stable")[: min(np.count_nonzero(gains), MAX_INPUTS)])
 
 
-def _blocks(advice: Advice, rng: np.random.Generator) -> tuple[Block, ...]:
+def dense_blocks(advice: Advice, rng: np.random.Generator) -> tuple[Block, ...]:
+    """Return the line, and the smooth block at each scale."""
     bent = _strongest(advice.gains * advice.is_dense)
     units = (Smooth.draw(bent, scale * advice.gains[bent], rng) for scale in smooth.SCALES)
     return Line(bent), *units
 
 
-def _prior(blocks: tuple[Block, ...], gains: np.ndarray, n_groups: list[int]) -> Prior:
+def dense_prior(blocks: tuple[Block, ...], gains: np.ndarray, n_groups: list[int]) -> Prior:
     """Give each block a variance. The line has two: one for all inputs alike, and one by gain."""
     line, *units = blocks
     squares, sizes = gains[line.positions] ** 2, [1, *(b.width for b in blocks), *n_groups]
@@ -79,7 +80,7 @@ class DenseFit:
         loss = Loss(self.likelihood, replace(self.rows, weight=self.rows.weight * kept))
         weights = mode(self.design, loss, solved.noise, prior, root, weights)
         # A target that is measured better is known better. Classes all share one softmax.
-        information = solved.curvature.sum(axis=0) ** (not self.likelihood.classifies)
+        information = solved.curvature.sum(axis=0) ** (not self.likelihood.is_softmax)
         spreads = information.mean() / information
         return Linear(self.blocks, weights, root.astype(np.float32), spreads, solved.noise)
 
@@ -137,12 +138,12 @@ def fit_before(
 ) -> tuple[Rows, DenseFit, tuple[Levels, ...]]:
     """Return the rows with their offsets, the dense blocks, and the levels."""
     chosen = spaced(len(first := data.distinct[0]), MAX_ROWS)
-    sample, rows, blocks = first[chosen], data.merged().take(chosen), _blocks(advice, rng)
+    sample, rows, blocks = first[chosen], data.merged().take(chosen), dense_blocks(advice, rng)
     labels = [key.groups(X[sample])[1] for key in advice.keys]
     groups = np.array(labels, np.int64).reshape(-1, len(sample)).T
     sizes, design = (groups.max(axis=0) + 1).tolist(), features(blocks, rows.X.astype(np.float64))
     solved = solve(
-        design, members(groups), _prior(blocks, advice.gains, sizes), Loss(likelihood, rows)
+        design, members(groups), dense_prior(blocks, advice.gains, sizes), Loss(likelihood, rows)
     )
     dense = DenseFit(likelihood, blocks, sample, rows, design, solved)
     if not advice.keys:

@@ -91,7 +91,10 @@ def _overlooked(x: np.ndarray, errors: np.ndarray) -> np.ndarray:
     errors = np.column_stack([errors, np.linalg.norm(errors, axis=1)])
     errors, x = errors - errors.mean(axis=0), x - x.mean(axis=0)
     squares = (x.T @ errors) ** 2 / (np.outer((x**2).sum(axis=0), errors.var(axis=0)) + 1e-300)
-    return squares.max(axis=1) > (np.sqrt(2 * np.log(squares.size)) + 1) ** 2
+    # Flags, such as a treatment's, are tested among themselves. There are often only a few.
+    is_flag = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0) & (np.ptp(x, axis=0) > 0)
+    n_tests = np.where(is_flag, max(is_flag.sum() / 2, 1), squares.size)
+    return squares.max(axis=1) > (np.sqrt(2 * np.log(n_tests)) + 1) ** 2
 
 
 def learn_relevance(
@@ -117,7 +120,8 @@ def learn_relevance(
     penalty *= min(x.shape[1] / MANY_INPUTS, 1)
     n_steps = round(N_STEPS * np.clip(BATCH_SIZE / len(train), 1, 3))  # small batches are cheap
     for step in range(1, n_steps + 1):
-        _, gradient, error, pull = evidence(logs, *(last := batch(BATCH_SIZE)))
+        last = trial if len(train) <= BATCH_SIZE else batch(BATCH_SIZE)
+        _, gradient, error, pull = evidence(logs, *last)
         found = np.exp(logs[gains])
         gradient[gains] += penalty / (1 + SPARSE * np.exp(-logs[gains]))
         momentum += 0.3 * (gradient - momentum)

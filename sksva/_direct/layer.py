@@ -50,6 +50,7 @@ class DirectLayer(Stored, tag="direct layer"):
     cells: Cells | None = None
     copies: Levels | None = None
     shift: Any = 0.0  # that makes the means add up
+    slopes: np.ndarray | None = None  # that ``debiasing`` adds, shaped (inputs, targets)
 
     def dense(self, x: Any, spread: bool) -> tuple[Any, Any]:
         """Return the dense blocks' means and variances, shaped (components, rows, targets)."""
@@ -59,7 +60,8 @@ class DirectLayer(Stored, tag="direct layer"):
     def _remembered(self, X: Any, x: Any, is_past: Any) -> Any:
         near = 0.0 if self.cells is None else self.cells(x)
         near = near if self.copies is None else near + self.copies.effects(X).mean
-        return self.shift + is_past * near
+        line = 0.0 if self.slopes is None else x[:, : len(self.slopes)] @ self.slopes
+        return self.shift + line + is_past * near
 
     def outputs(
         self, network: Outputs, X: Any, x: Any, spread: bool, is_past: Any
@@ -73,6 +75,19 @@ class DirectLayer(Stored, tag="direct layer"):
         mean = self.share * mean + effects.mean + self._remembered(X, x, is_past)
         variance = self.share**2 * variance + effects.variance if spread else 0.0
         return combined(network, self.share, mean), variance, effects.unseen
+
+    def parts(self, network: np.ndarray, X: np.ndarray, x: np.ndarray) -> dict[str, np.ndarray]:
+        """Return what a network and each block add to the predicting outputs."""
+        linear = self.linear[0]
+        line = linear.blocks[0].features(x) @ linear.weights[1 : 1 + linear.blocks[0].width]
+        parts = {
+            "network": (1 - self.share) * network,
+            "line": self.share * line + (0 if self.slopes is None else x @ self.slopes),
+            "smooth": self.share * (linear.moments(x, False)[0] - line),
+        }
+        parts |= {"levels": summed_effects(self.levels, X).mean} if self.levels else {}
+        parts |= {"cells": self.cells(x)} if self.cells else {}
+        return parts | ({"copies": self.copies.effects(X).mean} if self.copies else {})
 
     def functions(self, network: Outputs, X: np.ndarray, x: np.ndarray, is_past: Any) -> Outputs:
         """Add a draw of the layer to each of a network's drawn functions."""

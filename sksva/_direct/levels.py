@@ -65,14 +65,20 @@ class Levels(Stored, tag="levels"):
     def updated(self, X: np.ndarray, residuals: np.ndarray, precisions: np.ndarray) -> "Levels":
         """Return the effects after further rows, given their working residuals."""
         keys, groups = self.key.groups(X)
+        pulls = np.zeros((len(keys), residuals.shape[1]))
+        np.add.at(pulls, groups, precisions * residuals)
+        return self.plus(keys, np.bincount(groups, precisions.mean(axis=1)), pulls)
+
+    def plus(self, keys: np.ndarray, precisions: np.ndarray, pulls: np.ndarray) -> "Levels":
+        """Do the same given some groups' summed precisions, and their sums times the residuals."""
         places, known = places_among(self.keys, keys)
         keys = np.where(known, self.keys[places], keys)
         every, places = np.unique(np.append(self.keys, keys), return_inverse=True)
         (old, new), size = np.split(places, [len(self.keys)]), len(every)
         means, variances = np.zeros((size, self.means.shape[1])), np.full(size, self.prior)
         means[old], variances[old] = self.means, self.variances
-        variances = 1 / (1 / variances + np.bincount(new[groups], precisions.mean(axis=1), size))
-        np.add.at(means, new[groups], variances[new[groups], None] * precisions * residuals)
+        variances = 1 / (1 / variances + np.bincount(new, precisions, size))
+        np.add.at(means, new, variances[new, None] * pulls)
         return replace(self, keys=every, means=means, variances=variances)
 
 

@@ -66,10 +66,10 @@ def centre(likelihood: Likelihood, outputs: Outputs) -> np.ndarray:
     return likelihood.typical(outputs.mean, outputs.variance).mean(axis=0)
 
 
-def _noise_level(likelihood: Likelihood, outputs: Outputs) -> np.ndarray:
+def noise_level(likelihood: Likelihood, outputs: Outputs) -> np.ndarray:
     """Return the constant noise parameters that stand for some outputs'."""
     levels = outputs.noise if likelihood.has_noise else outputs.mean[..., likelihood.noise_outputs]
-    return levels.reshape(-1, likelihood.n_targets).mean(axis=0)
+    return levels.reshape(-1, likelihood.n_targets).mean(axis=0) if levels.size else np.zeros(0)
 
 
 def _moments(likelihood: Likelihood, outputs: Outputs) -> tuple[np.ndarray, ...]:
@@ -108,7 +108,7 @@ def residuals(
             OUTLYING * np.median(np.abs(errors), axis=0) if likelihood.expects_outliers else np.inf
         )
         return errors.clip(-limit, limit) * std / slope, weight
-    loss, noise = Loss(likelihood, replace(rows, offset=None)), _noise_level(likelihood, outputs)
+    loss, noise = Loss(likelihood, replace(rows, offset=None)), noise_level(likelihood, outputs)
     return -loss(exact, noise).by_outputs / loss.curvature(exact, noise), weight
 
 

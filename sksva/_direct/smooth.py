@@ -7,8 +7,9 @@ import numpy as np
 
 from .._storage import Stored
 
-N_UNITS = 96  # for each scale
-SCALES = (1.0, 3.0)  # of the gains: many rows resolve finer detail than the batches that set those
+N_UNITS = 64  # for each scale
+# Of the gains. A clean, gentle function wants the first, and many rows resolve the last.
+SCALES = (1 / 3, 1.0, 3.0)
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,7 @@ def updated(
     whole = widened(likelihood, *layer.outputs(network, X, x, True, is_past)[:2]).plus(data.offset)
 
     errors, weight = residuals(likelihood, whole, rows)
+    weight = kriging_weight(likelihood, weight)
     precisions = Loss(likelihood, data).curvature(centre(likelihood, whole), layer.linear[0].noise)
     trust = _trust(likelihood, errors**2 * precisions / data.weight[:, None])
     rows = replace(rows, weight=(rows.weight * trust[:, 0]).astype(np.float32))
@@ -88,6 +89,5 @@ def updated(
         linear=tuple(own.updated(x, Loss(likelihood, rows)) for own in layer.linear),
         share=float(layer.share + pace * (wanted - layer.share)),
         levels=levels,
-        cells=layer.cells
-        and layer.cells.updated(x, errors, is_past * kriging_weight(likelihood, weight), seen),
+        cells=layer.cells and layer.cells.updated(x, errors, is_past * weight, seen),
     ), rows

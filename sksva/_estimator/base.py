@@ -1,9 +1,10 @@
 """The base of all estimators: scikit-learn's protocol around a fit and a fitted model."""
 
 import functools
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import field, fields
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import torch
@@ -11,22 +12,26 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
+from .._columns.field import Field
 from .._columns.schema import Schema
 from .._engines.blas import one_blas_thread
 from .._engines.devices import choose_device, usual_arithmetic
+from .._export.module import serving_module
 from .._fitted import Fitted
 from .._functions import Drawn, draw
+from .._parted import frames
 from .._predictive.base import check_samples, make_rng
 from .._predictive.pieces import join
+from .._prepare import text
 from .._prepare.job import Dependence, Job
 from .._prepare.needs import MAX_TABLE_COLUMNS, Needs
 from .._prepare.rows import Checked, Given
 from .._prepare.task import Task
 from .._problem import Method
-from .._serving import serving_module
 from .._warnings import warn
 from . import fitting, persistence
-from .features import check_features
+from .constraints import MONOTONIC_CST, check_signs
+from .features import check_features, table_of
 from .mismatch import check_alike
 from .parameters import (
     BOOL,
@@ -51,6 +56,7 @@ STRUCTURAL = (
     "image_shape",
     "initial_layer_sizes",
     "likelihood",
+    "monotonic_cst",
     "n_members",
     "scaling",
     "softmax",
@@ -64,8 +70,7 @@ def all_or_nothing(method: Function) -> Function:
     @functools.wraps(method)
     def run(self: Any, *args: Any, **kwargs: Any) -> Any:
         check_parameters(self)
-        draft = object.__new__(type(self))
-        draft.__dict__ = dict(self.__dict__)
+        draft = self._copy()
         with usual_arithmetic(), one_blas_thread():
             method(draft, *args, **kwargs)
         self.__dict__ = draft.__dict__
@@ -85,6 +90,8 @@ class Estimator(BaseEstimator):
     batch_size: int | str = "auto"
     scaling: str = "auto"
     categorical_features: Any = "from_dtype"
+    text_features: Any = "auto"
+    monotonic_cst: Any = None
     direct_layer: bool | str = "auto"
     cv: Any = "auto"
     device: Any = "auto"
@@ -118,6 +125,14 @@ class Estimator(BaseEstimator):
             "from_dtype",
             None,
         ),
+        "text_features": Parameter(
+            "The columns of free text or tags. 'auto' takes a frame's text columns whose cells "
+            "differ by their words, and share some. None takes no column.",
+            COLUMNS,
+            "auto",
+            None,
+        ),
+        "monotonic_cst": MONOTONIC_CST,
         "direct_layer": Parameter(
             "Whether ``fit`` puts a Bayesian linear layer beside the network: a line, a smooth "
             "function, an effect for each group, and cells for near neighbours. 'auto' does for "
@@ -137,7 +152,9 @@ class Estimator(BaseEstimator):
             instance("NumPy generator", np.random.RandomState, np.random.Generator),
             None,
         ),
-        "verbose": Parameter("Whether to show a progress bar.", integer(0), BOOL),
+        "verbose": Parameter(
+            "Whether to show each stage, and a progress bar with the loss.", integer(0), BOOL
+        ),
     }
     _attributes: ClassVar[dict[str, str]] = {
         "n_iter_ : int": "The number of iterations run, as ``max_iter`` counts them.",
@@ -147,6 +164,7 @@ class Estimator(BaseEstimator):
         "feature_names_in_ : ndarray of str": "Their names, if X was a data frame.",
     }
 
+    _fits_parts: ClassVar[bool] = False  # whether ``fit`` takes a Dask frame
     # These can only be meant for this estimator, so routers need not be told.
     __metadata_request__fit: ClassVar = {"X_val": True, "y_val": True, "sample_weight_val": True}
 
@@ -230,6 +248,8 @@ class Estimator(BaseEstimator):
     def _job(self, rows: Checked, old: Fitted | None) -> Job:
         needs, streams = self._needs(), hasattr(self, "partial_fit")
         style = needs.style(self._schema, rows.X.shape[1], sparse.issparse(rows.X))
+        if (signs := check_signs(self, self._schema, needs.takes_constraints)) is not None:
+            needs, style = needs.constrained(), style.as_numbers(np.flatnonzero(signs))
         task, method = self._task(needs, old), self._method()
         return Job(
             task,
@@ -240,26 +260,80 @@ class Estimator(BaseEstimator):
             self._structure(),
             self.direct_layer,
             streams,
+            self.verbose,
+            signs,
         )
+
+    def _with_words(self, given: Given, rows: Checked, is_new: bool, groups: Any = None) -> Checked:
+        """Learn the words of any free text, and return the rows as the network is to see them."""
+        if not (self._schema and self._schema.texts):
+            return rows
+        table, n_classes = table_of(given.X), len(getattr(self, "_classes", ())) or None
+        if is_new:
+            warns = isinstance(self.text_features, str) and not given.streams
+            self._schema, rows = text.with_words(
+                self._schema, table, rows, n_classes, groups, warns
+            )
+        else:
+            self._schema = text.after_batch(self._schema, table, rows, n_classes)
+        return rows
 
     @property
     def _report(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k.endswith("_") and not k.startswith("_")}
 
+    def _sample(self, given: Given, groups: Any) -> frames.Sample:
+        if not self._fits_parts:
+            raise TypeError(
+                f"{type(self).__name__} needs all rows in memory. PBPRegressor and PBPClassifier "
+                "fit a Dask frame in parts. Use one of those, or load the rows with compute()."
+            )
+        if groups is not None or not isinstance(self.cv, str):
+            raise ValueError(
+                "A Dask frame is split at random, and takes neither groups nor cv. Give groups as "
+                "a column of X, or rows to calibrate on as X_val."
+            )
+        return frames.sample(
+            frames.Part(*given[:5]), is_classifier(self), make_rng(self.random_state)
+        )
+
+    def _rest(self, sample: frames.Sample, rows: Checked) -> Any:
+        from .._parted.rest import Rest
+
+        return Rest(sample, self._copy()._read_part, float(rows.weight.mean()))
+
+    def _copy(self) -> Self:
+        """Return an estimator with this state, which a later fit leaves alone."""
+        other = object.__new__(type(self))
+        other.__dict__ = dict(self.__dict__)
+        return other
+
+    def _read_part(self, part: frames.Part) -> Checked:
+        """Check a partition. Levels that the sample lacked are no news."""
+        if self._schema:
+            self._schema = self._schema.unwary()
+        return self._check_rows(Given(*part, suffix=" of a partition"), False, None)
+
     @all_or_nothing
     def _fit(self, given: Given, groups: Any, validation: Given | None) -> Any:
+        sample = None
+        if frames.is_parted(given.X):
+            sample = self._sample(given, groups)
+            given = Given(*sample.train)
+            validation = validation or (sample.held and Given(*sample.held, suffix="_val"))
         old = self._old(getattr(self, "warm_start", False))
         every = self._check_rows(given, not old, old)
-        rows, kept = every.weighted(), every.weight > 0
         check_order(given.X, groups, "groups")
-        groups = check_groups(groups, len(kept))
+        groups, kept = check_groups(groups, len(every.y)), every.weight > 0
+        rows = self._with_words(given, every, True, groups).weighted()
         cv = check_splits(self.cv, every.X, every.y, groups, kept)
         held = validation and self._check_rows(validation, False, old).weighted("sample_weight_val")
         job, total = self._job(rows, old), rows.weight.sum()
         rows, old = job.task.continued(rows, old) if old else (rows, None)
         if held:
             check_alike(rows, held, job.style.positions("level"), not is_classifier(self))
-        told = Dependence(None if groups is None else groups[kept], cv, held)
+        rest = self._rest(sample, rows) if sample and sample.n_rest else None
+        told = Dependence(None if groups is None else groups[kept], cv, held, rest)
         self._fitted, solution = fitting.fit(job, rows, told, old, self._report)
         self.__dict__.update(solution.report)
         if solution.complaint:
@@ -283,7 +357,7 @@ class Estimator(BaseEstimator):
         rows = self._check_rows(given._replace(streams=True), not old, old)
         if old and not rows.weight.any():
             return
-        rows = rows.weighted()
+        rows = self._with_words(given._replace(streams=True), rows, not old).weighted()
         rows, old = self._job(rows, old).task.continued(rows, old) if old else (rows, None)
         was_sparse = old and old.encoder.stand_ins is None and old.encoder.keeps_sparsity
         if was_sparse and self.scaling == "auto":
@@ -312,6 +386,17 @@ class Estimator(BaseEstimator):
         self, X: Any, *summaries: Callable[[Any], np.ndarray], spread: bool = True, **per_row: Any
     ) -> list[np.ndarray]:
         """Return summaries of the distribution, without ever holding all of it."""
+        if frames.is_parted(X):
+            self._require_fitted()
+            model, blank = self._copy(), np.zeros((1, len(self._owners)))
+
+            def predict(part: Any, *values: Any) -> list[np.ndarray]:
+                own = dict(zip(per_row, values, strict=True))
+                return model._summarise(part, *summaries, spread=spread, **own)
+
+            with warnings.catch_warnings(action="ignore"):
+                examples = [own(next(self._distributions(blank, spread))) for own in summaries]
+            return frames.lazily(predict, examples, X, *per_row.values())
         X = self._rows_to_predict(X, **per_row)
         results: list[np.ndarray] = []
         start = 0
@@ -402,6 +487,7 @@ class Estimator(BaseEstimator):
         torch.Tensor of shape (n_samples, n_features)
             Float64 numbers on the CPU. A missing cell is NaN. A duration is in seconds, and so is
             a time, from 1970. A level is a code, which is negative if it was not learned.
+            The scores of any free text follow, in further columns.
         """
         X = self._rows_to_predict(X)
         dense = X.toarray() if sparse.issparse(X) else X
@@ -427,12 +513,47 @@ class Estimator(BaseEstimator):
         fitted = self._require_fitted()
         if return_std:
             fitted.require_spread()
-        return serving_module(fitted, self.n_features_in_, bool(return_std))
+        return serving_module(fitted, len(self._owners), bool(return_std))
+
+    @usual_arithmetic()
+    def to_onnx(self, path: Any) -> None:
+        """Save the model for ONNX Runtime. This needs the ``onnx`` extra.
+
+        The file has an input of shape (n_samples,) for each column, by its name. Levels are text,
+        with "" for a gap. Other columns are float64, with NaN for a gap. A duration is in seconds,
+        and so is a time, from 1970 in UTC. Columns without names are one matrix "X" or, if some
+        have levels, "x0", "x1" and so on. The outputs are "mean" or "probabilities", and "std". The
+        metadata has a classifier's "classes", as JSON. The exposure is 1.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write.
+        """
+        from .._export.onnx_file import write
+
+        fitted, names = self._require_fitted(), getattr(self, "feature_names_in_", None)
+        fields = self._schema.fields if self._schema else (Field("number"),) * self.n_features_in_
+        names = None if names is None else names.tolist()
+        write(path, fitted, names, fields, getattr(self, "classes_", None))
 
     @property
     def feature_relevance_(self) -> np.ndarray:
         """The factor on each scaled column."""
-        return self._require_fitted().encoder.column_relevance(self.n_features_in_)
+        fitted, owners = self._require_fitted(), self._owners
+        factors, largest = (
+            fitted.encoder.column_relevance(len(owners)),
+            np.zeros(self.n_features_in_),
+        )
+        if fitted.monotone:
+            factors[fitted.monotone.axes.positions] = 1
+        np.maximum.at(largest, owners, factors)
+        return largest
+
+    @property
+    def _owners(self) -> np.ndarray:
+        """For each column of the matrix that X is read into, the position of the user's."""
+        return self._schema.owners if self._schema else np.arange(self.n_features_in_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -4,18 +4,23 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from .._fitted import Fitted
 from .._likelihoods import Likelihood, Logistic, Softmax
+from .._parted.frames import loaded
 from .._prepare.classification import Classification, balanced
 from .._prepare.needs import Needs
 from .._prepare.rows import Checked, Given
 from .base import Estimator
 from .parameters import NON_NEGATIVE, Parameter, instance, with_parameters
 from .validation import check_finite, check_order, refuse_times, validation_rows
+
+LABELS = ["0", "1", "0.0", "1.0", "False", "True"]  # as text, since pandas.NA cannot be compared
 
 
 def check_labels(y: Any, name: str) -> np.ndarray:
@@ -37,6 +42,22 @@ def check_labels(y: Any, name: str) -> np.ndarray:
     return y
 
 
+def as_indicators(y: Any, name: str) -> np.ndarray | None:
+    """Return several labels a row as a matrix of 0 and 1, or None if there is one label a row."""
+    y = y.toarray() if sparse.issparse(y) and y.shape[1:] > (1,) else y
+    if sparse.issparse(y) or (y := np.asarray(y)).ndim != 2 or y.shape[1] < 2:
+        return None
+    is_label = np.isin(y, (0, 1)) if y.dtype != object else np.isin(y.astype(str), LABELS)
+    if not is_label.all():
+        row, column = np.argwhere(~is_label)[0]
+        raise ValueError(
+            f"{name} has {y.shape[1]} columns, so each must be a label of 0 or 1, but row {row} of "
+            f"column {column} is {y[row].tolist()[column]!r}. For several targets with classes of "
+            "their own, use sklearn.multioutput.MultiOutputClassifier."
+        )
+    return y.astype(np.float64)
+
+
 def _learns_costs(old: Fitted | None) -> bool:
     """Tell whether a model has learned its class weights as observations, and so must go on."""
     return old is not None and old.calibration.costs is None
@@ -51,13 +72,17 @@ class Classifier(ClassifierMixin, Estimator):
     _parameters: ClassVar = {
         "class_weight": Parameter(
             "The cost of missing each class. It multiplies the fitted probabilities, and adds no "
-            "observations. 'balanced' gives every class the same total weight.",
+            "observations. 'balanced' gives every class the same total weight. With "
+            "several labels a row, the classes are each label's 0 and 1.",
             instance("dict", dict),
             "balanced",
             None,
         )
     }
-    _attributes: ClassVar = {"classes_ : ndarray": "The class labels, sorted."}
+    _attributes: ClassVar = {
+        "classes_ : ndarray": "The classes, sorted, or the positions of several labels.",
+        "n_outputs_ : int": "The number of labels in a row.",
+    }
 
     def fit(
         self,
@@ -76,8 +101,8 @@ class Classifier(ClassifierMixin, Estimator):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The features, in any units.
-        y : array-like of shape (n_samples,)
-            The class labels.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            The classes, or a 0 or 1 for each of several labels.
         sample_weight : array-like of shape (n_samples,), default=None
             How many observations each row counts as.
         groups : array-like of shape (n_samples,), default=None
@@ -107,7 +132,24 @@ class Classifier(ClassifierMixin, Estimator):
             )
 
     def _encode(self, given: Given, reset: bool) -> np.ndarray:
-        y, classes = check_labels(given.y, name := "y" + given.suffix), given.classes
+        labels = as_indicators(given.y, name := "y" + given.suffix)
+        count = 1 if labels is None else labels.shape[1]
+        if reset:
+            self.n_outputs_, self.classes_ = count, np.arange(count)
+        elif count != self.n_outputs_:
+            raise ValueError(
+                f"{name} has {count} labels a row, but the model has {self.n_outputs_}."
+            )
+        return self._numbered(given, reset, name) if labels is None else labels
+
+    @property
+    def _classes(self) -> list[Any]:
+        """The classes of one label."""
+        return self.classes_.tolist() if self.n_outputs_ == 1 else [0, 1]
+
+    def _numbered(self, given: Given, reset: bool, name: str) -> np.ndarray:
+        """Return the number of each row's class."""
+        y, classes = check_labels(given.y, name), given.classes
         if reset and given.streams and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         if reset:  # repeated, so that many classes are not taken for a regression's targets
@@ -131,7 +173,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _costs(self) -> np.ndarray | str:
         """Return each class's weight, or "balanced"."""
-        labels, given = self.classes_.tolist(), self.class_weight or {}
+        labels, given = self._classes, self.class_weight or {}
         if isinstance(given, str):
             return given
         # As in scikit-learn, a fold may lack a class that has a weight.
@@ -143,6 +185,8 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _check_targets(self, rows: Checked, given: Given, old: Fitted | None) -> Checked:
         numbers, costs = rows.y[:, 0].astype(np.int64), self._costs()
+        if self.n_outputs_ > 1:
+            return rows
         costs = balanced(rows, len(self.classes_)) if isinstance(costs, str) else costs
         weight = rows.weight * (costs if _learns_costs(old) else costs > 0)[numbers]
         is_whole = not (old or given.streams or given.suffix)
@@ -154,11 +198,13 @@ class Classifier(ClassifierMixin, Estimator):
         return rows._replace(weight=weight)
 
     def _task(self, needs: Needs, old: Fitted | None) -> Classification:
-        count, costs = len(self.classes_), None if _learns_costs(old) else self._costs()
+        count, costs = len(self._classes), None if _learns_costs(old) else self._costs()
         return Classification(self._class_likelihood(count), count, costs, needs)
 
     def _class_likelihood(self, n_classes: int) -> Likelihood:
-        return Logistic(np.zeros(1)) if n_classes == 2 else Softmax(np.zeros(n_classes))
+        return (
+            Logistic(np.zeros(self.n_outputs_)) if n_classes == 2 else Softmax(np.zeros(n_classes))
+        )
 
     def _distributions(self, X: Any, spread: bool) -> Iterator[Any]:
         for part in super()._distributions(X, spread):
@@ -175,11 +221,17 @@ class Classifier(ClassifierMixin, Estimator):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
-            The labels.
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
+            The classes, or a 0 or 1 for each label.
         """
-        (best,) = self._summarise(X, lambda d: d.mean().argmax(axis=1), spread=False)
-        return self.classes_[best]
+        self._require_fitted()
+        classes = self.classes_ if self.n_outputs_ == 1 else np.arange(2)
+        return self._summarise(X, lambda d: classes[d._log_mean.argmax(axis=-1)], spread=False)[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy.
@@ -200,7 +252,8 @@ class Classifier(ClassifierMixin, Estimator):
         """
         check_order(X, y, "y")
         check_order(X, sample_weight, "sample_weight")
-        return super().score(X, y, sample_weight)
+        predicted = np.asarray(self.predict(X))
+        return accuracy_score(loaded(y), predicted, sample_weight=loaded(sample_weight))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict class probabilities, averaged over the posterior.
@@ -213,7 +266,7 @@ class Classifier(ClassifierMixin, Estimator):
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of ``classes_``.
+            The probabilities, in the order of ``classes_``, or that of each label.
         """
         return self._summarise(X, lambda d: d.mean(), spread=False)[0]
 
@@ -230,7 +283,7 @@ class Classifier(ClassifierMixin, Estimator):
         ndarray of shape (n_samples, n_classes)
             The log probabilities, in the order of ``classes_``.
         """
-        return self._summarise(X, lambda d: d._log_mean, spread=False)[0]
+        return self._summarise(X, lambda d: d._shown(d._log_mean), spread=False)[0]
 
     def predict_std(self, X: Any) -> np.ndarray:
         """Predict the posterior standard deviation of each class probability.

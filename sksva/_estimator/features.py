@@ -44,6 +44,13 @@ def _numbers(model: Any, X: Any) -> Any:
     return X
 
 
+def table_of(X: Any) -> Any:
+    """Return a frame or a 2-D array, also for a list of rows with text, or None."""
+    if isinstance(X, list | tuple) and (array := np.asarray(X)).dtype.kind in "OU":
+        X = np.array(X, object) if array.ndim == 2 else X
+    return None if sparse.issparse(X) else as_table(X)
+
+
 def check_features(
     model: Any, X: Any, schema: Schema | None, *, reset: bool, learns: bool, name: str
 ) -> tuple[Any, Schema | None]:
@@ -51,11 +58,9 @@ def check_features(
 
     Plain numbers need no schema. If it ``learns``, the schema takes in new levels.
     """
-    wanted = model.categorical_features
-    if isinstance(X, list | tuple) and (array := np.asarray(X)).dtype.kind in "OU":
-        X = np.array(X, object) if array.ndim == 2 else X
-    table, schema = None if sparse.issparse(X) else as_table(X), None if reset else schema
-    declared = reset and not isinstance(wanted, str | None) and len(wanted) > 0
+    wanted, texts = model.categorical_features, model.text_features
+    table, schema = table_of(X), None if reset else schema
+    declared = reset and any(not isinstance(v, str | None) and len(v) for v in (wanted, texts))
     if sparse.issparse(X) and (declared or schema):
         raise ValueError(f"{name} is sparse, but some columns are not numbers. Pass a frame.")
     check_names(model, getattr(table, "columns", None), reset)
@@ -69,7 +74,7 @@ def check_features(
     else:
         check_width(model, table.shape[1], reset)
         if reset:
-            schema = Schema.of(table, wanted)
+            schema = Schema.of(table, wanted, texts)
         elif schema and learns:
             schema = schema.with_levels(table, wanted)
         reader = schema or Schema((Field("number"),) * table.shape[1])

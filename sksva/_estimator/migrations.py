@@ -204,6 +204,9 @@ def _without_rows(fitted: State) -> State:
 def from_3(state: State) -> State:
     """Format 3 kept levels' text and a few-row model's rows, and read zoned times on the clock."""
     state = {"cv": "auto", "direct_layer": "auto"} | state
+    state |= {"text_features": "auto", "monotonic_cst": None} | (
+        {"n_outputs_": 1} if "classes_" in state else {}
+    )
     if (schema := state.get("_schema")) is not None:
         state["_schema"] = schema | {"fields": tuple(map(_hashed_field, schema["fields"]))}
     if (fitted := state.get("_fitted")) is None:
@@ -213,5 +216,12 @@ def from_3(state: State) -> State:
         for old in fitted["encoder"]["columns"]
     )
     fitted = fitted | {"encoder": fitted["encoder"] | {"columns": columns}}
+    fitted["structure"] = fitted["structure"] | {"monotonic_cst": [None]}
+    if (anchor := fitted.get("anchor")) is not None:
+        fitted["anchor"] = anchor | {"errors": np.ones((1, 1))}
+    if "classes_" in state and (old := fitted["calibration"]["corrections"]) is not None:
+        fitted["calibration"] = fitted["calibration"] | {
+            "corrections": np.stack([0 * old + 1, old])
+        }
     is_exact = fitted["posterior"][KIND] == "exact last layer"
     return state | {"_fitted": _without_rows(fitted) if is_exact else fitted}

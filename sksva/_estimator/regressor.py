@@ -11,6 +11,7 @@ from .._engines.devices import usual_arithmetic
 from .._fitted import Fitted
 from .._functions import joint_parts, scores
 from .._likelihoods import REGRESSION
+from .._parted.frames import loaded
 from .._predictive.base import check_samples, make_rng
 from .._predictive.pieces import join
 from .._prepare.needs import Needs
@@ -35,7 +36,8 @@ class Regressor(RegressorMixin, Estimator):
             "The law of the target. 'heteroscedastic' is Gaussian with a spread that depends on "
             "the input, and 'student_t' withstands outlying targets. 'poisson' and "
             "'negative_binomial' are for counts, 'gamma' and 'lognormal' for positive amounts, "
-            "'hurdle' for amounts that are often zero, and 'beta' for shares. 'mixture' has "
+            "'hurdle' for amounts that are often zero, 'beta' for shares, and 'ordinal' for "
+            "ratings. 'mixture' has "
             "several modes, and is not for the filters. With 'auto', the target's range and shape "
             "give a short list, and held-out rows choose.",
             "auto",
@@ -134,7 +136,7 @@ class Regressor(RegressorMixin, Estimator):
         kind = type(old.likelihood) if old else usual(self.likelihood, given.exposure, False)
         rows, name = check_extras(rows, given, kind), "y" + given.suffix
         if self.likelihood != "auto" or rows.exposure is not None:
-            check_support(rows, kind, name)
+            check_support(rows, old.likelihood if old else kind, name)
         if self.likelihood == "auto" and not old and rows.exposure is not None:
             check_whole(rows, name)
         return rows
@@ -363,4 +365,5 @@ class Regressor(RegressorMixin, Estimator):
         """
         check_order(X, y, "y")
         check_order(X, sample_weight, "sample_weight")
-        return r2_score(y, self.predict(X, exposure=exposure), sample_weight=sample_weight)
+        predicted = np.asarray(self.predict(X, exposure=exposure))
+        return r2_score(loaded(y), predicted, sample_weight=loaded(sample_weight))

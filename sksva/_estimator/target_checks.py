@@ -118,7 +118,7 @@ def check_extras(rows: Checked, given: Given, kind: type[Likelihood]) -> Checked
     return Checked(rows.X, y, weight, exposure, upper)
 
 
-def check_support(rows: Checked, kind: type[Likelihood], name: str) -> None:
+def check_support(rows: Checked, kind: Likelihood | type[Likelihood], name: str) -> None:
     """Raise ValueError at the first target that a likelihood cannot explain."""
     support = kind.support
     bad = ~support.reaches(rows.y, rows.upper) & (rows.weight > 0)[:, None]

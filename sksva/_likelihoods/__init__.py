@@ -9,6 +9,7 @@ from . import (
     lognormal,
     mixture,
     negative_binomial,
+    ordinal,
     poisson,
     student_t,
 )
@@ -29,6 +30,7 @@ REGRESSION: dict[str, type[Likelihood]] = {
         lognormal.Lognormal,
         hurdle.Hurdle,
         beta.Beta,
+        ordinal.Ordinal,
         mixture.GaussianMixture,
     )
 }

@@ -46,6 +46,7 @@ class Likelihood(Stored):
     name: ClassVar[str]
     support: ClassVar[Support] = REALS
     classifies: ClassVar[bool] = False
+    is_softmax: ClassVar[bool] = False  # whether all outputs explain one column of labels
     has_noise: ClassVar[bool] = False
     scales_targets: ClassVar[bool] = False
     expects_outliers: ClassVar[bool] = False
@@ -78,6 +79,11 @@ class Likelihood(Stored):
     def n_targets(self) -> int:
         """The number of leading outputs that predict."""
         return len(self.constants)
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether each row has several labels of 0 or 1."""
+        return self.classifies and not self.is_softmax and self.n_targets > 1
 
     @property
     def n_outputs(self) -> int:
@@ -164,6 +170,10 @@ class Likelihood(Stored):
         ``noise`` is (components, 1, n_noise). Without a variance, outputs are exact.
         """
         raise NotImplementedError
+
+    def for_mean(self, mean: np.ndarray, variance: np.ndarray | None, noise: np.ndarray) -> Any:
+        """Do as ``predictive``, where only the mean must be right."""
+        return self.predictive(mean, variance, noise)
 
     def link(self, outputs: Tensor, noise: Tensor) -> Tensor:
         """Return the point prediction of exact outputs: a mean, or probabilities."""

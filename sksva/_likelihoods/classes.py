@@ -1,4 +1,7 @@
-"""What the likelihoods for classes share. The first column of ``y`` is the class's number."""
+"""What the likelihoods for classes share.
+
+A softmax has one column of ``y``, the class's number. The others have a 0 or 1 for each output.
+"""
 
 import math
 
@@ -7,6 +10,7 @@ from torch import Tensor
 
 from .._kernels.compile import helper
 from .._predictive.classes import ClassDistribution, fixed_normals
+from .._predictive.labels import LabelDistribution
 from .base import Likelihood
 
 N_DRAWS = 64  # of Gaussian outputs in a prediction, shared among the components
@@ -26,6 +30,7 @@ class Classes(Likelihood):
     classifies = True
 
     def _log_probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        """Return a last axis of classes. Unless this is a softmax, each output has its own two."""
         raise NotImplementedError
 
     def predictive(
@@ -37,11 +42,15 @@ class Classes(Likelihood):
             normals = fixed_normals(n_components, n_draws, n_outputs)
             mean = mean[:, None] + np.sqrt(variance)[:, None] * normals
             mean = mean.reshape(n_components * n_draws, -1, n_outputs)
-        return ClassDistribution._from_draws(self._log_probabilities(mean))
+        logs = self._log_probabilities(mean)
+        if self.has_labels:
+            return LabelDistribution._from_draws(logs)
+        return ClassDistribution._from_draws(logs if self.is_softmax else logs[..., 0, :])
 
     def with_offset(self, outputs: Tensor, y: Tensor) -> Tensor:
-        return outputs if y.shape[-1] == 1 else outputs + y[..., 2:]
+        return outputs if y.shape[-1] <= self.n_targets else outputs + y[..., -self.n_targets :]
 
     def error(self, outputs: Tensor, y: Tensor, noise: Tensor) -> Tensor:
-        best = self.link(self.with_offset(outputs, y), noise).argmax(dim=-1)
-        return (best != y[:, 0]).to(outputs.dtype)
+        outputs = self.with_offset(outputs, y)
+        best = outputs.argmax(dim=-1, keepdim=True) if self.is_softmax else outputs > 0
+        return (best != y[:, : best.shape[-1]]).to(outputs.dtype).mean(dim=-1)

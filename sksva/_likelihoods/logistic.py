@@ -14,7 +14,7 @@ from .pointwise import Pointwise, Terms
 
 
 class Logistic(Classes, Pointwise):
-    """The one output is the second class's log odds."""
+    """Each output is the log odds of the second class, or of one of several labels."""
 
     name = "logistic"
     needs_float64 = False
@@ -32,4 +32,4 @@ class Logistic(Classes, Pointwise):
         return torch.cat([-outputs, outputs], dim=-1).sigmoid()
 
     def _log_probabilities(self, outputs: np.ndarray) -> np.ndarray:
-        return special.log_expit(np.concatenate([-outputs, outputs], axis=-1))
+        return special.log_expit(np.stack([-outputs, outputs], -1))

@@ -82,6 +82,9 @@ class ModesMixture(Mixture):
         chosen = (np.take_along_axis(v, mode, -1)[..., 0] for v in (self._centres, self._widths()))
         return rng.normal(*chosen)
 
+    def _no_surer_than(self, share: float) -> Self:
+        return self  # the modes' widths would change
+
     def _recalibrated(self, corrections: np.ndarray) -> Self:
         variances = self._variances * corrections[1][:, None]
         return self.of(self._weights, self._centres, variances, self._epistemic * corrections[0])

@@ -13,7 +13,7 @@ from .._kernels.constants import HALF_LOG_TWO_PI
 from .._kernels.operations import exp, log_ndtr, sqrt
 from .._predictive.classes import ClassDistribution
 from .base import Likelihood, Loss, Tilt
-from .classes import Classes, offset_label
+from .classes import Classes
 from .logistic import Logistic
 
 
@@ -36,7 +36,9 @@ class Probit(Classes):
         return Logistic(self.constants)
 
     def loss(self, outputs: Tensor, y: Tensor, noise: Tensor) -> Loss:
-        log_z, g, _ = _tilted(y[..., :1], self.with_offset(outputs, y), torch.ones_like(outputs))
+        log_z, g, _ = _tilted(
+            y[..., : self.n_targets], self.with_offset(outputs, y), torch.ones_like(outputs)
+        )
         return Loss(-log_z.sum(dim=-1), -g)
 
     def curvature(self, outputs: Tensor, noise: Tensor) -> Tensor:
@@ -48,7 +50,9 @@ class Probit(Classes):
 
     def tilt(self, mean: Tensor, variance: Tensor, y: Tensor, noise: Tensor, draws: Tensor) -> Tilt:
         log_z, g, c = _tilted(
-            y[..., :1], self.with_offset(mean, y), variance + self.tensors["constants"][0]
+            y[..., : self.n_targets],
+            self.with_offset(mean, y),
+            variance + self.tensors["constants"][0],
         )
         return Tilt(log_z.sum(dim=-1), g, c)
 
@@ -57,9 +61,13 @@ class Probit(Classes):
         def loop(
             constants: Any, y: Any, share: float, noise: Any, ends: Any, _: Any, __: Any, ___: Any
         ) -> float:
-            label = offset_label(y, ends)
-            log_z, ends[2, 0], ends[3, 0] = _tilted(label, ends[0, 0], ends[1, 0] + constants[0, 0])
-            return log_z
+            total, count = 0.0, len(constants)
+            for own in range(count):
+                mean = ends[0, own] + (y[2 * count + own] if y.size > count else 0.0)
+                variance = ends[1, own] + constants[own, 0]
+                log_z, ends[2, own], ends[3, own] = _tilted(y[own], mean, variance)
+                total += log_z
+            return total
 
         return loop
 
@@ -74,9 +82,12 @@ class Probit(Classes):
         if variance is None:
             return super().predictive(mean / std, None, noise)
         drawn = super().predictive(mean / std, variance / std**2, noise)
-        exact = super().predictive(mean / np.sqrt(std**2 + variance), None, noise)
-        drawn._log_mean = exact._log_mean
+        drawn._log_mean = self.for_mean(mean, variance, noise)._log_mean
         return drawn
 
+    def for_mean(self, mean: np.ndarray, variance: np.ndarray | None, noise: np.ndarray) -> Any:
+        square = np.maximum(self.constants, 1e-12) + (0 if variance is None else variance)
+        return super().predictive(mean / np.sqrt(square), None, noise)
+
     def _log_probabilities(self, outputs: np.ndarray) -> np.ndarray:
-        return special.log_ndtr(np.concatenate([-outputs, outputs], axis=-1))
+        return special.log_ndtr(np.stack([-outputs, outputs], -1))

@@ -12,10 +12,15 @@ from .heteroscedastic import Heteroscedastic
 from .hurdle import Hurdle
 from .lognormal import Lognormal
 from .negative_binomial import NegativeBinomial
+from .ordinal import Ordinal
 
 MIN_ROWS = 20  # fewer can lie on one side of zero by chance
 NEAR = 2.0  # standard deviations from the nearest target, within which an end of the range matters
 LOPSIDED = 2.0  # the long tail over the short one, from the median to the 5% and 95% points
+
+
+MAX_RATINGS, ROWS_PER_RATING = 12, 8  # a scale has at most so many values, and so many rows each
+TOP_SHARE, TOP_ROWS = 0.02, 3  # at a scale's highest value, which a count's thin tail lacks
 
 
 class Candidate(NamedTuple):
@@ -94,6 +99,23 @@ def challengers(y: np.ndarray, censored: bool) -> list[Candidate]:
         ]
         return _amounts(y) + inward
     return lopsided
+
+
+def is_scale(y: np.ndarray) -> bool:
+    """Tell whether targets take few values, which are the same for all."""
+    values = np.unique(y)
+    is_few = 3 <= len(values) <= min(MAX_RATINGS, len(y) / ROWS_PER_RATING)
+    is_few = is_few and len(np.unique(values.astype(np.float32))) == len(values)
+    return is_few and all(2 * len(np.unique(own)) > len(values) for own in y.T)
+
+
+def candidates(first: Candidate, y: np.ndarray, censored: bool) -> list[Candidate]:
+    """Return all that are to be tried, in order. Each must clearly beat the best before it."""
+    others = [first, *challengers(y, censored)]
+    if censored or not is_scale(y):
+        return others
+    is_closed = (y == y.max()).sum() >= max(TOP_SHARE * y.size, TOP_ROWS)
+    return [Candidate(Ordinal), *others] if is_closed else [*others, Candidate(Ordinal)]
 
 
 def better(y: np.ndarray, likelihood: Likelihood) -> str:

@@ -105,7 +105,7 @@ class Softmax(Classes):
     """Any number of classes. A filter estimates Z from reparameterised draws."""
 
     name = "softmax"
-    tilt_is_stochastic = True
+    is_softmax = tilt_is_stochastic = True
 
     def _indicator(self, y: Tensor) -> Tensor:
         classes = torch.arange(self.n_targets, device=y.device)

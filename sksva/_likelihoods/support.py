@@ -13,9 +13,12 @@ class Support(NamedTuple):
     has_low: bool = True
     text: str = ""
     remedy: str = ""
+    values: np.ndarray | None = None  # the only ones in the range, if they are few
 
     def contains(self, y: np.ndarray) -> np.ndarray:
         """Tell which values lie in the range."""
+        if self.values is not None:
+            return np.isin(y, self.values)
         return ((y >= self.low) if self.has_low else (y > self.low)) & (y <= self.high)
 
     def reaches(self, y: np.ndarray, upper: np.ndarray | None) -> np.ndarray:
@@ -45,6 +48,7 @@ class Summary(NamedTuple):
     zeros: np.ndarray  # the share of its values
     ones: np.ndarray
     complete: bool = True
+    rows: tuple[np.ndarray, np.ndarray] | None = None  # the targets themselves, and their weights
 
     def between_atoms(self, at_one: bool) -> "Summary":
         """Return the summary of the values that are not 0, nor perhaps 1."""

@@ -287,11 +287,13 @@ def _attempt(
             runner.block(length, tuning=True, settled=number > len(lengths) / 6)
             if number < len(lengths) * (0.7 if settings.corrected else 1):
                 runner.adapt(first=False)
+            bar.set_postfix(loss=runner.mean_loss.mean() / data.total_weight, refresh=False)
             bar.update(length)
         early = runner.recoveries.copy()
         lengths, blocks = _block_lengths(settings.n_transitions, settings.n_draws), []
         for length in lengths:
             blocks.append(runner.block(length, tuning=False, settled=True))
+            bar.set_postfix(loss=runner.mean_loss.mean() / data.total_weight, refresh=False)
             bar.update(length)
     reports, draws = (np.stack(part, axis=-2) for part in zip(*blocks, strict=True))
     loss, acceptance, divergences = (part.T for part in reports)

@@ -42,6 +42,10 @@ class SampledPosterior(Posterior, tag="draws"):
         return self.draws.shape[0] * self.draws.shape[1]
 
     @property
+    def hidden(self) -> tuple[int, ...]:
+        return self.network.hidden
+
+    @property
     def work(self) -> int:
         return self._count * self.network.work
 

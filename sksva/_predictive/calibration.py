@@ -1,7 +1,7 @@
 """Corrections to a predictive distribution, fitted on rows that the network never saw.
 
-A classifier gets a temperature. A regressor's distribution fits its own corrections, for each
-target: see ``Mixture._calibrate``.
+A classifier gets rows of a factor on its logits' variance, and one on the logits. A regressor's
+distribution fits its own corrections, for each target: see ``Mixture._calibrate``.
 """
 
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from .mixtures import Evidence, Mixture
 from .posterior import Outputs
 
 MAX_ROWS = 4000  # more held-out rows than this change nothing but the time
-FIRMNESS = 2.0  # of the prior on a temperature's logarithm
+FIRMNESS, ROUGHLY = 2.0, {"xatol": 0.03}  # of the prior on a classifier's factors' logarithms
 MEMORY, WILD_SQUARE = 300.0, 16.0  # the rows over which a stream's errors are averaged, and a cap
 
 
@@ -29,33 +29,43 @@ class Calibration(Stored, tag="calibration"):
     shift: np.ndarray | None = None  # of the outputs, so that the means add up
     correlation: np.ndarray | None = None  # of the targets' errors
     costs: np.ndarray | None = None  # of the classes, unless they were learned as weights
+    least: float | None = None  # the share of the noise's variance that the epistemic one reaches
+    widest: float | None = None  # the noise's std, over the range of the training targets
 
     @property
     def epistemic_factor(self) -> Any:
-        """What each of a regressor's epistemic variances is multiplied by."""
-        return (
-            1.0 if self.corrections is None or self.corrections.ndim == 1 else self.corrections[0]
-        )
+        """What each epistemic variance is multiplied by."""
+        return 1.0 if self.corrections is None else self.corrections[0]
 
-    def distribution(self, likelihood: Likelihood, outputs: Outputs) -> Any:
-        """Return the predictive distribution of the scaled targets."""
+    def distribution(
+        self, likelihood: Likelihood, outputs: Outputs, extent: Any = None, spread: bool = True
+    ) -> Any:
+        """Return the predictive distribution of scaled targets, whose range was so long.
+
+        Without ``spread``, only its mean must be right.
+        """
         (mean, variance, noise), corrections = outputs, self.corrections
         if likelihood.classifies:
             if corrections is not None:
-                mean, variance = (
-                    mean * corrections,
-                    None if variance is None else variance * corrections**2,
-                )
-            classes = likelihood.predictive(mean, variance, noise)
-            return (
-                classes
-                if self.costs is None or not np.ptp(self.costs)
-                else classes._costed(self.costs)
+                factor, sharpness = corrections
+                if (factor != 1).any():
+                    mean = mean + (factor**0.5 - 1) * (mean - mean.mean(axis=0))
+                mean = mean * sharpness
+                variance = None if variance is None else variance * (factor * sharpness**2)
+            classes = (likelihood.predictive if spread else likelihood.for_mean)(
+                mean, variance, noise
             )
+            if self.costs is not None and np.ptp(self.costs):
+                classes = classes._costed(self.costs)
+            return classes._no_surer_than(self.least) if spread and self.least else classes
         mean = mean if self.shift is None else likelihood.shifted(mean, self.shift)
         fitted = likelihood.predictive(mean, variance, noise)
         if corrections is not None:
             fitted = fitted._recalibrated(corrections)
+        if self.widest is not None and extent is not None:
+            fitted = fitted._no_wider_than((self.widest * extent) ** 2)
+        if spread and self.least:
+            fitted = fitted._no_surer_than(self.least)
         return (
             fitted if self.correlation is None else replace(fitted, _correlation=self.correlation)
         )
@@ -64,27 +74,42 @@ class Calibration(Stored, tag="calibration"):
 def _temperature(
     likelihood: Likelihood, outputs: Outputs, y: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:
-    def loss(log_factor: float) -> float:
-        fitted = Calibration(np.exp([log_factor])).distribution(likelihood, outputs)
-        return FIRMNESS * log_factor**2 - weight @ fitted.log_prob(y)
+    """Fit the factors. With one logit they do nearly the same, so only the second is free."""
 
-    best = optimize.minimize_scalar(loss, bounds=(-3, 3), options={"xatol": 0.03})
-    return np.exp([best.x])
+    def loss(logs: Any) -> float:
+        fitted = Calibration(np.exp(logs)[:, None]).distribution(likelihood, outputs, spread=False)
+        return FIRMNESS * np.square(logs).sum() - weight @ fitted.log_prob(y)
+
+    found = optimize.minimize_scalar(lambda log: loss([0, log]), bounds=(-3, 3), options=ROUGHLY)
+    logs = np.array([0, found.x])
+    if likelihood.n_outputs > 1:
+        options = {"initial_simplex": logs + np.array([[0, 0], [-1, 0], [-1, -0.2]]), "maxfev": 12}
+        logs = optimize.minimize(loss, logs, method="Nelder-Mead", options=options).x
+    return np.exp(logs)[:, None]
 
 
 def calibrate(likelihood: Likelihood, outputs: Outputs, held: Rows, count: int) -> np.ndarray:
     """Fit corrections to held-out rows, of which ``count`` are distinct."""
     # Repeats and large weights say no more about errors on new rows than one copy.
     weight = held.weight.astype(np.float64) * count / held.total_weight
-    if likelihood.classifies:
+    if likelihood.is_softmax:
         return _temperature(likelihood, outputs, held.y, weight)
+    if likelihood.classifies:
+        return np.hstack(
+            [
+                _temperature(type(likelihood)(own), outputs.only(n), held.y[:, n], weight)
+                for n, own in enumerate(likelihood.constants[:, None])
+            ]
+        )
     # The search would magnify the last digits, in which sparse and dense products differ.
     rounded: Any = (None if own is None else own.astype("f").astype(float) for own in outputs)
     whole: Mixture = likelihood.predictive(*rounded)
     results, y, support = [], held.y.astype(np.float64), likelihood.support
     # float32 may have rounded a target onto an end that the support lacks.
     y = np.where(
-        support.reaches(y, held.upper), y, y.clip(support.low + 1e-40, support.high - 3e-8)
+        support.reaches(y, held.upper) | (support.values is not None),
+        y,
+        y.clip(support.low + 1e-40, support.high - 3e-8),
     )
     for target in range(likelihood.n_targets):
         column, every = slice(target, target + 1), slice(None)

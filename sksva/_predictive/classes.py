@@ -37,7 +37,7 @@ class ClassDistribution(Distribution):
     """A predictive distribution over classes, whose labels are ``classes``."""
 
     classes: np.ndarray
-    _log_mean: np.ndarray  # (rows, classes)
+    _log_mean: np.ndarray  # (rows, classes), and for several labels (rows, labels, 2)
     _spread: np.ndarray  # (rows, classes): posterior variance of each probability
     _noise: np.ndarray  # (rows,): posterior mean of the entropy
 
@@ -49,7 +49,7 @@ class ClassDistribution(Distribution):
         log_mean = largest + np.log(relative.mean(axis=0))
         draws = relative * np.exp(largest)
         noise = -(draws * log_probabilities).sum(axis=-1).mean(axis=0)
-        return cls(np.arange(draws.shape[-1]), log_mean, draws.var(axis=0), noise)
+        return cls(np.arange(draws.shape[2]), log_mean, draws.var(axis=0), noise)
 
     @classmethod
     def _join(cls, parts: Sequence[Self]) -> Self:
@@ -67,17 +67,41 @@ class ClassDistribution(Distribution):
 
     def _costed(self, costs: np.ndarray) -> Self:
         """Multiply the probabilities by costs. Spreads follow by the delta method."""
-        logs = np.log(costs, out=np.full(len(costs), -1e4), where=costs > 0)
+        logs = np.log(costs, out=np.full(costs.shape, -1e4), where=costs > 0)
         new = replace(self, _log_mean=log_softmax(self._log_mean + logs))
         before, after = (part._indicator_variance for part in (self, new))
         new._spread = after * (self._spread * after / (before**2 + 1e-300)).clip(0, 1)
-        old, fresh = (special.entr(part.mean()).sum(axis=1) for part in (self, new))
+        old, fresh = (part._entropy for part in (self, new))
         new._noise = self._noise * fresh / (old + 1e-300)
         return new
 
     @property
     def _indicator_variance(self) -> np.ndarray:
-        return -self.mean() * np.expm1(self._log_mean)
+        return -np.exp(self._log_mean) * np.expm1(self._log_mean)
+
+    @property
+    def _entropy(self) -> np.ndarray:
+        return special.entr(np.exp(self._log_mean)).sum(axis=-1)
+
+    def _shown(self, values: np.ndarray) -> np.ndarray:
+        """Return what the user gets of values that have a last axis of classes."""
+        return values
+
+    def _std(self, kind: str) -> np.ndarray:
+        """Return ``std`` for each of the network's outputs."""
+        std = self.std(kind)
+        return std[:, 1:] if self._log_mean.shape[1:] == (2,) else std
+
+    def _no_surer_than(self, share: float) -> Self:
+        """Count at least so much of the variance as epistemic. No probability changes."""
+        total = self._indicator_variance
+        spread = np.maximum(self._spread, np.minimum(share * total, total**2))
+        gained = ((spread - self._spread) / (2 * np.exp(self._log_mean) + 1e-300)).sum(axis=-1)
+        return replace(self, _spread=spread, _noise=self._noise - gained)
+
+    def _errors(self, y: np.ndarray) -> np.ndarray:
+        """Return each row's error rate, given the numbers of its classes."""
+        return (self._log_mean.argmax(axis=-1).reshape(y.shape) != y).mean(axis=1)
 
     def __len__(self) -> int:
         return len(self._noise)
@@ -96,7 +120,7 @@ class ClassDistribution(Distribution):
 
     def mean(self) -> np.ndarray:
         """Return the class probabilities, averaged over the posterior."""
-        return np.exp(self._log_mean)
+        return np.exp(self._shown(self._log_mean))
 
     def std(self, kind: str = "epistemic") -> np.ndarray:
         """Return a standard deviation for each class.
@@ -106,14 +130,15 @@ class ClassDistribution(Distribution):
         """
         check_kind(kind)
         if kind == "epistemic":
-            return np.sqrt(self._spread)
+            return np.sqrt(self._shown(self._spread))
         total = self._indicator_variance
-        return np.sqrt(np.maximum(total if kind == "total" else total - self._spread, 0))
+        wanted = total if kind == "total" else total - self._spread
+        return np.sqrt(np.maximum(self._shown(wanted), 0))
 
     def entropy(self, kind: str = "total") -> np.ndarray:
         """Return an entropy in nats. "epistemic" is the mutual information."""
         check_kind(kind)
-        total = np.maximum(special.entr(self.mean()).sum(axis=1), 0)
+        total = np.maximum(self._entropy, 0)
         noise = np.clip(self._noise, 0, total)
         return {"total": total, "aleatoric": noise, "epistemic": total - noise}[kind]
 

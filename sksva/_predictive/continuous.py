@@ -77,6 +77,9 @@ class ContinuousMixture(Mixture):
             _dof=dof,
         )
 
+    def _no_wider_than(self, ceiling: np.ndarray) -> Self:
+        return replace(self, _aleatoric=np.minimum(self._aleatoric, ceiling))
+
     def _calibrate(self, held: Evidence) -> np.ndarray:
         typical, count = np.median(self._aleatoric), held.weight.sum()
 

@@ -1,12 +1,12 @@
-"""How a regressor's doubts about different rows go together.
+"""How the epistemic errors of different rows go together.
 
 Each row gets a unit vector of loadings, from a fixed set of the posterior's functions. A drawn
 function is the calibrated mean, plus the calibrated epistemic std times the loadings' product with
 one normal vector. So its spread is exactly the reported one, and it is the same on any rows.
 
-An approximate posterior is much too unsure, or too sure, of the average over many rows. The
-training rows pin that down as well as a plain mean would. So the loadings are centred on those
-rows, and a last one, which all rows share, carries the mean's own variance.
+An approximate posterior is much too unsure, or too sure, of an average over many rows, and of an
+input's average effect. The training rows pin those down as well as least squares would. So the
+loadings lose their linear part on those rows, and further ones carry the errors of least squares.
 """
 
 from dataclasses import dataclass
@@ -15,6 +15,12 @@ from typing import Any
 import numpy as np
 
 from .._storage import Stored
+from .posterior import N_FUNCTIONS, fixed_draws
+
+MAX_CENTRED = 600  # features times targets
+BLOCK = 256  # features, beyond which their correlations are ignored
+SHRUNK = 1.2  # a slope may also lie up to a standard error from that of least squares
+RIDGE = 4.0  # rows for each feature, at which a ridge halves their errors
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
@@ -27,40 +33,98 @@ def directions(functions: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Anchor(Stored, tag="anchor"):
-    """The training rows' central direction, and the doubt that all rows share.
+class Design(Stored, tag="design"):
+    """Some inputs, screened out or not, held within the training rows' range and centred."""
 
-    A row's part of that is ``shared`` times its std of some ``kind``.
+    positions: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    mean: np.ndarray
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        """Return a constant, and then those inputs."""
+        centred = inputs[:, self.positions].clip(self.low, self.high) - self.mean
+        return np.column_stack([np.ones(len(inputs)), centred])
+
+
+def _errors(features: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return a root of the coefficients' covariance, over the variance of a plain mean."""
+    size, total, roots = features.shape[1], weight.sum(), list[np.ndarray]()
+    for part in np.array_split(features, -(-size // BLOCK), axis=1):
+        gram = (part.T * weight) @ part / total
+        # Few rows for each input would give least squares larger errors than no fit at all.
+        ridge = np.diag(
+            gram.diagonal() * (RIDGE * size / total) ** 2 + 1e-9 * gram.diagonal().max()
+        )
+        ridge[0, 0] *= bool(roots)
+        values, axes = np.linalg.eigh(gram + ridge)
+        scaled = axes / values @ axes.T
+        values, axes = np.linalg.eigh(scaled @ gram @ scaled)
+        roots.append(axes * np.sqrt(values.clip(min=0)))
+        roots[-1][len(roots) == 1 :] *= SHRUNK
+    if size <= N_FUNCTIONS:
+        return roots[0]
+    normals = (fixed_draws(len(root), N_FUNCTIONS, seed=n) for n, root in enumerate(roots))
+    return np.vstack([r @ own for r, own in zip(roots, normals, strict=True)]) / N_FUNCTIONS**0.5
+
+
+@dataclass(frozen=True)
+class Anchor(Stored, tag="anchor"):
+    """The loadings' linear part on the training rows, and the errors that take its place.
+
+    A row's error is its features times ``errors``, times ``shared`` and its std of some ``kind``.
+    Without a ``design``, the only feature is a constant.
     """
 
-    center: np.ndarray  # (functions, 1, targets)
+    center: np.ndarray  # (functions, leading features, targets)
     shared: np.ndarray  # (targets,)
     kind: str
+    errors: np.ndarray
+    design: Design | None = None
 
     @classmethod
     def of(
         cls,
-        vectors: np.ndarray,
-        doubt: np.ndarray,
+        features: np.ndarray,
         noise: np.ndarray,
+        unit: np.ndarray,
         weight: np.ndarray,
         kind: str,
     ) -> "Anchor":
-        """Return the anchor of some rows, given their two stds, each shaped (rows, targets)."""
-        pull, center = weight[:, None] * doubt + 1e-300, np.zeros_like(vectors[:, :1])
-        for _ in range(5):  # Weiszfeld's steps, towards the point that leaves no net direction
-            nearness = pull / (np.linalg.norm(vectors - center, axis=0) + 1e-6)
-            center = (nearness * vectors).sum(axis=1, keepdims=True) / nearness.sum(axis=0)
-        unit = weight @ (noise if kind == "aleatoric" else doubt)
-        return cls(center, np.sqrt(weight @ noise**2) / (unit + 1e-300), kind)
+        """Return an anchor with no center yet. Rows have a ``noise`` std, and one of that kind."""
+        shared = np.sqrt(weight @ noise**2) / (weight @ unit + 1e-300)
+        return cls(np.zeros(0), shared, kind, _errors(features, weight).astype(np.float32))
+
+    def share(self, features: np.ndarray, dist: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the errors' direction (loadings, rows), and their part of each epistemic std."""
+        errors, doubt = (features @ self.errors).T, dist._std("epistemic")
+        size = np.linalg.norm(errors, axis=0)[:, None] * self.shared * dist._std(self.kind)
+        return _unit(errors), np.minimum(size, doubt) / (doubt + 1e-300)
 
 
-def loadings(vectors: np.ndarray, anchor: Anchor | None, dist: Any) -> np.ndarray:
-    """Return unit vectors shaped (functions + 1, rows, targets), for a distribution's rows."""
-    own = vectors
-    if anchor is not None:
-        doubt, common = dist._std("epistemic"), anchor.shared * dist._std(anchor.kind)
-        shared = np.minimum(common, doubt) / (doubt + 1e-300)
-        own = _unit(vectors - anchor.center) * np.sqrt(1 - shared**2)
-    rest = np.sqrt(np.maximum(1 - (own**2).sum(axis=0, keepdims=True), 0))
-    return np.concatenate([own, rest])
+def centre_of(vectors: np.ndarray, features: np.ndarray, pull: np.ndarray) -> np.ndarray:
+    """Return the linear part that leaves rows no net direction, by Weiszfeld's steps."""
+    features = features[:, : max(MAX_CENTRED // pull.shape[1], 1)]
+    center = np.zeros((len(vectors), features.shape[1], pull.shape[1]))
+    for _, target in np.ndindex(5, pull.shape[1]):
+        own = vectors[..., target]
+        lengths = np.linalg.norm(own - center[..., target] @ features.T, axis=0)
+        weighted = features.T * (pull[:, target] + 1e-300) / (lengths + 1e-6)
+        gram = weighted @ features
+        gram[np.diag_indices(len(gram))] *= 1 + 1e-6 + (len(gram) / len(features)) ** 2
+        center[..., target] = np.linalg.lstsq(gram, weighted @ own.T)[0].T
+    return center.astype(np.float32)
+
+
+def loadings(
+    vectors: np.ndarray, anchor: Anchor | None, features: np.ndarray, dist: Any
+) -> np.ndarray:
+    """Return unit vectors shaped (loadings, rows, targets), for a distribution's rows."""
+    if anchor is None:
+        rest = np.sqrt(np.maximum(1 - (vectors**2).sum(axis=0, keepdims=True), 0))
+        return np.concatenate([vectors, rest])
+    errors, share = anchor.share(features, dist)
+    own = _unit(vectors - features[:, : anchor.center.shape[1]] @ anchor.center)
+    # Each target has errors of its own.
+    errors = np.stack([np.roll(errors, n, axis=0) for n in range(share.shape[1])], axis=-1)
+    return np.concatenate([own * np.sqrt(1 - share**2), errors * share])

@@ -206,6 +206,16 @@ class Mixture(RegressionDistribution):
             self, _epistemic=self._epistemic * epistemic, _aleatoric=self._aleatoric * noise
         )
 
+    def _no_surer_than(self, share: float) -> Self:
+        """Count at least so much of the noise as epistemic. The law does not change."""
+        noise = self._variance("aleatoric")
+        moved = (share - self._variance("epistemic") / (noise + TINY)).clip(min=0) * self._aleatoric
+        return replace(self, _epistemic=self._epistemic + moved, _aleatoric=self._aleatoric - moved)
+
+    def _no_wider_than(self, ceiling: np.ndarray) -> Self:
+        """Keep each component's noise variance below a ceiling, if its law leaves that free."""
+        return self
+
     def _calibrate(self, held: Evidence) -> np.ndarray:
         """Return one target's corrections."""
         count = held.weight.sum()

@@ -83,5 +83,5 @@ def join(parts: Sequence[Any]) -> Any:
     if len(parts) == 1:
         return parts[0]
     if isinstance(parts[0], ClassDistribution):
-        return ClassDistribution._join(parts)
+        return type(parts[0])._join(parts)
     return Pieces(parts, np.arange(sum(map(len, parts))))

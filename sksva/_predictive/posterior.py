@@ -55,6 +55,11 @@ class Outputs(NamedTuple):
             np.concatenate(noises),
         )
 
+    def only(self, output: int) -> "Outputs":
+        """Return one of the outputs."""
+        variance = None if self.variance is None else self.variance[..., [output]]
+        return Outputs(self.mean[..., [output]], variance, self.noise)
+
     def plus(self, offset: np.ndarray | None) -> "Outputs":
         """Add to the predicting outputs. ``offset`` has a last axis over the targets."""
         if offset is None:
@@ -76,6 +81,11 @@ class Posterior(Stored, ABC):
     @abstractmethod
     def footprint(self) -> int:
         """Numbers held at once per row."""
+
+    @property
+    def hidden(self) -> tuple[int, ...]:
+        """The widths of the hidden layers."""
+        return ()
 
     @property
     def has_spread(self) -> bool:

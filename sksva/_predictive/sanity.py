@@ -14,7 +14,7 @@ N_ROWS, WORSE = 100, 10.0  # times the squared error of predicting zero, at whic
 
 def errors(likelihood: Likelihood, outputs: Outputs, rows: Rows) -> np.ndarray:
     """Return each row's log loss for classes, or else the size of its error."""
-    fitted = likelihood.predictive(*outputs)
+    fitted = likelihood.for_mean(*outputs)
     if likelihood.classifies:
         return -fitted.log_prob(rows.y)
     mean = fitted._mean()

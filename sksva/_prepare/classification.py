@@ -12,6 +12,7 @@ from .._predictive.calibration import Calibration
 from .._predictive.posterior import fixed_draws
 from .._problem import Judged
 from .needs import Needs
+from .review import with_anchor
 from .rows import Checked
 from .task import MAX_SCORES, Task
 
@@ -30,6 +31,10 @@ class Classification(Task):
         return self.needs.is_network and self.needs.scaling != "none"
 
     def values(self, rows: Checked) -> np.ndarray:
+        if (n_labels := rows.y.shape[1]) > MAX_SCORES:
+            return rows.y @ fixed_draws(n_labels, MAX_SCORES)
+        if n_labels > 1:
+            return rows.y
         if self.n_classes > MAX_SCORES + 1:  # random halves of the classes tell them all apart
             return (
                 1.0 * (fixed_draws(self.n_classes, MAX_SCORES) > 0)[rows.y[:, 0].astype(np.int64)]
@@ -39,19 +44,23 @@ class Classification(Task):
         return 1.0 * (rows.y == commonest)
 
     def first(self, rows: Checked) -> tuple[TargetScaler, Likelihood]:
-        return TargetScaler.identity(1), self.likelihood
+        return TargetScaler.identity(rows.y.shape[1]), self.likelihood
 
     def finished(
         self, fitted: Fitted, rows: Checked, judged: Judged | None, is_new: bool
     ) -> Fitted:
         costs = balanced(rows, self.n_classes) if isinstance(self.costs, str) else self.costs
-        return replace(fitted, calibration=replace(fitted.calibration, costs=costs))
+        fitted = replace(fitted, calibration=replace(fitted.calibration, costs=costs))
+        return with_anchor(fitted, rows) if fitted.layer or fitted.monotone else fitted
 
     def streamed(self, calibration: Calibration) -> Calibration:
         return replace(calibration, costs=self.costs)
 
 
 def balanced(rows: Checked, n_classes: int) -> np.ndarray:
-    """Return the costs that give every class the same total weight."""
-    totals = np.bincount(rows.y[:, 0].astype(np.int64), rows.weight, n_classes)
-    return np.divide(totals.mean(), totals, out=np.ones(n_classes), where=totals > 0)
+    """Return the costs that give every class the same total weight, for each of several labels."""
+    totals = np.array(
+        [np.bincount(own.astype(np.int64), rows.weight, n_classes) for own in rows.y.T]
+    )
+    costs = np.divide(totals.mean(axis=1)[:, None], totals, out=1 + 0 * totals, where=totals > 0)
+    return costs if len(costs) > 1 else costs[0]

@@ -26,16 +26,14 @@ MIN_RAMP_ROWS = 50  # fewer could not pay for two ramps
 
 def _encoded(prepared: Prepared, encoder: Encoder) -> Prepared:
     """Return the problem in another encoder's inputs. Those that are added at the end are idle."""
-    (problem, old, targets, rows, advice), data = (
-        prepared,
-        prepared.rows.scaled(encoder, prepared.targets),
-    )
+    problem, old, targets, rows, advice, *_ = prepared
+    data = rows.scaled(encoder, targets)
     if advice:
         kept, added = encoder.kept_inputs, encoder.width - old.width
         places = np.searchsorted(np.append(old.kept_inputs, old.width + np.arange(added)), kept)
         gains, is_dense = (np.pad(own, (0, added))[places] for own in advice[:2])
         advice = Advice(gains, is_dense, advice.keys)
-    return Prepared(replace(problem, data=data), encoder, targets, rows, advice)
+    return prepared._replace(problem=replace(problem, data=data), encoder=encoder, advice=advice)
 
 
 def _sample(prepared: Prepared, count: int) -> np.ndarray:
@@ -46,7 +44,7 @@ def _sample(prepared: Prepared, count: int) -> np.ndarray:
 
 def with_contrasts(prepared: Prepared, job: Job) -> Prepared:
     """Add inputs for the small differences of related columns that go with the targets."""
-    _, encoder, _, rows, _ = prepared
+    _, encoder, _, rows, *_ = prepared
     if not (job.style.is_table and job.needs.ramp_height):
         return prepared
     sample = _sample(prepared, MAX_CONTRAST_ROWS)
@@ -65,7 +63,7 @@ def _standardised(values: np.ndarray) -> np.ndarray:
 
 def with_relevance(prepared: Prepared, job: Job) -> Prepared:
     """Find the rows' groups, and learn each input's gain and how noisy the targets are."""
-    problem, encoder, _, rows, _ = prepared
+    problem, encoder, _, rows, *_ = prepared
     is_array = isinstance(rows.X, np.ndarray) and job.needs.scaling != "none"
     if not (
         job.style.reshapes or (is_array and (job.needs.noise_share or job.direct_layer is True))
@@ -101,13 +99,15 @@ def _has_thresholds(prepared: Prepared, job: Job) -> np.ndarray:
 
 def screened(prepared: Prepared, job: Job) -> Prepared:
     """Drop the idle inputs, if held-out rows clearly gain by it."""
-    problem, encoder, _, _, advice = prepared
+    problem, encoder, _, _, advice, *_ = prepared
     if not (advice and job.needs.screens and job.style.reshapes):
         return prepared
     idle = advice.gains < IDLE * advice.gains.max()
-    if idle.any():
-        idle &= ~_has_thresholds(prepared, job)
-    if (factor := best_screening(problem, idle & (advice.gains > 0))) == 1:
+    factor = best_screening(problem, idle & (advice.gains > 0))
+    if factor < 1 and (ruled := idle & _has_thresholds(prepared, job)).any():
+        idle &= ~ruled
+        factor = best_screening(problem, idle & (advice.gains > 0))
+    if factor == 1:
         return prepared
     if factor:
         gains = advice.gains / np.where(idle, factor, 1)
@@ -119,18 +119,18 @@ def screened(prepared: Prepared, job: Job) -> Prepared:
 
 def with_likelihood(prepared: Prepared, job: Job, held: Checked | None) -> Prepared:
     """Choose the likelihood, and scale the targets for it."""
-    problem, _, targets, rows, advice = prepared
+    problem, _, targets, rows, advice, *_ = prepared
     gains = None if advice is None else advice.gains
-    targets, chosen = job.task.chosen(problem, rows, targets, held, gains)
+    targets, chosen, rivals = job.task.chosen(problem, rows, targets, held, gains)
     data = rows.with_inputs(problem.data.X, targets)
     return prepared._replace(
-        problem=replace(problem, data=data, likelihood=chosen), targets=targets
+        problem=replace(problem, data=data, likelihood=chosen), targets=targets, rivals=rivals
     )
 
 
 def with_ramps(prepared: Prepared, job: Job) -> Prepared:
     """Add a piecewise-linear encoding of the numeric columns, where trees find thresholds."""
-    problem, encoder, _, rows, _ = prepared
+    problem, encoder, _, rows, *_ = prepared
     sample, seed = _sample(prepared, MAX_ADVISING_ROWS), problem.split_seed
     if not (problem.is_table and job.needs.ramp_height) or len(sample) < MIN_RAMP_ROWS:
         return prepared

@@ -1,5 +1,6 @@
 """What an estimator hands to a fit, and what preparation makes of it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from .._columns.encoder import Encoder
 from .._data.splits import Fold
 from .._data.targets import TargetScaler
 from .._direct.before import Advice
+from .._direct.monotone import Monotone
 from .._problem import Problem, resolve
 from .needs import Needs
 from .rows import Checked
@@ -26,6 +28,8 @@ class Job(NamedTuple):
     structure: dict[str, Any]  # the parameters that further training cannot change
     direct_layer: bool | str
     streams: bool  # whether the estimator has ``partial_fit``
+    verbose: int
+    signs: np.ndarray | None = None  # of the monotone constraint on each column, if any has one
 
 
 class Dependence(NamedTuple):
@@ -34,6 +38,7 @@ class Dependence(NamedTuple):
     groups: np.ndarray | None = None
     cv: int | list[Fold] | None = None
     validation: Checked | None = None
+    rest: Callable[..., Any] | None = None  # learns from further rows: see ``_parted``
 
 
 class Prepared(NamedTuple):
@@ -44,6 +49,8 @@ class Prepared(NamedTuple):
     targets: TargetScaler
     rows: Checked
     advice: Advice | None = None
+    monotone: Monotone | None = None
+    rivals: dict[str, float] | None = None  # the score of each likelihood that was tried
 
 
 def has_direct_layer(job: Job, prepared: Prepared) -> bool:

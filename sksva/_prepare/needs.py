@@ -1,7 +1,7 @@
 """What a family asks of the steps around its method."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._columns.base import Style
 from .._columns.schema import Schema
@@ -23,8 +23,17 @@ class Needs:
     screens: bool = True  # whether irrelevant inputs may be dropped
     noise_varies: bool = False  # whether the usual likelihood has input-dependent noise
     noise_is_known: bool = False
+    takes_constraints: bool = True
     chooses_likelihood: bool = True
     can_use: Callable[[Likelihood], bool] = lambda _: True
+
+    def constrained(self) -> "Needs":
+        """Return the needs under monotone constraints, which reach only the predicting outputs."""
+
+        def can_use(own: Likelihood) -> bool:
+            return self.can_use(own) and own.outputs_per_target == 1 + len(own.noise_blocks)
+
+        return replace(self, can_use=can_use)
 
     def style(self, schema: Schema | None, n_columns: int, is_sparse: bool) -> Style:
         """Return how the columns are to become inputs."""
@@ -32,6 +41,6 @@ class Needs:
             return Style(self.scaling, False, self.pixels)
         # A linear model stays linear in the user's features, with one prior for all.
         bends = self.scaling == "auto" and self.is_network and not is_sparse
-        kinds = tuple(field.kind for field in schema.fields) if schema else ()
+        kinds = schema.kinds if schema else ()
         clocks, is_table = schema.clocks if schema else (), bends and n_columns <= MAX_TABLE_COLUMNS
         return Style(self.scaling, bends, kinds=kinds, clocks=clocks, is_table=is_table)

@@ -17,7 +17,7 @@ from .._likelihoods import Likelihood
 from .._likelihoods.support import REALS
 from .._predictive.base import spawning_rng
 from .._problem import Change, Problem
-from . import inputs
+from . import constraints, inputs
 from .job import Dependence, Job, Prepared, has_direct_layer
 from .rows import Checked, check_size
 from .targets import moved_inside
@@ -62,7 +62,7 @@ def _with_reach(
 
 def _counted(prepared: Prepared, job: Job, given: np.ndarray) -> Prepared:
     """Label copies, and make the weights add up to the observations that the rows are worth."""
-    problem, _, targets, rows, _ = prepared
+    problem, _, targets, rows, *_ = prepared
     labels, count = find_copies(problem.data, rows.weight, given)
     if job.task.can_memorise:
         weight = check_size(given) if count is None else rows.weight * (count / len(given))
@@ -99,7 +99,8 @@ def prepare(job: Job, rows: Checked, told: Dependence, old: Fitted | None) -> Pr
         held = held._replace(weight=held.weight / held.weight.mean())
         held = moved_inside(held, targets, problem.likelihood)
     validation = held and held.scaled(encoder, targets)
-    return prepared._replace(problem=replace(problem, validation=validation, cv=told.cv))
+    prepared = prepared._replace(problem=replace(problem, validation=validation, cv=told.cv))
+    return constraints.constrained(prepared, job, held)
 
 
 def prepare_batch(job: Job, rows: Checked, old: Fitted | None) -> tuple[Prepared, Stream, Change]:
@@ -136,4 +137,5 @@ def prepare_batch(job: Job, rows: Checked, old: Fitted | None) -> tuple[Prepared
         if is_plain and not drifts:
             data.y.clip(-WILD_TARGET, WILD_TARGET, out=data.y)
     prepared = _with_reach(prepared, job, not old, moved if old else None)
+    prepared = constraints.following(prepared, job, old, not targets_moved)
     return prepared, stream, Change(moved, targets_moved, stream.weight)

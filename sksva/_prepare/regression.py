@@ -74,21 +74,20 @@ class Regression(Task):
         targets: TargetScaler,
         held: Checked | None,
         gains: np.ndarray | None,
-    ) -> tuple[TargetScaler, Likelihood]:
+    ) -> tuple[TargetScaler, Likelihood, dict[str, float]]:
         best = targets, problem.likelihood
         if not self._is_automatic or rows.exposure is not None:
-            return best
+            return *best, {}
         known = [rows] if held is None else [rows, held]
         y, censored = (
             np.vstack([part.typical for part in known]),
             any(p.upper is not None for p in known),
         )
-        others = (
-            fit_targets(c, rows, self.needs.scaling) for c in shortlist.challengers(y, censored)
-        )
-        usable = [units for units in (best, *others) if self.needs.can_use(units[1])] or [best]
-        targets, likelihood = best_likelihood(problem, rows, usable, gains)
-        return replace(targets, bounds=bounds.possible(known), lenient=True), likelihood
+        listed = shortlist.candidates(Candidate(type(problem.likelihood)), y, censored)
+        every = (fit_targets(own, rows, self.needs.scaling) for own in listed)
+        usable = [units for units in every if self.needs.can_use(units[1])] or [best]
+        (targets, likelihood), scores = best_likelihood(problem, rows, usable, gains)
+        return replace(targets, bounds=bounds.possible(known), lenient=True), likelihood, scores
 
     def continued(self, rows: Checked, old: Fitted) -> tuple[Checked, Fitted | None]:
         """Let an automatic likelihood take any target: a stray as the nearest that it can."""
@@ -120,7 +119,8 @@ class Regression(Task):
         if is_new:
             bounded = replace(fitted.targets, bounds=bounds.borne_out(fitted, rows))
             fitted = replace(fitted, targets=bounded)
-        return review.with_anchor(review.with_correlation(fitted, rows, judged), rows)
+        fitted = review.with_correlation(review.with_ceiling(fitted, rows), rows, judged)
+        return review.with_anchor(fitted, rows)
 
     def first_stream(self, rows: Checked, targets: TargetScaler, likelihood: Likelihood) -> Stream:
         if likelihood.expects_outliers and self.needs.scaling == "auto":
@@ -153,7 +153,7 @@ class Regression(Task):
             and stream.units is not None
             and stream.units.far_from(fresh)
         )
-        if old and stream.settled and not moved:
+        if old and ((stream.settled and not moved) or old.likelihood.support.values is not None):
             return Followed(replace(stream, targets=tracker), old.targets, old.likelihood)
         targets, likelihood = in_units(
             candidate, rows, tracker.moments, fresh, self.needs.scaling, False

@@ -1,4 +1,4 @@
-"""A fitted regressor on its own training rows: its total, and how its errors go together."""
+"""A fitted model on its own training rows: a regressor's total, and how its errors go together."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,21 +12,28 @@ from .._functions import anchored
 from .._likelihoods import shortlist
 from .._predictive import copula
 from .._predictive.pieces import join
+from .._predictive.posterior import N_FUNCTIONS
 from .._problem import Judged
 from .._warnings import warn
 from .rows import Checked, log_exposure
 
 TOTAL_ROWS, CORRELATED_ROWS, ANCHOR_ROWS, MAX_ANCHOR_WORK = 20_000, 2000, 1000, 4e9
+UNSURE_RANGE = 20.0  # rows: fewer show little of the range
 FAR_OFF = 0.1  # of the total, if it is also three standard errors
+
+
+def _sample(rows: Checked, count: int) -> tuple[Checked, np.ndarray | None]:
+    """Return at most so many rows, weighted to stand for all, and their offsets."""
+    some = rows.take(spaced(len(rows.y), count))
+    some = some._replace(weight=some.weight * (rows.weight.sum() / some.weight.sum()))
+    return some, None if some.exposure is None else log_exposure(some.exposure, some.y.shape[1])
 
 
 def predicted(
     fitted: Fitted, rows: Checked, count: int, spread: bool = True
 ) -> tuple[Checked, Any]:
-    """Return at most so many rows, weighted to stand for all, and their distribution."""
-    some = rows.take(spaced(len(rows.y), count))
-    some = some._replace(weight=some.weight * (rows.weight.sum() / some.weight.sum()))
-    offset = None if some.exposure is None else log_exposure(some.exposure, some.y.shape[1])
+    """Return such a sample, and its distribution."""
+    some, offset = _sample(rows, count)
     unbounded = replace(fitted, targets=replace(fitted.targets, bounds=None))
     return some, join(list(unbounded.distributions(some.X, "cpu", spread, offset)))
 
@@ -66,9 +73,22 @@ def with_correlation(fitted: Fitted, own: Checked, judged: Judged | None) -> Fit
     return replace(fitted, calibration=replace(fitted.calibration, correlation=found))
 
 
-def with_anchor(fitted: Fitted, rows: Checked) -> Fitted:
-    """Pin the drawn functions' average over the training rows, if that is affordable."""
-    if fitted.posterior.work * min(len(rows.y), ANCHOR_ROWS) > MAX_ANCHOR_WORK:
+def with_ceiling(fitted: Fitted, rows: Checked) -> Fitted:
+    """Keep the noise to what the targets' range allows: a std of half of it (Popoviciu, 1935).
+
+    A network extrapolates the noise's logarithm, so an odd row would get many times that.
+    """
+    if rows.upper is not None or not np.ptp(rows.y, axis=0).all():
         return fitted
-    some, dist = predicted(fitted, rows, ANCHOR_ROWS)
-    return anchored(fitted, some.X, some.weight, dist)
+    widest = 0.5 + UNSURE_RANGE / len(rows.y)
+    return replace(fitted, calibration=replace(fitted.calibration, widest=widest))
+
+
+def with_anchor(fitted: Fitted, rows: Checked) -> Fitted:
+    """Pin the drawn functions on the training rows, if that is affordable."""
+    work = fitted.posterior.work + N_FUNCTIONS * fitted.likelihood.n_outputs**2
+    if not fitted.posterior.has_spread or work * min(len(rows.y), ANCHOR_ROWS) > MAX_ANCHOR_WORK:
+        return fitted
+    some, offset = _sample(rows, ANCHOR_ROWS)
+    unbounded = replace(fitted, targets=replace(fitted.targets, bounds=None))
+    return replace(anchored(unbounded, some.X, some.weight, offset), targets=fitted.targets)

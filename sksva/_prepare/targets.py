@@ -50,6 +50,7 @@ def in_units(
         np.average(y == origin, axis=0, weights=rows.weight),
         np.average(y == 1, axis=0, weights=rows.weight),
         complete,
+        (scaler.transform(y), rows.weight),
     )
     seen = np.stack([moments.low, moments.high]) if complete and rows.exposure is None else None
     return replace(scaler, seen=seen), kind.for_targets(summary)

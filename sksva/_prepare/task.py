@@ -51,9 +51,9 @@ class Task(ABC):
         targets: TargetScaler,
         held: Checked | None,
         gains: np.ndarray | None,
-    ) -> tuple[TargetScaler, Likelihood]:
-        """Return the scaler and the likelihood again, now that the inputs are known."""
-        return targets, problem.likelihood
+    ) -> tuple[TargetScaler, Likelihood, dict[str, float]]:
+        """Return both again, now that the inputs are known, and the scores of any rivals."""
+        return targets, problem.likelihood, {}
 
     def continued(self, rows: Checked, old: Fitted) -> tuple[Checked, Fitted | None]:
         """Return further rows, and the model to go on from, or None to start anew."""

@@ -13,7 +13,8 @@ from .._data.rows import Rows
 from .._data.targets import TargetScaler
 from .._engines.choice import choose_engine
 from .._engines.devices import CPU
-from .._likelihoods import Likelihood
+from .._likelihoods import Likelihood, shortlist
+from .._likelihoods.support import REALS
 from .._network.architecture import Architecture
 from .._network.objective import Objective
 from .._network.passes import forward
@@ -87,26 +88,37 @@ def _log_probabilities(units: Units, train: Checked, held: Checked, seed: int) -
     y = np.vstack([train.typical, held.typical])
     spread = np.ptp(y, axis=0) * (y / np.ptp(y, axis=0)).std(axis=0)
     width = np.where((y == np.round(y)).all(axis=0), 1, RESOLUTION * spread)
+    if shortlist.is_scale(y):  # each value stands for half of the way to its neighbours
+        values = np.unique(y)
+        width = np.gradient(values)[np.searchsorted(values, held.y)]
+        if likelihood.support is not REALS:  # a skewed density is far from level over that stretch
+            half = width / 2 * ~fitted._is_atom(held.y)
+            return fitted._log_prob(held.y - half, held.y + half)
     is_density = ~fitted._is_atom(held.y) & (held.upper is None or held.upper == held.y)
-    return fitted._log_prob(held.y, held.upper) + is_density @ np.log(width)
+    return fitted._log_prob(held.y, held.upper) + (is_density * np.log(width)).sum(axis=1)
 
 
 def best_likelihood(
     problem: Problem, rows: Checked, candidates: Sequence[Units], gains: np.ndarray | None
-) -> Units:
-    """Return the first candidate, unless another clearly beats it.
+) -> tuple[Units, dict[str, float]]:
+    """Return the first candidate, unless another clearly beats it, and the scores of all.
 
     The problem has the rows' inputs. Its generator is left alone, so that a fit that keeps the
     first candidate is the same as one that names it.
     """
     selector = problem.selector
     if len(candidates) == 1 or not len(selector.held):
-        return candidates[0]
+        return candidates[0], {}
     sample = np.union1d(selector.train, selector.held)
     rows, is_held = rows.take(sample), np.isin(sample, selector.held)
     X = _strongest(problem.data.take(sample), gains)
     rows = rows._replace(X=X, weight=rows.weight / rows.weight.mean())
     train, held, seed = rows.take(~is_held), rows.take(is_held), problem.split_seed
-    return selector.best(
-        candidates, lambda own: -_log_probabilities(own, train, held, seed), MARGIN
-    )
+    scores: dict[str, float] = {}
+
+    def losses(own: Units) -> np.ndarray:
+        logs, name = _log_probabilities(own, train, held, seed), own[1].name
+        scores[name] = max(float(selector.weight @ logs), scores.get(name, -np.inf))
+        return -logs
+
+    return selector.best(candidates, losses, MARGIN), scores

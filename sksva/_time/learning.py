@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._columns.base import Style
-from .._columns.cycles import DAY
+from .._columns.cycles import DAY, YEAR
 from .._columns.present import Present
 from .._data.rows import Rows, chunks
 from .._direct.keys import places_among
@@ -27,6 +27,7 @@ MIN_DATES, RECENT_ROWS, MAX_ROWS, MAX_CLOCKS = 8, 100, 100_000, 3
 # Times are rounded down to the coarsest of these of which the rows span so many.
 RESOLUTIONS, RESOLVED = (DAY, 3600.0, 60.0, 1.0, 1e-3), 40
 PLACEHOLDER = 5.0  # times the range of the middle 80% of the dates
+MANY_CYCLES = 4
 TOGETHER = 0.9  # the correlation of times that advance as one
 LEAST_CURVATURE = 0.05  # of a row's log loss
 PERSISTENT = 3.0  # standard errors by which a series' successive deviations must go together
@@ -56,8 +57,9 @@ def _clocks(X: np.ndarray, style: Style) -> Iterator[Present]:
             if len(both) >= MIN_DATES and np.ptp(both, axis=0).all():
                 moves[other] = np.corrcoef(both.T)[0, 1] > TOGETHER
         left = [other for other in left if not moves[other]]
-        # A network tells the week from the trend, since it sees many. The year it does not.
-        longest = 7 * DAY * float(np.median(np.diff(dates)) < 2 * DAY)
+        # A network tells a cycle from the trend only if it has seen many, day by day.
+        longest = YEAR if dates[-1] - dates[0] > MANY_CYCLES * YEAR else 7 * DAY
+        longest *= float(np.median(np.diff(dates)) < 2 * DAY)
         until = float(every[every > dates[-1]].min(initial=np.inf))
         yield Present(position, 1.0 * moves, dates[0].item(), dates[-1].item(), until, longest)
 

@@ -18,7 +18,7 @@ import sksva
 from sksva._columns.clocks import clock_seconds
 from sksva._columns.schema import Schema, as_table
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = [pytest.mark.filterwarnings("error::UserWarning"), pytest.mark.usefixtures("light")]
 WHICH = np.arange(60) % 3
 
 

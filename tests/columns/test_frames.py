@@ -14,6 +14,8 @@ from support import CLASSES, CLASSIFIERS, HEADLINE, STREAMING, answers, coverage
 import sksva
 from sksva._columns import encoder
 
+pytestmark = pytest.mark.usefixtures("light")
+
 COLOURS = {"red": -1.0, "green": 0.0, "blue": 1.5}
 
 

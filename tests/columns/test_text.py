@@ -13,7 +13,7 @@ from support import HEADLINE, quick
 
 import sksva
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = [pytest.mark.filterwarnings("error::UserWarning"), pytest.mark.usefixtures("light")]
 DAYS = pd.date_range("2023-01-31", periods=120)
 Y = np.random.default_rng(0).normal(size=120)
 

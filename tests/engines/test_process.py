@@ -14,6 +14,8 @@ from support import CLASSES, answers, data_for, quick
 import sksva
 from sksva._engines import devices
 
+pytestmark = pytest.mark.usefixtures("light")
+
 
 @pytest.mark.parametrize("kind", CLASSES)
 def test_floating_point_modes_and_autocast_do_not_reach_a_model(kind):

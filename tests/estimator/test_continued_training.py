@@ -6,6 +6,8 @@ from support import coverage, data_for, quick
 
 from sksva import BackpropMLPRegressor, GrowingMLPRegressor, PBPRegressor
 
+pytestmark = pytest.mark.usefixtures("light")
+
 KINDS = [PBPRegressor, BackpropMLPRegressor]
 
 

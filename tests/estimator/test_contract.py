@@ -30,6 +30,8 @@ from support import (
 import sksva
 from sksva._likelihoods import REGRESSION
 
+pytestmark = pytest.mark.usefixtures("light")
+
 # EBP's variances never shrink, so it cannot separate noise from doubt.
 LEARN_NOISE = [kind for kind in REGRESSORS if kind is not sksva.EBPRegressor]
 BACKPROP = [kind for kind in CLASSES if "warm_start" in kind().get_params()]

@@ -7,6 +7,8 @@ from sklearn.utils.estimator_checks import (
 )
 from support import CLASSES, CLASSIFIERS, data_for, quick
 
+pytestmark = pytest.mark.usefixtures("light")
+
 # A weight of 2 and a repeated row give different batches, so the fits agree only
 # statistically, which test_weights_count_observations checks.
 REASON = "stochastic training: equal in distribution only"

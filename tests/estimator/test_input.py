@@ -10,6 +10,8 @@ from support import CLASSES, CLASSIFIERS, HOLDING_OUT, REGRESSORS, answers, data
 
 import sksva
 
+pytestmark = pytest.mark.usefixtures("light")
+
 
 def memory_map(X, path):
     np.save(path / "X.npy", X)

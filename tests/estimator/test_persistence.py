@@ -21,6 +21,8 @@ import sksva
 from sksva._estimator import persistence
 from sksva._storage import KIND, Stored
 
+pytestmark = pytest.mark.usefixtures("light")
+
 STORED = Path(__file__).parents[1] / "stored"
 
 

@@ -10,6 +10,8 @@ from support import HEADLINE, coverage, data_for, quick
 
 import sksva
 
+pytestmark = pytest.mark.usefixtures("light")
+
 SPANS = pd.Series(pd.to_timedelta(np.arange(80), "D"))
 DATES = pd.Timestamp("2020") + SPANS
 

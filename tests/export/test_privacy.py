@@ -9,6 +9,8 @@ from support import CLASSES, CLASSIFIERS, HEADLINE, STREAMING, data_for, quick
 
 import sksva
 
+pytestmark = pytest.mark.usefixtures("light")
+
 
 def readable(model, X):
     """Tell which cells a pickle or a module has, other than a column's lowest and highest."""

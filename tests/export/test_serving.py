@@ -16,6 +16,8 @@ import sksva
 from sksva._likelihoods import REGRESSION
 from sksva._predictive.continuous import ContinuousMixture
 
+pytestmark = pytest.mark.usefixtures("light")
+
 
 def assert_served(model, X, module=None):
     """The rows include far ones, whose inputs are tamed."""
@@ -63,21 +65,10 @@ def test_convolutions_wide_layers_and_an_exact_last_layer_are_served():
         quick(sksva.BackpropMLPRegressor, error_bars=False).fit(X, y).to_torch(return_std=True)
 
 
-@pytest.mark.parametrize(
-    ("kind", "parameters"),
-    [
-        (sksva.PBPRegressor, {}),
-        (sksva.PBPClassifier, {}),
-        (sksva.LangevinMLPRegressor, {"likelihood": "hurdle"}),
-        (sksva.GrowingMLPRegressor, {}),
-    ],
-    ids=str,
-)
-def test_a_module_is_exported_and_runs_in_onnx_runtime(kind, parameters, tmp_path):
-    X, y = data_for(kind, n=300)
+def test_pytorch_s_own_exporter_takes_a_module(tmp_path):
+    X, y = data_for(None, n=300)
     X[:, 1], X[::9, 2] = np.exp(X[:, 1]), np.nan
-    y = y > 0 if kind in CLASSIFIERS else np.maximum(y, 0) if parameters else y
-    model = quick(kind, **parameters).fit(X, y)
+    model = quick(sksva.PBPRegressor).fit(X, y)
     shapes = ({0: torch.export.Dim("rows")},)
     program = torch.export.export(
         model.to_torch(True), (torch.tensor(X[:7]),), dynamic_shapes=shapes

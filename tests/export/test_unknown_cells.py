@@ -13,9 +13,14 @@ from support import CLASSES, CLASSIFIERS, data_for, quick
 
 import sksva
 from sksva._columns.contrasts import Contrasts
+from sksva._columns.field import Field
 from sksva._engines.recorded import pseudo_inverse
+from sksva._export.onnx_file import write
 
-pytestmark = pytest.mark.filterwarnings("ignore:Column 'shop' has levels", "ignore::FutureWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:Column 'shop' has levels", "ignore::FutureWarning"),
+    pytest.mark.usefixtures("light"),
+]
 
 
 def table(n=300):
@@ -37,14 +42,12 @@ def assert_same(model, run, X, tolerance=1e-4):
     assert_allclose(std, model.predict_std(X), rtol=tolerance, atol=tolerance, strict=True)
 
 
-def in_onnx(model, X, path):
-    shapes = ({0: torch.export.Dim("rows")},)
-    program = torch.export.export(
-        model.to_torch(True), (model.to_tensor(X),), dynamic_shapes=shapes
-    )
-    torch.onnx.export(program, f=path / "model.onnx", dynamo=True, verbose=False)
+def in_onnx(model, path):
+    """Return the module as a function, in ONNX Runtime."""
+    fields = (Field("number"),) * model.n_features_in_
+    write(path / "model.onnx", model._fitted, None, fields, getattr(model, "classes_", None))
     session = onnxruntime.InferenceSession(path / "model.onnx")
-    return lambda x: session.run(None, {"x": x.numpy()})
+    return lambda x: session.run(None, {"X": x.numpy()})
 
 
 @pytest.mark.parametrize("kind", CLASSES)
@@ -60,7 +63,7 @@ def test_a_frame_s_model_runs_in_onnx(tmp_path):
     X, y, later = table()
     model = quick(sksva.PBPRegressor).fit(X, y)
     assert model._fitted.encoder.of_kind(Contrasts).any()
-    run = in_onnx(model, X[:5], tmp_path)
+    run = in_onnx(model, tmp_path)
     for rows in (later, later[2:3], X[:3]):
         assert_same(model, run, rows)
 
@@ -70,14 +73,14 @@ def test_several_targets_and_a_wild_cell_are_precise_in_onnx(tmp_path):
     X[0, 0] = 1e4
     model = quick(sksva.GrowingMLPRegressor).fit(X, np.column_stack([y, X[:, 1]]))
     assert model._fitted.encoder.columns[0].warp.softness.max() > 1e9
-    assert_same(model, in_onnx(model, X[:5], tmp_path), X, 1e-7)
+    assert_same(model, in_onnx(model, tmp_path), X, 1e-7)
 
 
 def test_a_convolutional_network_runs_in_onnx(tmp_path):
     images = np.random.default_rng(0).normal(size=(60, 2, 5, 6))
     model = quick(sksva.GrowingCNNClassifier, initial_layer_sizes=(3, 2), max_iter=5)
     model.fit(images, images[:, 0, 0, 0] > 0)
-    assert_same(model, in_onnx(model, images[:5], tmp_path), images, 1e-6)
+    assert_same(model, in_onnx(model, tmp_path), images, 1e-6)
 
 
 def test_a_skewed_fit_is_served():

@@ -43,6 +43,13 @@ def reference_log_prob(name, outputs, y, noise, constants):
         return stats.bernoulli.logpmf(y, special.expit(outputs))
     if name == "softmax":
         return np.take_along_axis(special.log_softmax(outputs, axis=1), y.astype(int), 1)
+    if name == "ordinal":
+        count, scale = constants.shape[1] // 3, 0.01 + 0.55 * np.exp(noise.clip(max=2))
+        cuts = np.pad(constants[:, :count], [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
+        ranks = np.abs(y[..., None] - constants[:, 2 * count :]).argmin(axis=-1)
+        low, high = ((cuts[range(len(cuts)), ranks + n] - outputs) / scale for n in (0, 1))
+        low, high = np.where(low > 0, (-high, -low), (low, high))  # the tail that keeps its digits
+        return np.log(stats.logistic.cdf(high) - stats.logistic.cdf(low))
     if name == "mixture":
         blocks = np.stack(np.split(outputs, 13, axis=-1))
         means = blocks[0] + blocks[1:5] + np.linspace(-1.2, 1.2, 4)[:, None, None]

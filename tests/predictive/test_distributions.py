@@ -123,6 +123,6 @@ def test_calibration_recovers_a_temperature():
     logits = rng.normal(0, 2, (4000, 1))
     y = rng.random((4000, 1)) < special.expit(logits)
     outputs = Outputs(3 * logits[None], None, np.zeros((1, 1, 0)))
-    assert calibrate(
-        Logistic(np.zeros(1)), outputs, Rows(None, y * 1.0, np.ones(4000)), 4000
-    ) == pytest.approx(1 / 3, rel=0.1)
+    assert calibrate(Logistic(np.zeros(1)), outputs, Rows(None, y * 1.0, np.ones(4000)), 4000)[
+        1
+    ] == pytest.approx(1 / 3, rel=0.1)

@@ -152,6 +152,17 @@ def parts():
     target = np.exp(rng.normal(0.06, 0.03, (50, 6)).cumsum(axis=0)).ravel()
     model = tiny().fit(stored_rows(columns)[:-12], target[:-12])  # forecasts, of each series too
     yield case(model, columns, target)
+    words = np.array(["red", "old", "big", "wet", "new", "raw", "dry", "hot"])[
+        rng.integers(8, size=(n, 3))
+    ]
+    columns = {
+        "x": X[:, 0],
+        "remark": list(map(" ".join, words)),
+        "tags": list(map("|".join, words[:, :2])),
+    }
+    model = small(sksva.BackpropMLPRegressor, monotonic_cst={"x": 1}, likelihood="gaussian")
+    yield fitted(model, columns, y + (words == "red").sum(axis=1))
+    yield fitted(quick(sksva.PBPClassifier, class_weight="balanced"), X[:60], 1 * (X[:60] > 0))
     drawn = rng.integers(60, size=n)
     yield fitted(tiny(), X[drawn], (y + rng.normal(size=n))[drawn])  # copies
 

@@ -11,6 +11,8 @@ from support import data_for, quick
 import sksva
 from sksva import plotting
 
+pytestmark = pytest.mark.usefixtures("light")
+
 X, y = data_for(None)
 
 

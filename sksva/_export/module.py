@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from ._engines.devices import CPU
-from ._engines.symbols import Recording, Symbol
-from ._fitted import Fitted
-from ._predictive.posterior import Outputs
+from .._engines.devices import CPU
+from .._engines.symbols import Recording, Symbol
+from .._fitted import Fitted
+from .._predictive.posterior import Outputs
 
 
 def _answers(fitted: Fitted, outputs: Outputs, return_std: bool) -> list[Any]:
@@ -59,12 +59,23 @@ def _with_unknown_cells(fitted: Fitted, X: Any, answers: list[Any]) -> list[Any]
     ]
 
 
-def serving_module(fitted: Fitted, n_columns: int, return_std: bool) -> nn.Module:
-    """Return the module that takes the matrix of the user's columns."""
+def unknown_module(fitted: Fitted, n_columns: int) -> nn.Module:
+    """Return a module that counts each row's unknown cells."""
+    recording = Recording()
+    return recording.module(fitted.encoder.to_replace(recording.rows(n_columns)).sum(axis=1))
+
+
+def serving_module(
+    fitted: Fitted, n_columns: int, return_std: bool, mixes: bool = True
+) -> nn.Module:
+    """Return the module that takes the matrix of the user's columns.
+
+    Unless it ``mixes``, it is right only for rows without unknown cells.
+    """
     recording = Recording()
     X = recording.rows(n_columns)
     answers = _answers(fitted, fitted.outputs(X, CPU, True), return_std)
-    if fitted.encoder.stand_ins is not None:
+    if mixes and fitted.encoder.stand_ins is not None:
         answers = _with_unknown_cells(fitted, X, answers)
     is_flat = not fitted.likelihood.classifies and fitted.likelihood.n_targets == 1
     return recording.module(*(answer[:, 0] if is_flat else answer for answer in answers))

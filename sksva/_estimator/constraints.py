@@ -1,0 +1,60 @@
+"""Checks ``monotonic_cst``."""
+
+from typing import Any
+
+import numpy as np
+
+from .._columns.schema import Schema
+from .parameters import Kind, Parameter, instance
+
+MONOTONIC_CST = Parameter(
+    "For each column, 1 if the mean or the positive class's probability may only rise with it, -1 "
+    "if it may only fall, and otherwise 0. A dict gives them by name. It holds on any rows, and in "
+    "every function drawn. The filters and the convolutional network refuse it.",
+    Kind("list of -1, 0 or 1", lambda v: not isinstance(v, str | dict) and np.ndim(v) == 1),
+    instance("dict", dict),
+    None,
+)
+
+
+def _listed(given: Any, names: list[Any]) -> list[Any]:
+    if not isinstance(given, dict):
+        if len(given) != len(names):
+            raise ValueError(f"monotonic_cst has {len(given)} entries for {len(names)} columns.")
+        return list(given)
+    if unknown := [name for name in given if name not in names]:
+        raise ValueError(
+            f"monotonic_cst names {unknown[0]!r}, which is no column of X. Its columns are "
+            f"{names[:20]}{'...' * (len(names) > 20)}."
+        )
+    return [given.get(name, 0) for name in names]
+
+
+def check_signs(model: Any, schema: Schema | None, is_taken: bool) -> np.ndarray | None:
+    """Return the sign of each column of the matrix, or None if none is constrained."""
+    if model.monotonic_cst is None:
+        return None
+    names = list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
+    signs = _listed(model.monotonic_cst, names)
+    for position, (name, sign) in enumerate(zip(names, signs, strict=True)):
+        if not (np.ndim(sign) == 0 and sign in (-1, 0, 1)):
+            raise ValueError(f"monotonic_cst has {sign!r} for {name!r}. Give -1, 0 or 1.")
+        if sign and schema and (field := schema.fields[position]).kind in ("level", "text"):
+            raise ValueError(
+                f"monotonic_cst binds the column {name!r}, but it holds "
+                f"{'free text' if field.words else 'levels (categories)'}, with no order. Convert "
+                "it to numbers, or leave it free."
+            )
+    if not any(signs):
+        return None
+    if not is_taken:
+        raise ValueError(
+            f"{type(model).__name__} cannot keep monotonic_cst. The GrowingMLP, BackpropMLP, "
+            "LangevinMLP and HamiltonianMLP estimators can."
+        )
+    if len(getattr(model, "classes_", ())) > 2 and model.n_outputs_ == 1:
+        raise ValueError(
+            f"monotonic_cst binds the positive class's probability, so it needs two classes; y has "
+            f"{len(model.classes_)}."
+        )
+    return np.pad(np.array(signs, float), (0, len(schema.owners) - len(names) if schema else 0))

@@ -1,0 +1,145 @@
+"""An ONNX file that takes the user's columns by name, and text for levels."""
+
+import json
+from functools import cache
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from .._columns.field import Field
+from .._columns.levels import key
+from .._fitted import Fitted
+from .graph import Writer
+from .module import serving_module, unknown_module
+
+OPSETS, IR_VERSION = {"": 19, "ai.onnx.ml": 3, "com.microsoft": 1}, 9
+NEW, GAP = -1, -2
+GAPS = (
+    "",
+    "nan",
+    "None",
+    "<NA>",
+)  # text has no null, so these stand for one unless they are levels
+
+
+@cache
+def _other_spellings() -> dict[int, list[str]]:
+    """Return what ``str`` makes of a float or a boolean level, by the key of that level's name."""
+    spellings = {key(str(number)): [f"{number}.0"] for number in range(-1000, 10_001)}
+    spellings[key("0")].append("False")
+    spellings[key("1")].append("True")
+    return spellings
+
+
+def _codes(field: Field) -> dict[int, int]:
+    learned, others = {own: n for n, own in enumerate(field.keys.tolist())}, _other_spellings()
+    spelled = {key(text): n for own, n in learned.items() for text in others.get(own, ())}
+    return dict.fromkeys(map(key, GAPS), GAP) | spelled | learned
+
+
+def _stacked(writer: Writer, names: list[str]) -> str:
+    return writer.node("Reshape", writer.node("Concat", *names, axis=0), [len(names), -1])
+
+
+def _levels(writer: Writer, names: list[str], fields: list[Field]) -> str:
+    """Do as ``Field.read``, by the same hashes. One table serves all columns, each by an offset."""
+    node, text = writer.node, _stacked(writer, names)
+    low, high = (
+        writer.cast(
+            node("MurmurHash3", text, seed=seed, positive=1 - seed, domain="com.microsoft"),
+            TensorProto.INT64,
+        )
+        for seed in (0, 1)
+    )
+    keys = node("Add", node("Add", node("Mul", high, 2**32), low), np.arange(len(names))[:, None])
+    table = {(k + n) % 2**64: v for n, own in enumerate(fields) for k, v in _codes(own).items()}
+    codes = node(
+        "LabelEncoder",
+        keys,
+        keys_int64s=np.array(list(table), np.uint64).view(np.int64).tolist(),
+        values_int64s=list(table.values()),
+        default_int64=NEW,
+        domain="ai.onnx.ml",
+    )
+    read = node("Where", node("Equal", codes, NEW), node("Sub", -1, node("Mod", low, 2**31)), codes)
+    return node("Where", node("Equal", codes, GAP), np.nan, writer.cast(read))
+
+
+def _matrix(writer: Writer, names: list[str], fields: tuple[Field, ...]) -> str:
+    """Return the columns side by side, as the module takes them."""
+    levels = [n for n, field in enumerate(fields) if field.kind == "level"]
+    numbers = [n for n, field in enumerate(fields) if field.kind != "level"]
+    parts = [_stacked(writer, [names[n] for n in numbers])] if numbers else []
+    if levels:
+        parts.append(_levels(writer, [names[n] for n in levels], [fields[n] for n in levels]))
+    columns = writer.node(
+        "Gather", writer.node("Concat", *parts, axis=0), np.argsort(numbers + levels)
+    )
+    return writer.node("Transpose", columns)
+
+
+def _answers(writer: Writer, fitted: Fitted, matrix: str, n_columns: int) -> list[str]:
+    """Return the mean and any std. Only a call with an unknown cell pays for their mixture."""
+    has_std = fitted.posterior.has_spread
+
+    def branch(mixes: bool) -> Any:
+        own = Writer(writer)
+        found = own.run(serving_module(fitted, n_columns, has_std, mixes), matrix, n_columns)
+        results = [own.node("Identity", name) for name in (found if has_std else [found])]
+        outputs = [helper.make_tensor_value_info(n, TensorProto.DOUBLE, None) for n in results]
+        return helper.make_graph(own.nodes, f"mixes={mixes}", [], outputs)
+
+    is_odd: Any = np.False_
+    if mixes := fitted.encoder.stand_ins is not None:
+        counts = writer.run(unknown_module(fitted, n_columns), matrix, n_columns)
+        is_odd = writer.node("Greater", writer.node("ReduceSum", counts, keepdims=0), 0.0)
+    branches = {"then_branch": branch(mixes), "else_branch": branch(False)}
+    found = writer.node("If", is_odd, n_outputs=1 + has_std, **branches)
+    return found if has_std else [found]
+
+
+def write(
+    path: Any,
+    fitted: Fitted,
+    names: list[str] | None,
+    fields: tuple[Field, ...],
+    classes: np.ndarray | None,
+) -> None:
+    """Save a model. Columns that have no names are one matrix, unless some have levels."""
+    results = ["mean" if classes is None else "probabilities", "std"][
+        : 1 + fitted.posterior.has_spread
+    ]
+    if names is None and any(field.kind == "level" for field in fields):
+        names = [f"x{position}" for position in range(len(fields))]
+    for name, field in zip(names or range(len(fields)), fields, strict=True):
+        if field.words:
+            raise ValueError(
+                f"Column {name!r} is free text, which to_onnx cannot read. Fit without it, or use "
+                "to_torch with to_tensor."
+            )
+        if name in ("", *results):
+            raise ValueError(
+                f"ONNX cannot name an input {name!r}. Rename that column, and fit again."
+            )
+    writer, describe = Writer(), helper.make_tensor_value_info
+    inputs, matrix = [describe("X", TensorProto.DOUBLE, ["rows", len(fields)])], "X"
+    if names:
+        kinds = (TensorProto.STRING if f.kind == "level" else TensorProto.DOUBLE for f in fields)
+        inputs = [describe(name, kind, ["rows"]) for name, kind in zip(names, kinds, strict=True)]
+        matrix = _matrix(writer, names, fields)
+    for found, name in zip(_answers(writer, fitted, matrix, len(fields)), results, strict=True):
+        writer.nodes.append(helper.make_node("Identity", [found], [name]))
+    width = fitted.likelihood.n_targets if classes is None else len(classes)
+    outputs = [describe(n, TensorProto.DOUBLE, ["rows", width][: 1 + (width > 1)]) for n in results]
+    model = helper.make_model(
+        helper.make_graph(writer.nodes, "sksva", inputs, outputs, writer.initializers),
+        opset_imports=[helper.make_opsetid(*pair) for pair in OPSETS.items()],
+        ir_version=IR_VERSION,
+        producer_name="sksva",
+    )
+    metadata = {"kinds": [field.kind for field in fields]}
+    metadata |= {} if classes is None else {"classes": classes.tolist()}
+    helper.set_model_props(model, {name: json.dumps(own) for name, own in metadata.items()})
+    onnx.save(model, path, format="protobuf")

@@ -1,0 +1,130 @@
+"""Mixtures over the values of a scale, each a logistic variable that cuts part into steps."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import optimize, special
+
+from .mixtures import TINY, Evidence, Mixture
+
+FLATTENING = np.pi / 8  # of a Gaussian's variance, which widens a logistic (MacKay, 1992)
+N_PLACES = 500
+CUT_STD = 0.3  # of the prior on the logarithm of each gap between cuts
+
+
+def _above(place: Any, width: Any, cuts: np.ndarray) -> Any:
+    """Return the chance of passing each cut, along a new last axis."""
+    return special.expit((place[..., None] - cuts) / width[..., None])
+
+
+@dataclass(eq=False, repr=False)
+class RatingMixture(Mixture):
+    """A latent ``_place`` has the variance ``_doubt``, and logistic noise of the scale ``_width``.
+
+    Its corrections are rows of factors: on those two variances, the exponential of a shift of
+    the cuts, and factors on the gaps between them.
+    """
+
+    _place: np.ndarray
+    _doubt: np.ndarray
+    _width: np.ndarray
+    _cuts: np.ndarray  # (targets, values - 1)
+    _values: np.ndarray
+
+    @classmethod
+    def of(cls, place: Any, doubt: Any, width: Any, cuts: np.ndarray, values: np.ndarray) -> Self:
+        """Return the mixture with its moments."""
+        steps, middles = np.diff(values), values[1:] / 2 + values[:-1] / 2 - values[0]
+        above = _above(place, np.sqrt(width**2 + FLATTENING * doubt), cuts)
+        mean = (above * steps).sum(axis=-1)
+        total = (2 * above * steps * middles).sum(axis=-1) - mean**2
+        ends = [_above(place + sign * np.sqrt(doubt), width, cuts) for sign in (1, -1)]
+        epistemic = np.minimum(((ends[0] - ends[1]) * steps).sum(axis=-1) ** 2 / 4, total)
+        epistemic = epistemic.clip(min=0)
+        aleatoric = (total - epistemic).clip(min=1e-12 * steps.min() ** 2)
+        return cls(values[0] + mean, epistemic, aleatoric, place, doubt, width, cuts, values)
+
+    @property
+    def _ends(self) -> tuple[float, float]:  # type: ignore[override]
+        return self._values[0], self._values[-1]
+
+    def _select(self, *index: Any) -> Self:
+        part = super()._select(*index)
+        return replace(part, _cuts=self._cuts[index[2]]) if len(index) > 2 else part
+
+    def _below(self) -> np.ndarray:
+        """Return the chance of lying below each value, and lastly 1."""
+        width = np.sqrt(self._width**2 + FLATTENING * self._doubt)
+        cuts = np.pad(self._cuts, [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
+        return _above(-self._place, width, -cuts)
+
+    def _rank(self, y: np.ndarray, side: int) -> np.ndarray:
+        """Count the values up to ``y`` or, with a side of -1, below it. Float32 may round it."""
+        slack = (
+            side * 2e-7 * np.abs(y.clip(*self._ends)) * (y != self._values[:, None, None]).all(0)
+        )
+        return np.searchsorted(self._values, y + slack, "right" if side > 0 else "left")
+
+    def _at(self, below: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(below, ranks[None, ..., None], -1)[..., 0]
+
+    def _is_atom(self, y: np.ndarray) -> np.ndarray:
+        return np.ones(y.shape, bool)
+
+    def _log_densities(self, y: np.ndarray) -> np.ndarray:
+        below, high, low = self._below(), self._rank(y, 1), self._rank(y, -1)
+        mass = np.maximum(self._at(below, high) - self._at(below, low), TINY)
+        return np.where(high > low, np.log(mass), -np.inf)
+
+    def _cdfs(self, y: np.ndarray) -> np.ndarray:
+        return self._at(self._below(), np.searchsorted(self._values, y, "right"))
+
+    def _quantile(self, level: Any) -> np.ndarray:
+        below = self._below().mean(axis=0)[..., 1:-1]
+        return self._values[(below < np.asarray(level)[..., None]).sum(axis=-1)]
+
+    def _crps(self, y: np.ndarray) -> np.ndarray:
+        below, steps = self._below().mean(axis=0)[..., 1:-1], np.diff(self._values)
+        under = (y[..., None] - self._values[:-1]).clip(0, steps)
+        inside = under * below**2 + (steps - under) * (1 - below) ** 2
+        return inside.sum(axis=-1) + np.abs(y - y.clip(*self._ends))
+
+    def _draw(self, rng: np.random.Generator) -> np.ndarray:
+        chances = rng.random((*self._place.shape, 1))
+        return self._values[(self._below()[..., 1:-1] < chances).sum(axis=-1)]
+
+    def _given(self, means: np.ndarray) -> Self:
+        """Find the places with these means, along a table of the means at a typical width."""
+        place, steps = np.empty(means.shape), np.diff(self._values)
+        for target, cuts in enumerate(self._cuts):
+            width = self._width[..., target].mean()
+            grid = np.linspace(cuts[0] - 12 * width, cuts[-1] + 12 * width, N_PLACES)
+            table = self._values[0] + _above(grid, np.array(width), cuts) @ steps
+            place[..., target] = np.interp(means[..., target], table, grid)
+        return replace(self, _means=means, _place=place, _doubt=0 * means)
+
+    def _recalibrated(self, corrections: np.ndarray) -> Self:
+        epistemic, noise, shift, *gaps = corrections
+        cuts = np.cumsum(np.diff(self._cuts, prepend=0) * np.transpose([0 * shift, *gaps]), axis=1)
+        cuts += (self._cuts.mean(axis=1) - cuts.mean(axis=1) + np.log(shift))[:, None]
+        width = self._width * np.sqrt(noise)
+        return self.of(self._place, self._doubt * epistemic, width, cuts, self._values)
+
+    def _calibrate(self, held: Evidence) -> np.ndarray:
+        """Fit the cuts too. Those of the training targets' shares are only a first guess."""
+        stds = np.array([0.7, 2, 0.1, *[CUT_STD] * (len(self._values) - 2)])
+        # One component with the mixture's latent moments is enough to judge them by.
+        place, width = (own.mean(axis=0, keepdims=True) for own in (self._place, self._width))
+        doubt = (self._doubt + (self._place - place) ** 2).mean(axis=0, keepdims=True)
+        between = doubt - self._doubt.mean(axis=0)
+        one = self.of(place, doubt - between, width, self._cuts, self._values)
+
+        def loss(point: np.ndarray) -> float:
+            own = one._recalibrated(np.exp(stds * point)[:, None])
+            own._doubt += between
+            return (point @ point / 2 + held.loss(own)) / held.weight.sum()
+
+        options = {"eps": 1e-4, "maxiter": 20}
+        best = optimize.minimize(loss, 0 * stds, bounds=[(-6, 6)] * len(stds), options=options)
+        return np.exp(stds * best.x)

@@ -1,0 +1,149 @@
+"""A short report of what a fit decided."""
+
+import html
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch
+from sklearn.utils.validation import check_is_fitted
+
+from .._columns.field import Field
+from .._workflow import innermost
+
+MAX_SHOWN = 40  # columns, the most used first
+Section = tuple[str, list[list[str]]]
+
+
+def _shown(value: Any) -> str:
+    return ("" if np.isnan(value) else f"{value:.4g}") if isinstance(value, float) else str(value)
+
+
+class Summary(Bunch):
+    """What :func:`summary` returns."""
+
+    def _sections(self) -> list[Section]:
+        order = np.arange(len(self.feature_names))
+        title = "Columns"
+        if len(order) > MAX_SHOWN:
+            order = np.argsort(-np.nan_to_num(self.use), kind="stable")[:MAX_SHOWN]
+            title = f"The {MAX_SHOWN} most used of {len(self.feature_names):,} columns"
+        columns = [
+            [self.feature_names[n], self.read_as[n], round(float(self.use[n]), 2)] for n in order
+        ]
+        fit = {"rows": self.n_samples, "likelihood": self.likelihood, **self.settings}
+        tables: dict[str, list[Any]] = {
+            self.estimator: list(fit.items()),
+            title: [["name", "read as", "use"], *columns],
+            "Likelihoods, by mean log probability of held-out rows": list(self.likelihoods.items()),
+            "Blocks, by share of variance": [(k, f"{v:.0%}") for k, v in self.blocks.items()],
+            "Held-out rows, which also set the calibration": list(self.held_out.items()),
+        }
+        return [(k, [list(map(_shown, row)) for row in rows]) for k, rows in tables.items() if rows]
+
+    def __repr__(self) -> str:
+        lines = []
+        for title, rows in self._sections():
+            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+            padded = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+            lines += [title, *("  " + line for line in padded)]
+        return "\n".join(lines)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
+
+    def _repr_html_(self) -> str:
+        lines = []
+        for title, rows in self._sections():
+            lines.append(
+                f'<tr><th colspan="3" style="text-align: left">{html.escape(title)}</th></tr>'
+            )
+            for row in rows:
+                cells = (f'<td style="text-align: left">{html.escape(cell)}</td>' for cell in row)
+                lines.append(f"<tr>{''.join(cells)}</tr>")
+        return f"<table>{''.join(lines)}</table>"
+
+
+def _reading(field: Field, n_whole: int) -> str:
+    levels = f"{len(field.keys):,} levels"
+    if field.words:
+        return "free text" if field.kind == "text" else f"free text, and {levels}"
+    if field.kind == "number" and n_whole > 2:
+        return f"number ({n_whole:,} different integers)"
+    return levels if field.kind == "level" else field.kind
+
+
+def _readings(model: Any) -> list[str]:
+    fitted, count = model._fitted, model.n_features_in_
+    fields = model._schema.fields if model._schema else (Field("number"),) * count
+    whole = fitted.account.whole if fitted.account else ()
+    notes = [[_reading(f, whole[n] if len(whole) else 0)] for n, f in enumerate(fields)]
+    for position, factor in enumerate(model.feature_relevance_):
+        notes[position] += ["not used"] if factor == 0 else ["scaled down"] * bool(factor < 1)
+    for levels in fitted.layer.levels if fitted.layer else ():
+        for position in model._owners[levels.key.positions]:
+            notes[position].append("random effect")
+    for forecast in fitted.forecasts:
+        notes[forecast.present.position].append("forecast")
+        notes[forecast.by] += ["names the series"] * bool(forecast.own)
+    if fitted.monotone:
+        for position, scale in zip(
+            fitted.monotone.axes.positions, fitted.monotone.axes.scale, strict=True
+        ):
+            notes[position].append("rising" if scale > 0 else "falling")
+    return list(map(", ".join, notes))
+
+
+def summary(model: Any) -> Summary:
+    """Report how each column was read, and what each "auto" became.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model, as :func:`sksva.predict_dist` takes it. In a pipeline, the columns are those
+        that reach its last step.
+
+    Returns
+    -------
+    Bunch
+        It prints as a report, and as a table in a notebook. For each of ``feature_names``,
+        ``read_as`` has a few words, and ``use`` the change in the outputs when it is shuffled, over
+        that between rows. ``likelihood`` is the one in use, and ``likelihoods`` has its rivals'
+        scores. ``settings`` has the widths and other sizes, ``blocks`` each block's share, and
+        ``held_out`` the scores on rows that a network never saw. The figures are of the last
+        ``fit``, and a model from ``partial_fit`` or an earlier release has none.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> import sksva
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    >>> report = sksva.inspection.summary(sksva.PBPRegressor(random_state=0).fit(X, y))
+    >>> report.read_as[0]
+    'number (58 different integers)'
+    """
+    if not hasattr(model := innermost(model), "predict_dist"):
+        raise TypeError(f"summary needs an sksva estimator; got {type(model).__name__}.")
+    check_is_fitted(model)
+    fitted, count = model._fitted, model.n_features_in_
+    account, use = fitted.account, np.full(count, np.nan)
+    if account and len(account.use):
+        use = np.sqrt(np.bincount(model._owners, account.use**2))
+    settings = {"inputs": fitted.encoder.n_kept, "hidden layers": fitted.posterior.hidden}
+    for name, attribute in (
+        ("members", "n_members_"),
+        ("chains", "n_chains"),
+        ("iterations", "n_iter_"),
+    ):
+        settings |= {name: getattr(model, attribute)} if hasattr(model, attribute) else {}
+    return Summary(
+        estimator=type(model).__name__,
+        n_samples=fitted.stream.rows if fitted.stream else account.n_rows if account else None,
+        feature_names=np.array(getattr(model, "feature_names_in_", range(count)), object),
+        read_as=_readings(model),
+        use=use,
+        likelihood=fitted.likelihood.name,
+        likelihoods=dict(account.likelihoods) if account else {},
+        settings=settings | {"direct layer": fitted.layer is not None},
+        blocks=dict(account.blocks) if account else {},
+        held_out=dict(account.held_out) if account else {},
+    )
