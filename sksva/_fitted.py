@@ -78,11 +78,11 @@ class Fitted(Stored, tag="fitted"):
         if spread:
             self.require_spread()
         # A model that was fitted on a GPU predicts wherever it is loaded.
-        device = choose_device(device, posterior.work * X.shape[0] / 100, fall_back=True)
+        device = choose_device(device, fall_back=True)
         stays_sparse = sparse.issparse(X) and encoder.keeps_sparsity
         stays_sparse &= self.layer is None
         width = max(X.shape[1], encoder.width) + FOOTPRINT * bool(self.layer or self.monotone)
-        for part in posterior.slices(X, 0 if stays_sparse else width):
+        for part in posterior.slices(X, 0 if stays_sparse else width, device):
             rows, own = self.as_read(X[part]), None if offset is None else offset[part]
             if (unknown := encoder.unknown(rows)) is None:
                 yield self._distribution([rows], own, device, spread)

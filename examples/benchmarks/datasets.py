@@ -8,11 +8,7 @@ from scipy import sparse
 from sklearn.model_selection import train_test_split
 from sources import fetch
 
-SMALL_UCI = ("boston", "concrete", "energy", "wine", "yacht")
-LARGE_UCI = ("kin8nm", "naval", "power", "protein")
-UCI = tuple(sorted(SMALL_UCI + LARGE_UCI))
-TABULAR = ("ionosphere", "letter", "pendigits", "pima")
-COUNTS = ("bike", "randhie")
+UCI = ("boston", "concrete", "energy", "kin8nm", "naval", "power", "protein", "wine", "yacht")
 TEXT = (
     "20news_elec_vs_med",
     "20news_ibm_vs_mac",
@@ -38,19 +34,14 @@ def n_uci_splits(name: str) -> int:
 
 
 def read(folder: Path | None, name: str) -> tuple[Any, np.ndarray]:
-    """Return all rows of a UCI, tabular, count or text set."""
+    """Return all rows of a UCI or text set."""
     if folder is None:
         return fetch(name)
     if name in TEXT:
         file = np.load(folder / "text" / f"{name}.npz")
         parts = (file["data"], file["indices"], file["indptr"])
         return sparse.csr_matrix(parts, shape=tuple(file["shape"])), file["y"]
-    stem = {
-        **{key: f"uci/{key}" for key in UCI},
-        **{key: f"tabular/clf_{key}" for key in TABULAR},
-        **{key: f"counts/{key}" for key in COUNTS},
-    }[name]
-    file = np.load(folder / f"{stem}.npz")
+    file = np.load(folder / "uci" / f"{name}.npz")
     return file["X"], file["y"]
 
 
@@ -63,8 +54,8 @@ def load(folder: Path | None, name: str, split: int) -> Split:
     parts = train_test_split(
         X,
         y,
-        test_size=0.1 if name in TEXT + UCI else 0.2,
-        stratify=None if name in COUNTS + UCI else y,
+        test_size=0.1,
+        stratify=None if name in UCI else y,
         random_state=split,
     )
     return Split(*parts)

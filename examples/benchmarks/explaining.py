@@ -1,4 +1,4 @@
-"""Intervals for an effect beside least squares, and Shapley values beside shap's KernelExplainer."""
+"""Intervals for an effect beside least squares, and Shapley values beside KernelExplainer."""
 
 import time
 import warnings
@@ -15,7 +15,7 @@ from tables import load_table
 
 import sksva
 
-N_TRIALS, N_EXPLAINED = 8, 5
+N_TRIALS, N_EXPLAINED = 10, 12
 SETS = {  # a package, the target, the treatment, and columns that must go
     "nsw_mixtape": ("causaldata", "re78", "treat", ["data_id"]),
     "indo_rct": ("medicaldata", "outcome", "rx", ["id", "bleed"]),

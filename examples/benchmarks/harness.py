@@ -244,13 +244,3 @@ def side_by_side(frame: pd.DataFrame, *columns: str) -> pd.DataFrame:
 def geometric_mean(values: Iterable[float]) -> float:
     """Return the geometric mean."""
     return float(stats.gmean(list(values)))
-
-
-def mean_nll(nll: pd.Series) -> float:
-    """Average NLL over the nine UCI sets, without the artefacts of wine and naval.
-
-    Wine's target is an integer and naval is nearly noiseless, so neither counts as
-    lower than its best published figure.
-    """
-    floors = pd.Series({"wine": 0.87, "naval": -6.49}).reindex(nll.index)
-    return float(nll.clip(lower=floors.fillna(-np.inf)).mean())

@@ -11,12 +11,14 @@ MAX_MEMBERS = 8
 ALL_MEMBERS_WEIGHTS = 2e7  # the members' weights together, at most
 # Weight updates in one pass of all members: beyond the first there are only four, and
 # beyond the second as few as one.
-LIGHT_WORK, HEAVY_WORK = 4e8, 1e10
+LIGHT_WORK, HEAVY_WORK = 4e8, 3e10
 MAX_ROW_BY_ROW = 100_000  # weights per row beyond which batches are faster
-# Over 1,000 rows. They fall as the root of the rows.
-PASSES, LEAST_PASSES, MOST_PASSES = 85, 10, 200
+# Over 1,000 rows. They fall as the root of the rows to ten, and from so many visits on to three.
+PASSES, LEAST_PASSES, MOST_PASSES, ENOUGH_VISITS = 85, (3, 10), 200, 3e6
 WORD_PASSES = 18  # labels of words or pixels say little, and further passes only overfit them
-FIRST_HALF_LIFE, LAST_SHARE = 60_000, 0.3  # rows; of those seen
+# A fit in parts makes so many over its sample. Its evidence then counts half after so many rows,
+# and in the end after this share of all that it has seen.
+STARTING_PASSES, FIRST_HALF_LIFE, LAST_SHARE = 4, 60_000, 0.3
 PASS_SHARES = (1 / 9, 1 / 3, 1.0)  # the dial: of those passes
 
 
@@ -35,8 +37,13 @@ def batch_size(n_rows: int) -> int:
     return int(np.clip(n_rows // 128, 8, 256) * batch_growth(n_rows))
 
 
+def _least_passes(n_rows: int) -> float:
+    return float(np.clip(ENOUGH_VISITS / n_rows, *LEAST_PASSES))
+
+
 def n_members(n_rows: int, work: float, n_weights: int) -> int:
     """Return the size of the ensemble, given the weights that one row touches."""
+    work *= _least_passes(n_rows) / LEAST_PASSES[1]
     by_work = min(max(LIGHT_WORK / (work * n_rows), 4), HEAVY_WORK / (work * n_rows))
     return int(np.clip(min(ALL_MEMBERS_WEIGHTS / n_weights, by_work), 1, MAX_MEMBERS))
 
@@ -44,7 +51,7 @@ def n_members(n_rows: int, work: float, n_weights: int) -> int:
 def n_passes(problem: Problem, n_rows: int) -> int:
     """Return the most passes over so many rows."""
     most = WORD_PASSES if problem.likelihood.classifies and not problem.is_table else MOST_PASSES
-    return int(np.clip(PASSES * (1000 / n_rows) ** 0.5, LEAST_PASSES, most))
+    return int(np.clip(PASSES * (1000 / n_rows) ** 0.5, _least_passes(n_rows), most))
 
 
 def half_life(progress: float, rows_seen: int) -> float:

@@ -85,9 +85,9 @@ class Filtering:
         n_rows, work = len(problem.data), layout.work(_entries_per_row(problem.data.X))
         has_kernel = layout.weights != "binary" and COMPILES
         singly = work <= defaults.MAX_ROW_BY_ROW or sparse.issparse(problem.data.X)
-        singly = singly and has_kernel and choose_device(self.device, 0) == CPU
+        singly = singly and has_kernel and choose_device(self.device) == CPU
         batch_size = resolve(self.batch_size, 1 if singly else defaults.batch_size(n_rows))
-        engine = choose_engine(self.device, 10 * work * batch_size, has_kernel and batch_size == 1)
+        engine = choose_engine(self.device, has_kernel and batch_size == 1)
         n_members = resolve(self.n_members, defaults.n_members(n_rows, work, layout.compact.size))
         require_memory(
             layout.size * (4 * n_members + 8 * (1 if engine.compiled else n_members)),
@@ -148,6 +148,10 @@ class Filtering:
             settings = self._with_best_passes(problem, settings)
         solution = self._ensemble(plan, settings, n_members)
         return replace(solution, corrections=plan.fallback()) if holds_out else solution
+
+    def as_a_start(self) -> "Filtering":
+        """Return the method for a sample, from which ``further`` is to go on."""
+        return replace(self, max_iter=resolve(self.max_iter, defaults.STARTING_PASSES))
 
     def further(
         self, member: FilterPosterior, rows: Rows, progress: float, seed: list[int]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from .belief import PRIOR_VARIANCE, Belief
 from .layout import Layout
 from .moments import propagate
 
+MAX_DRAWN = 200_000  # weights of the drawn networks that run together
 NUMPY_WORK = 3e5  # below this many multiply-adds, PyTorch's cost per call dominates
 
 
@@ -99,6 +101,10 @@ class FilterPosterior(Posterior, tag="filters"):
         hidden = 0 if self.single else sum(self.layout.sizes[1:-1])
         return 4 * len(self.means) * (hidden + self.layout.sizes[-1]) + 64 * self.layout.sizes[-1]
 
+    @property
+    def spared(self) -> int:
+        return self.single * 4 * len(self.means) * sum(self.hidden)
+
     def _reported(self, means: Any, variances: Any) -> Outputs:
         if self.layout.weights != "gaussian":
             # EBP's variance is a fixed step size, and must not shift the prediction.
@@ -134,14 +140,16 @@ class FilterPosterior(Posterior, tag="filters"):
         count, (mean, variance, noise) = max(N_FUNCTIONS // n_members, 4), self.outputs(x, True)
         assert variance is not None
         drawn = np.empty((n_members, count, *mean.shape[1:]))
-        for member, place in np.ndindex(n_members, count):
+        size = max(min(count, MAX_DRAWN // network.size) * isinstance(x, torch.Tensor), 1)
+        for member, start in product(range(n_members), range(0, count, size)):
             values: Any = x
-            layers = network.layers(self._drawn(member, place))
+            places = range(start, min(start + size, count))
+            layers = network.layers(np.stack([self._drawn(member, own) for own in places]))
             for number, (layer, gain) in enumerate(zip(layers, self.layout.gains, strict=True)):
                 if number:
-                    values = values.relu() if self.layout.activation == "relu" else values.sign()
-                values = affine(values, tensor(layer, x.device)) * gain
-            drawn[member, place] = values.cpu().numpy()
+                    values = values.relu_() if self.layout.activation == "relu" else values.sign()
+                values = affine(values, tensor(layer, x.device)).mul_(gain)
+            drawn[member, places] = values.cpu().numpy()
         drawn -= drawn.mean(axis=1, keepdims=True)
         drawn *= np.sqrt(variance[:, None] / (np.mean(drawn**2, axis=1, keepdims=True) + 1e-300))
         drawn += mean[:, None]

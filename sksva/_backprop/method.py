@@ -118,7 +118,7 @@ class Backprop:
         )
         # Units must pay their charge, so a layer rarely outgrows the root of the rows.
         has_kernel = kernels_suit(self._grown(first, math.isqrt(n_rows)), data.X)
-        engine = choose_engine(self.device, 3 * network.work * batch_size, has_kernel)
+        engine = choose_engine(self.device, has_kernel)
         what = f"A network of {first.n_weights:,} weights"
         require_memory(8 * first.size, engine.device, what, "Use narrower layers.")
         return settings, engine

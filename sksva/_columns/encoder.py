@@ -10,6 +10,7 @@ from scipy import sparse
 
 from .._data.moments import blurred
 from .._data.rows import chunks, spaced
+from .._engines.devices import CPU, require_memory
 from .._engines.symbols import Symbol
 from .._storage import Stored
 from .base import Column, Style, saturated
@@ -319,6 +320,11 @@ class Encoder(Stored, tag="encoder"):
         """Return the kept inputs in float32, with no full-size copy in float64."""
         if sparse.issparse(X) and self.keeps_sparsity:
             return self._every_input(X).astype(np.float32)
+        what, remedy = (
+            f"Encoding {X.shape[0]:,} rows as {self.n_kept:,} inputs",
+            "Use fewer, or Dask.",
+        )
+        require_memory(2 * X.shape[0] * self.n_kept, CPU, what, remedy)
         inputs = np.empty((X.shape[0], self.n_kept), np.float32)
         for part in chunks(X, self.width):
             inputs[part] = self._select(self._every_input(X[part], y[part]))

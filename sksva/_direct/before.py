@@ -43,7 +43,10 @@ def _strongest(gains: np.ndarray) -> np.ndarray:
 def dense_blocks(advice: Advice, rng: np.random.Generator) -> tuple[Block, ...]:
     """Return the line, and the smooth block at each scale."""
     bent = _strongest(advice.gains * advice.is_dense)
-    units = (Smooth.draw(bent, scale * advice.gains[bent], rng) for scale in smooth.SCALES)
+    units = (
+        Smooth.draw(bent, scale * advice.gains[bent], share, rng)
+        for scale, share in smooth.SCALES.items()
+    )
     return Line(bent), *units
 
 

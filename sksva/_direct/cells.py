@@ -16,7 +16,7 @@ from scipy import sparse
 from .._data.rows import chunks, spaced
 from .._engines.choice import COMPILES
 from .._engines.symbols import looked_up
-from .._kernels.cells import cell_codes
+from .._kernels.cells import BLOCK, cell_codes, cell_sums
 from .._storage import Stored
 
 N_GRIDS, DEPTHS = 64, (3, 8, 20, 60)
@@ -73,15 +73,22 @@ class Grids(Stored, tag="grids"):
             + self.salts
         )
 
+    def blocked(self, x: np.ndarray) -> np.ndarray:
+        """Return the codes by a compiled loop, shaped (blocks, scales, grids, a block's rows)."""
+        rows = np.zeros((-(-len(x) // BLOCK) * BLOCK, x.shape[1]))
+        rows[: len(x)] = x
+        blocks = rows.reshape(-1, BLOCK, x.shape[1]).mT
+        codes = np.empty((len(blocks), *self.salts.shape, BLOCK))
+        tables = self.positions, self.thresholds, self.steps, self.depths, self.salts
+        arrays: Any = [np.require(a, None, ["C", "W"]) for a in (blocks, *tables)]
+        cell_codes(*arrays, np.empty(BLOCK), codes)  # type: ignore[call-arg]
+        return codes
+
     def codes(self, x: Any) -> Any:
-        """Do as ``formula``, by a compiled loop if the rows are an array."""
+        """Do as ``formula``, quickly if the rows are an array."""
         if not (COMPILES and isinstance(x, np.ndarray)):
             return self.formula(x)
-        codes = np.empty((len(x), *self.salts.shape))
-        tables = self.positions, self.thresholds, self.steps, self.depths, self.salts
-        arrays: Any = [np.require(a, None, ["C", "W"]) for a in (x.astype(float), *tables)]
-        cell_codes(*arrays, codes)  # type: ignore[call-arg]
-        return codes
+        return np.moveaxis(self.blocked(x), -1, 1).reshape(-1, *self.salts.shape)[: len(x)]
 
 
 def _conjugate_residuals(times: Callable[[np.ndarray], np.ndarray], left: np.ndarray) -> np.ndarray:
@@ -187,8 +194,14 @@ class Cells(Stored, tag="cells"):
 
     def __call__(self, x: Any) -> Any:
         """Return what the cells add to the outputs, shaped (rows, targets)."""
-        slots = self._slots(self.grids.codes(x))
-        sums = np.stack([looked_up(row, slots).sum(axis=2).sum(axis=1) for row in self.table], 1)
+        if COMPILES and isinstance(x, np.ndarray):
+            codes = self.grids.blocked(x).reshape(-1, self.grids.salts.size, BLOCK)
+            sums = np.zeros((len(codes), len(self.table), BLOCK))
+            cell_sums(codes, np.require(self.table, None, ["C", "W"]), sums)
+            sums = sums.mT.reshape(-1, len(self.table))[: len(x)]
+        else:
+            slots = self._slots(self.grids.formula(x))
+            sums = np.stack([looked_up(t, slots).sum(axis=2).sum(axis=1) for t in self.table], 1)
         return (self.unit * sums).clip(-self.limit, self.limit)
 
 

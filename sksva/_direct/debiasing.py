@@ -11,7 +11,7 @@ from .._data.rows import Rows
 from .._likelihoods import Likelihood
 
 # A ridge halves the line at so many inputs for each row. It bounds what chance can cost.
-CROWDED = 0.15
+CROWDED = 0.3
 N_SWEEPS = 4
 
 

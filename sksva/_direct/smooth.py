@@ -7,9 +7,10 @@ import numpy as np
 
 from .._storage import Stored
 
-N_UNITS = 64  # for each scale
-# Of the gains. A clean, gentle function wants the first, and many rows resolve the last.
-SCALES = (1 / 3, 1.0, 3.0)
+N_UNITS = 96
+# Each factor on the gains, and its share of so many units. A clean, gentle function wants the
+# first, and many rows resolve the last.
+SCALES = {1 / 3: 1 / 3, 1.0: 1.0, 3.0: 1.0}
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,12 @@ class Smooth(Stored, tag="smooth"):
     periodic: bool
 
     @classmethod
-    def draw(cls, positions: np.ndarray, gains: np.ndarray, rng: np.random.Generator) -> "Smooth":
+    def draw(
+        cls, positions: np.ndarray, gains: np.ndarray, share: float, rng: np.random.Generator
+    ) -> "Smooth":
         """Return the Fourier features of a Gaussian kernel with these inverse length scales."""
-        directions = gains[:, None] * rng.standard_normal((len(gains), N_UNITS))
-        phases = rng.uniform(0, 2 * np.pi, N_UNITS)
+        directions = gains[:, None] * rng.standard_normal((len(gains), round(share * N_UNITS)))
+        phases = rng.uniform(0, 2 * np.pi, directions.shape[1])
         return cls(positions, directions.astype(np.float32), phases, True)
 
     @property

@@ -39,9 +39,9 @@ def kernels_suit(network: Any, X: Any) -> bool:
     return small and network.image is None and not stays_sparse(X)
 
 
-def choose_engine(device: Any, step_work: float, has_kernel: bool) -> Engine:
-    """Return the engine for a ``device`` parameter, and steps of so many multiply-adds."""
-    chosen = choose_device(device, step_work)
+def choose_engine(device: Any, has_kernel: bool) -> Engine:
+    """Return the engine for a ``device`` parameter."""
+    chosen = choose_device(device)
     return Engine(chosen, has_kernel and chosen == CPU and COMPILES)
 
 

@@ -9,38 +9,27 @@ import numpy as np
 import psutil
 import torch
 
-from .._warnings import warn
-
 CPU = torch.device("cpu")
 # Where Linux gives a container its memory limit, with control groups of version 2 or 1.
 LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 OWN_GROUPS = "/proc/self/cgroup"  # has a line "number:controllers:path" for each hierarchy
 
-# Multiply-adds per step at which "auto" takes a GPU. A step is tens of kernel launches,
-# about a millisecond, in which a few CPU cores do this much: see benchmarks/gpu.py.
-GPU_WORK = 6e7
 
-
-def choose_device(device: Any, work: float, *, fall_back: bool = False) -> torch.device:
-    """Return the device for steps of ``work`` multiply-adds each.
+def choose_device(device: Any, *, fall_back: bool = False) -> torch.device:
+    """Return the device that a parameter names. "auto" is the CPU: no GPU has been measured to win.
 
     With ``fall_back``, an absent device gives the CPU in place of an error.
     """
-    automatic = isinstance(device, str) and device == "auto"
-    if automatic and not (work >= GPU_WORK and torch.cuda.is_available()):
-        return CPU
     try:
-        chosen = torch.device("cuda" if automatic else device)
+        chosen = CPU if isinstance(device, str) and device == "auto" else torch.device(device)
         if chosen.type == "cpu":
             return CPU
         # Likelihoods and predictions need float64, which some accelerators lack.
         torch.zeros(1, dtype=torch.float64, device=chosen).item()
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        cause = str(error).partition("\n")[0]
-        if automatic:
-            warn(f"A GPU is visible but cannot be used ({cause}), so the CPU is used in its place.")
-        if automatic or fall_back:
+        if fall_back:
             return CPU
+        cause = str(error).partition("\n")[0]
         raise ValueError(
             f"device={device!r} is not available: {cause}. Use device='auto' or device='cpu'."
         ) from None

@@ -14,8 +14,8 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from .._columns.field import Field
 from .._columns.schema import Schema
-from .._engines.blas import one_blas_thread
 from .._engines.devices import choose_device, usual_arithmetic
+from .._engines.process import fit_settings
 from .._export.module import serving_module
 from .._fitted import Fitted
 from .._functions import Drawn, draw
@@ -71,7 +71,7 @@ def all_or_nothing(method: Function) -> Function:
     def run(self: Any, *args: Any, **kwargs: Any) -> Any:
         check_parameters(self)
         draft = self._copy()
-        with usual_arithmetic(), one_blas_thread():
+        with usual_arithmetic(), fit_settings():
             method(draft, *args, **kwargs)
         self.__dict__ = draft.__dict__
         return self
@@ -142,8 +142,8 @@ class Estimator(BaseEstimator):
         ),
         "cv": CV,
         "device": Parameter(
-            "A PyTorch device, such as 'cpu' or 'cuda:1'. 'auto' takes a GPU if there is "
-            "one and the job is large enough to gain from it.",
+            "A PyTorch device, such as 'cpu' or 'cuda:1'. 'auto' is the CPU, since no GPU has "
+            "been measured to beat it.",
             instance("str or torch.device", str, torch.device),
         ),
         "random_state": Parameter(
@@ -234,7 +234,7 @@ class Estimator(BaseEstimator):
 
     def _old(self, resumes: bool) -> Fitted | None:
         """Return the model that training goes on from, unless a parameter forbids that."""
-        choose_device(self.device, 0)
+        choose_device(self.device)
         if not (resumes and self.__sklearn_is_fitted__()):
             return None
         for name, value in self._structure().items():
@@ -332,7 +332,7 @@ class Estimator(BaseEstimator):
         rows, old = job.task.continued(rows, old) if old else (rows, None)
         if held:
             check_alike(rows, held, job.style.positions("level"), not is_classifier(self))
-        rest = self._rest(sample, rows) if sample and sample.n_rest else None
+        rest = self._rest(sample, rows) if sample and sample.parts else None
         told = Dependence(None if groups is None else groups[kept], cv, held, rest)
         self._fitted, solution = fitting.fit(job, rows, told, old, self._report)
         self.__dict__.update(solution.report)

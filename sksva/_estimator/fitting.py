@@ -24,7 +24,7 @@ from .._prepare.accounting import account_of
 from .._prepare.job import Dependence, Job, Prepared, has_direct_layer
 from .._prepare.preparing import prepare, prepare_batch
 from .._prepare.rows import Checked
-from .._problem import Judge, Judged, Solution
+from .._problem import Judge, Judged, Solution, resolve
 from .._progress import announce
 from .._time.learning import following, with_forecasts
 
@@ -75,7 +75,8 @@ def _learned(
         rows = problem.validation
         return direct_stream.with_offsets(levels, rows, held.X) if held and rows else rows
 
-    solution = job.method.fit(replace(problem, validation=validation()), start)
+    method = job.method if told.rest is None else job.method.as_a_start()
+    solution = method.fit(replace(problem, validation=validation()), start)
     if told.rest is None:
         return solution, levels
     announce(job.verbose, "training on the workers")
@@ -154,6 +155,15 @@ def _with_stream_noise(old: Fitted, new: Fitted, X: np.ndarray, data: Rows) -> F
     return replace(new, calibration=replace(new.calibration, corrections=corrections))
 
 
+def _begun(job: Job, fitted: Fitted, X: Any, data: Rows) -> Fitted:
+    """Give a stream forecasts from its first batch of enough dates. Its units then stay."""
+    if not (job.style.is_table and resolve(job.direct_layer, job.needs.direct_layer)):
+        return fitted
+    if not (fitted := with_forecasts(fitted, X, data, job.style)).forecasts:
+        return fitted
+    return replace(fitted, stream=fitted.stream and replace(fitted.stream, settled=True))
+
+
 def partial_fit(
     job: Job, rows: Checked, old: Fitted | None, report: Report
 ) -> tuple[Fitted, Solution]:
@@ -161,15 +171,17 @@ def partial_fit(
     prepared, stream, change = prepare_batch(job, rows, old)
     problem, layer = prepared.problem, None
     # In new units the layer's features mean nothing, and the network goes on alone.
-    kept = None if change.targets or change.inputs.any() or not (old and old.layer) else old
-    if kept and kept.layer:
+    has_parts = old and (old.layer or old.forecasts)
+    kept = old if has_parts and not (change.targets or change.inputs.any()) else None
+    plain = rows.with_inputs(problem.data.X, prepared.targets)
+    if kept:
         X, seen = kept.as_read(rows.X), stream.weight - problem.data.total_weight
-        plain = rows.with_inputs(problem.data.X, prepared.targets).offset
-        forecasts, data = following(kept, X, replace(problem.data, offset=plain))
+        forecasts, data = following(kept, X, replace(problem.data, offset=plain.offset))
         data = with_offsets(prepared.monotone, data, X) if prepared.monotone else data
-        layer, data = direct_stream.updated(
-            kept.layer, kept.posterior, problem.likelihood, data, X, kept.encoder, seen
-        )
+        if kept.layer:
+            layer, data = direct_stream.updated(
+                kept.layer, kept.posterior, problem.likelihood, data, X, kept.encoder, seen
+            )
         problem = replace(problem, data=data)
     solution = job.method.update(problem, _start(old, report), change)
     calibration = old.calibration if old and not change.targets else Calibration()
@@ -178,7 +190,7 @@ def partial_fit(
     )
     fitted = _fitted(job, prepared, solution, calibration, layer, stream, old)
     if not kept:
-        return _without_forecasts(fitted), solution
+        return _begun(job, _without_forecasts(fitted), rows.X, plain), solution
     fitted = replace(fitted, forecasts=forecasts)
     data = replace(prepared.problem.data, offset=None)
     return _with_stream_noise(kept, fitted, rows.X, data), solution

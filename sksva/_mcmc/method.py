@@ -118,8 +118,7 @@ class Sampling:
         n_transitions = resolve(self.max_iter, int(effort * moves.automatic_count))
         automatic = defaults.n_draws(self.n_chains * network.size, bool(hidden), problem.is_table)
         n_draws = min(resolve(self.max_draws, automatic), n_transitions)
-        work = 3 * network.work * moves.batch_size * self.n_chains
-        engine = choose_engine(self.device, work, kernels_suit(network, data.X))
+        engine = choose_engine(self.device, kernels_suit(network, data.X))
         require_memory(
             self.n_chains * network.size * (3 * n_draws + 80),
             engine.device,

@@ -55,6 +55,10 @@ class SampledPosterior(Posterior, tag="draws"):
             (not self.single) * self.network.footprint + 2 * self.network.sizes[-1]
         )
 
+    @property
+    def spared(self) -> int:
+        return self.single * self._count * self.network.footprint
+
     def _reported(self, mean: Any) -> Outputs:
         if self.n_logarithms:
             logs, last = np.sort(mean[..., : self.n_logarithms], axis=0), self._count - 1

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .._data.rows import Shuffler
+from .._engines.choice import batch_growth
 from .._engines.devices import tensor
 from .objective import Objective
 from .optimiser import Descent, decaying, descend
@@ -28,7 +29,9 @@ def _optimise(
     for layer in network.layers(precision):
         layer[..., :-1, :].fill_(alpha)
     network.noise(precision).zero_()
-    shuffler = Shuffler(len(objective.data), min(batch_size, 128), rng)
+    shuffler = Shuffler(
+        len(objective.data), min(batch_size, 128 * batch_growth(len(objective.data))), rng
+    )
     fan_in = max(rows for rows, _ in network.shapes)
     rate = (0.01 if network.hidden else 0.05) * np.clip(100 / fan_in, 0.1, 1)
     rates = rate * decaying(np.arange(n_steps) / n_steps)

@@ -84,12 +84,14 @@ def _telling(y: Any, classifies: bool) -> np.ndarray:
 
 
 class Sample(NamedTuple):
-    """Rows to fit and rows to calibrate on. ``rest`` has each partition, and the rows taken."""
+    """Rows to fit first, and rows to calibrate on. ``parts`` is empty if those are all the rows."""
 
     train: Part
-    held: Part | None
-    rest: list[tuple[Any, np.ndarray]]
-    n_rest: int
+    held: Part | None = None
+    parts: tuple[Any, ...] = ()  # delayed
+    taken: tuple[np.ndarray, ...] = ()  # in each of those, the positions of both kinds of rows
+    kept_out: tuple[np.ndarray, ...] = ()  # and of the second
+    n_rows: int = 0
 
 
 def sample(arguments: Part, classifies: bool, rng: np.random.Generator) -> Sample:
@@ -115,25 +117,21 @@ def sample(arguments: Part, classifies: bool, rng: np.random.Generator) -> Sampl
     if not (total := int(sizes.sum())):
         raise ValueError("X has no rows: all of its partitions are empty.")
     picked = rng.choice(total, min(total, SAMPLE_ROWS + HELD_ROWS), replace=False)
-    picked, starts = np.sort(picked), np.cumsum(sizes) - sizes
-    chosen = [
-        own - start
-        for own, start in zip(
-            np.split(picked, np.searchsorted(picked, starts[1:])), starts, strict=True
-        )
-    ]
-    rest = [
-        (dask.delayed(Part)(*own), rows)
-        for own, rows, n in zip(each, chosen, sizes, strict=True)
-        if n
-    ]
-    found = dask.compute(*(dask.delayed(_sampled)(*own, classifies) for own in rest))
-    some, telling = (_joined(list(parts)) for parts in zip(*found, strict=True))
+    picked, starts = np.sort(picked), (np.cumsum(sizes) - sizes)[sizes > 0]
+    parts = tuple(dask.delayed(Part)(*own) for own, size in zip(each, sizes, strict=True) if size)
+
+    def by_part(rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        return tuple(map(np.subtract, np.split(rows, np.searchsorted(rows, starts[1:])), starts))
+
+    pairs = zip(parts, taken := by_part(picked), strict=True)
+    found = dask.compute(*(dask.delayed(_sampled)(*own, classifies) for own in pairs))
+    some, telling = (_joined(list(own)) for own in zip(*found, strict=True))
     if total == len(picked):
-        return Sample(some, None, [], 0)
+        return Sample(some)
     is_held = rng.permutation(len(picked)) < HELD_ROWS
     train = [some.take(np.flatnonzero(~is_held)), telling.take(_telling(telling.y, classifies))]
-    return Sample(_joined(train), some.take(np.flatnonzero(is_held)), rest, total - len(picked))
+    held, kept_out = some.take(np.flatnonzero(is_held)), by_part(picked[is_held])
+    return Sample(_joined(train), held, parts, taken, kept_out, total)
 
 
 def _predicted(

@@ -18,8 +18,8 @@ from .._data.rows import Rows, chunks
 from .._direct.levels import Levels
 from .._direct.loss import Loss, centre, noise_level, residuals
 from .._direct.stream import with_offsets
-from .._engines.blas import one_blas_thread
 from .._engines.devices import CPU
+from .._engines.process import fit_settings
 from .._predictive.posterior import Posterior
 from .._prepare.job import Prepared
 from .._prepare.rows import Checked
@@ -43,7 +43,7 @@ class Units:
     levels: tuple[Levels, ...]
 
     def checked(self, part: Part, taken: np.ndarray) -> Checked:
-        """Return the rows that the sample left, and that have any weight."""
+        """Return the rows that have any weight, but for those at some positions."""
         rows = self.read(part)
         rows = rows.take(np.setdiff1d(np.flatnonzero(rows.weight), taken))
         rows = moved_inside(rows, self.prepared.targets, self.prepared.problem.likelihood)
@@ -103,22 +103,23 @@ def _learned(
         width = 0 if like is None else math.prod(like.shape[1:])
         own, matrix = np.hsplit(matrix, [width])
         parts.append(None if like is None else own.reshape(len(own), *like.shape[1:]))
-    with one_blas_thread():
+    with fit_settings():
         return learn(member, units.scaled(Checked(*parts)), *more) if len(frame) else member
 
 
 @dataclass(frozen=True)
 class Rest:
-    """The rows that a sample left, and how to read them."""
+    """The rows beyond a sample, and how to read them."""
 
     sample: Sample
     read: Reader
     unit: float
 
     def _levels(self, units: Units, member: Posterior) -> tuple[Levels, ...]:
+        pairs = list(zip(self.sample.parts, self.sample.taken, strict=True))
         for number in range(len(units.levels)):
             shared = dask.delayed(units, traverse=False), dask.delayed(member, traverse=False)
-            found = [dask.delayed(_group_sums)(*shared, number, *own) for own in self.sample.rest]
+            found = [dask.delayed(_group_sums)(*shared, number, *own) for own in pairs]
             levels = list(units.levels)
             levels[number] = dask.delayed(_merged)(
                 dask.delayed(levels[number], traverse=False), found
@@ -129,10 +130,11 @@ class Rest:
     def _blocks(self, units: Units, n_members: int) -> list[Any]:
         rows, seed = units.prepared.rows, units.prepared.problem.split_seed
         width = sum(math.prod(own.shape[1:]) for own in rows if own is not None)
-        cells = self.sample.n_rest * max(width, units.prepared.encoder.n_kept / 4)
+        cells = self.sample.n_rows * max(width, units.prepared.encoder.n_kept / 4)
         shared = dask.delayed(units, traverse=False)
         frames = [
-            dask.delayed(_keyed)(shared, [seed, n], *own) for n, own in enumerate(self.sample.rest)
+            dask.delayed(_keyed)(shared, [seed, n], *own)
+            for n, own in enumerate(zip(self.sample.parts, self.sample.kept_out, strict=True))
         ]
         meta = dict.fromkeys(map(str, range(width)), "float64") | {"key": "int64"}
         count = n_members * math.ceil(cells / BLOCK_CELLS / n_members)
@@ -150,7 +152,7 @@ class Rest:
         units = Units(self.read, prepared._replace(problem=bare, rows=shapes), self.unit, levels)
         units = replace(units, levels=self._levels(units, members[0]))
         blocks, shared = self._blocks(units, len(members)), dask.delayed(units, traverse=False)
-        visits = min(LEAST_VISITS / self.sample.n_rest, MAX_PASSES)
+        visits = min(LEAST_VISITS / self.sample.n_rows, MAX_PASSES)
         n_steps, ends = max(round(visits * len(blocks)), len(blocks) // len(members)), []
         learn = dask.delayed(method.further, traverse=False)
         for number, member in enumerate(members):

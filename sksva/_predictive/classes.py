@@ -95,7 +95,7 @@ class ClassDistribution(Distribution):
     def _no_surer_than(self, share: float) -> Self:
         """Count at least so much of the variance as epistemic. No probability changes."""
         total = self._indicator_variance
-        spread = np.maximum(self._spread, np.minimum(share * total, total**2))
+        spread = np.maximum(self._spread, np.minimum(share * total, 3 * total**2))
         gained = ((spread - self._spread) / (2 * np.exp(self._log_mean) + 1e-300)).sum(axis=-1)
         return replace(self, _spread=spread, _noise=self._noise - gained)
 

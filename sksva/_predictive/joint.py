@@ -19,8 +19,8 @@ from .posterior import N_FUNCTIONS, fixed_draws
 
 MAX_CENTRED = 600  # features times targets
 BLOCK = 256  # features, beyond which their correlations are ignored
-SHRUNK = 1.2  # a slope may also lie up to a standard error from that of least squares
-RIDGE = 4.0  # rows for each feature, at which a ridge halves their errors
+SHRUNK = 1.28  # a slope is also shrunk by up to a standard error, and more among many inputs
+RIDGE = 2.0  # rows for each feature, at which a ridge halves their errors
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
@@ -61,7 +61,7 @@ def _errors(features: np.ndarray, weight: np.ndarray) -> np.ndarray:
         scaled = axes / values @ axes.T
         values, axes = np.linalg.eigh(scaled @ gram @ scaled)
         roots.append(axes * np.sqrt(values.clip(min=0)))
-        roots[-1][len(roots) == 1 :] *= SHRUNK
+        roots[-1][len(roots) == 1 :] *= SHRUNK + min(size / total, 0.3)
     if size <= N_FUNCTIONS:
         return roots[0]
     normals = (fixed_draws(len(root), N_FUNCTIONS, seed=n) for n, root in enumerate(roots))

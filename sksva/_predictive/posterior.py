@@ -10,7 +10,8 @@ import torch
 
 from .._data.batches import Inputs, to_inputs
 from .._data.rows import Rows, chunks
-from .._engines.devices import tensor
+from .._engines.choice import COMPILES
+from .._engines.devices import CPU, tensor
 from .._storage import Stored
 
 N_FUNCTIONS = 128
@@ -83,6 +84,11 @@ class Posterior(Stored, ABC):
         """Numbers held at once per row."""
 
     @property
+    def spared(self) -> int:
+        """Further numbers per row, which only the CPU's compiled loop does without."""
+        return 0
+
+    @property
     def hidden(self) -> tuple[int, ...]:
         """The widths of the hidden layers."""
         return ()
@@ -114,13 +120,15 @@ class Posterior(Stored, ABC):
             self._tensors[name, device] = tensor(getattr(self, name), device)
         return self._tensors[name, device]
 
-    def slices(self, X: Any, dense_width: int) -> Iterator[slice]:
+    def slices(self, X: Any, dense_width: int, device: torch.device) -> Iterator[slice]:
         """Cut rows into chunks that take bounded memory. The width is 0 if they stay sparse."""
-        return chunks(X, self.footprint + dense_width, 1 if dense_width else self.footprint)
+        is_compiled = COMPILES and device == CPU and dense_width
+        footprint = self.footprint + (0 if is_compiled else self.spared)
+        return chunks(X, footprint + dense_width, 1 if dense_width else footprint)
 
     def of_rows(self, rows: Rows, device: torch.device, spread: bool = True) -> Outputs:
         """Return the outputs for rows that are already scaled."""
         X = rows.X
-        parts = self.slices(X, X.shape[1] if isinstance(X, np.ndarray) else 0)
+        parts = self.slices(X, X.shape[1] if isinstance(X, np.ndarray) else 0, device)
         inputs = (to_inputs(X[part].astype(np.float64), device) for part in parts)
         return Outputs.stack([self.outputs(x, spread) for x in inputs]).plus(rows.offset)

@@ -40,7 +40,7 @@ def _trained(likelihood: Likelihood, rows: Rows, seed: int, alpha: float) -> tup
     network = Architecture(
         (rows.X.shape[1], *HIDDEN, likelihood.n_outputs), "silu", likelihood.n_noise
     )
-    objective = Objective(network, likelihood, rows, choose_engine(CPU, 0, True))
+    objective = Objective(network, likelihood, rows, choose_engine(CPU, True))
     n_steps = min(PASSES * math.ceil(len(rows) / BATCH_SIZE), MAX_STEPS)
     rng = np.random.default_rng(seed)
     return objective, optimised_start(objective, 1, n_steps, BATCH_SIZE, rng, alpha)

@@ -13,8 +13,8 @@ from .states import Readings, States
 # Each cycle's period and its harmonics. The first two of each are smooth, and the others sharp.
 CYCLES, SMOOTH = ((YEAR, 6), (7 * DAY, 3), (DAY, 3)), 2
 MAX_DATES, MAX_READINGS, MAX_TARGETS = 800, 3000, 5  # that the evidence rests on
-BEND, SURGE = 10.0, 0.01  # see ``_medians``
-LOG_STD, SHARE_LOG_STD, LIFE_LOG_STD = 2.0, 1.5, 1.0  # of the log-normal priors
+BEND, SURGE, SEASON = 10.0, 0.01, 0.1  # see ``_medians``
+LOG_STD, CYCLE_LOG_STD, SHARE_LOG_STD, LIFE_LOG_STD = 2.0, 3.0, 1.5, 1.0  # of the log-normal priors
 
 
 def _harmonics(step: float, span: float, most: int) -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +48,8 @@ def _medians(readings: Readings, unit: float, step: float, n_bands: int) -> list
     count = np.ptp(readings.times) / step + 1
     lasting = max(readings.values.var(axis=0).mean() - unit, 10 * unit / count)
     slow = lasting / count, 10 * lasting / count**2, BEND * lasting / count**3
-    cycles = (unit / 10, unit / 50 / count) * n_bands
+    cycles = [unit / 10, unit / 50 / count] * n_bands
+    cycles[:1] = [own + SEASON * lasting for own in cycles[:1]]  # the slowest may be what lasts
     return [unit / 10, *slow, SURGE * unit, unit / 10, 0.5, 5.0, *cycles]
 
 
@@ -62,7 +63,7 @@ def estimate(readings: Readings, n_series: int, step: float, clock: Clock | None
     unit = np.mean(np.diff(some.values, axis=0)[np.diff(some.series) == 0] ** 2) / 2
     unit, size = unit + 1e-6 * some.noises.mean(), np.mean(readings.values**2)
     centre = np.log(_medians(some, unit, step, n_bands))
-    stds = np.array([*[LOG_STD] * 6, SHARE_LOG_STD, LIFE_LOG_STD, *[LOG_STD] * 2 * n_bands])
+    stds = np.array([*[LOG_STD] * 6, SHARE_LOG_STD, LIFE_LOG_STD, *[CYCLE_LOG_STD] * 2 * n_bands])
 
     def prior(logs: np.ndarray, given: Readings, count: int) -> States:
         nugget, walk, slope, bend, surge, wave, share, life, *rest = np.exp(logs)

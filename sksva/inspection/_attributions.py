@@ -51,8 +51,8 @@ class Walks:
         self, table: Table, rows: np.ndarray, predict: Callable[[Any], np.ndarray], width: int
     ) -> np.ndarray:
         """Return each column's mean credit, for values shaped (rows, ...) of so many numbers."""
-        (n_walks, n_columns), ends = self.turns.shape, predict(table.rows(rows, {}))
-        first = predict(table.rows(self.starts, {}))
+        n_walks, n_columns = self.turns.shape
+        ends, first = np.split(predict(table.rows(np.append(rows, self.starts), {})), [len(rows)])
         total = np.zeros((len(rows), n_columns, *ends.shape[1:]))
         size = max(MAX_CELLS // (n_columns * (n_columns + width)), 1)
         for start in range(0, len(rows) * n_walks, size):

@@ -83,7 +83,7 @@ def test_a_stream_of_batches_gives_the_posterior_of_all_rows(seed):
 def test_smooth_features_give_a_gaussian_kernel_and_their_own_slopes():
     rng, lengths = np.random.default_rng(0), np.array([2.0, 0.7])
     x = rng.normal(size=(6, 2))
-    blocks = [Smooth.draw(np.arange(2), 1 / lengths, rng) for _ in range(200)]
+    blocks = [Smooth.draw(np.arange(2), 1 / lengths, 1, rng) for _ in range(200)]
     features = np.hstack([block.features(x) for block in blocks])
     assert_allclose(2 * features @ features.T / features.shape[1], RBF(lengths)(x), atol=0.03)
     weights = rng.normal(size=blocks[0].width)

@@ -17,6 +17,7 @@ from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTens
 from torch.overrides import TorchFunctionMode
 
 import sksva
+from sksva._adf import defaults
 from sksva._adf.batched import filter_batch
 from sksva._adf.belief import Belief
 from sksva._adf.filtering import Filter
@@ -221,13 +222,22 @@ def test_a_planted_wait_fails(fake):
         filter_step("gaussian")().item()
 
 
-def test_auto_takes_a_gpu_only_for_large_steps(monkeypatch):
+def test_auto_takes_no_gpu_but_a_named_one_is_taken(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch, "zeros", lambda *_, **__: torch.tensor(0))  # the probe succeeds
-    assert _devices.choose_device("auto", 1e5).type == "cpu"
-    assert _devices.choose_device("auto", 1e9).type == "cuda"
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert _devices.choose_device("auto", 1e9).type == "cpu"
+    assert [_devices.choose_device(name).type for name in ("auto", "cuda")] == ["cpu", "cuda"]
+
+
+@pytest.mark.parametrize("kind", [sksva.PBPRegressor, sksva.LangevinMLPRegressor])
+def test_a_device_s_chunks_leave_room_for_the_hidden_layers(kind):
+    posterior = quick(kind, hidden_layer_sizes=512).fit(*data_for(kind, n=30))._fitted.posterior
+    part = next(posterior.slices(np.zeros((10**6, 3)), 3, CUDA))
+    count = len(posterior.outputs(torch.zeros(1, 3, dtype=torch.float64), True).mean)
+    assert part.stop * count * 512 <= 2e6
+
+
+def test_a_million_rows_get_an_ensemble():
+    assert defaults.n_members(10**6, 20_000, 20_000) >= 4
 
 
 @pytest.mark.gpu
@@ -266,7 +276,8 @@ def test_cuda_fit_matches_cpu_and_predicts_on_either(kind):
     on_cpu, on_gpu = (quick(kind, device=device).fit(X, y) for device in ("cpu", "cuda"))
     assert on_gpu.score(X, y) > on_cpu.score(X, y) - 0.1
     expected = answers(on_gpu, X)
-    assert_allclose(answers(on_gpu.set_params(device="cpu"), X), expected, rtol=1e-7, atol=1e-9)
+    # The CPU's compiled loop runs in float32.
+    assert_allclose(answers(on_gpu.set_params(device="cpu"), X), expected, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.gpu

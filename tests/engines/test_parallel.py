@@ -8,8 +8,8 @@ import pytest
 from joblib import parallel_config
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from sksva._engines.blas import one_blas_thread
 from sksva._engines.parallel import side_by_side
+from sksva._engines.process import fit_settings
 
 
 def run(task, n_jobs, threads=True):
@@ -51,7 +51,7 @@ def test_overlapping_fits_leave_blas_as_it_was():
         return {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
 
     with threadpool_limits(2, "blas"):
-        before, first, second = counts(), one_blas_thread(), one_blas_thread()
+        before, first, second = counts(), fit_settings(), fit_settings()
         first.__enter__()
         second.__enter__()
         first.__exit__(None, None, None)

@@ -73,11 +73,20 @@ def test_the_limit_of_a_control_group_around_the_process_s_own_is_heeded(
     assert devices._host_memory() == 1e8
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
-def test_a_visible_but_unusable_gpu_gives_the_cpu(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    with pytest.warns(UserWarning, match="GPU is visible but cannot be used"):
-        assert devices.choose_device("auto", 1e12).type == "cpu"
+def test_encoded_rows_that_would_not_fit_are_refused(monkeypatch):
+    monkeypatch.setattr(devices, "_host_memory", lambda: 1000)
+    with pytest.raises(MemoryError, match="Encoding 80 rows as 3 inputs"):
+        quick(sksva.PBPRegressor).fit(*data_for(None))
+
+
+def test_the_caller_s_tf32_does_not_reach_a_fit(monkeypatch):
+    matmul, seen = torch.backends.cuda.matmul, set()
+    monkeypatch.setattr(matmul, "fp32_precision", "tf32")
+    monkeypatch.setattr(
+        sksva._progress._Silent, "update", lambda *_: seen.add(matmul.fp32_precision)
+    )
+    quick(sksva.PBPRegressor).fit(*data_for(None))
+    assert (seen, matmul.fp32_precision) == ({"ieee"}, "tf32")
 
 
 @pytest.mark.parametrize("kind", [sksva.PBPRegressor, sksva.LangevinMLPRegressor])

@@ -1,0 +1,49 @@
+"""The process-wide settings that hold while any fit runs: one BLAS thread, and full float32.
+
+A fit alternates small products in NumPy and SciPy. Each has a pool of threads of its own, and
+the two pools spin against each other: on two cores that made a fit 2.5 times slower.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from threading import Lock
+from typing import Any
+
+import torch
+from threadpoolctl import ThreadpoolController
+
+_controller, _lock, _limits = cache(ThreadpoolController), Lock(), ExitStack()
+_users: list[None] = []  # the limit is the whole process's, so the last to leave lifts it
+
+
+def _full_precision() -> None:
+    """Set aside TF32 and bfloat16 products, whose errors would swamp a filter's variances."""
+    backends: Any = torch.backends
+    if hasattr(backends, "fp32_precision"):  # from PyTorch 2.9
+        owners = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul
+        settings = [(owner, "fp32_precision", "ieee") for owner in owners]
+    else:
+        _limits.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        torch.set_float32_matmul_precision("highest")
+        settings = [(backends.cudnn, "allow_tf32", False)]  # type: ignore[list-item]
+    for owner, name, value in settings:
+        _limits.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
+
+
+@contextmanager
+def fit_settings() -> Iterator[None]:
+    """Make those settings, and restore the caller's afterwards."""
+    with _lock:
+        if not _users:
+            _limits.enter_context(_controller().limit(limits=1, user_api="blas"))
+            _full_precision()
+        _users.append(None)
+    try:
+        yield
+    finally:
+        with _lock:
+            _users.pop()
+            if not _users:
+                _limits.close()
