@@ -132,7 +132,8 @@ def write(
     for found, name in zip(_answers(writer, fitted, matrix, len(fields)), results, strict=True):
         writer.nodes.append(helper.make_node("Identity", [found], [name]))
     width = fitted.likelihood.n_targets if classes is None else len(classes)
-    outputs = [describe(n, TensorProto.DOUBLE, ["rows", width][: 1 + (width > 1)]) for n in results]
+    shape: list[str | int] = ["rows", width] if width > 1 else ["rows"]
+    outputs = [describe(name, TensorProto.DOUBLE, shape) for name in results]
     model = helper.make_model(
         helper.make_graph(writer.nodes, "sksva", inputs, outputs, writer.initializers),
         opset_imports=[helper.make_opsetid(*pair) for pair in OPSETS.items()],

@@ -98,7 +98,8 @@ def _keyed(units: Units, seed: list[int], part: Part, taken: np.ndarray) -> Any:
 def _learned(
     learn: Callable[..., Posterior], units: Units, member: Posterior, frame: Any, *more: Any
 ) -> Posterior:
-    matrix, parts = frame.drop(columns="key").to_numpy()[np.argsort(frame["key"].to_numpy())], []
+    matrix = frame.drop(columns="key").to_numpy()[np.argsort(frame["key"].to_numpy())]
+    parts: list[Any] = []
     for like in units.prepared.rows:  # which has the shapes of the parts
         width = 0 if like is None else math.prod(like.shape[1:])
         own, matrix = np.hsplit(matrix, [width])
