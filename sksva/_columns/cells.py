@@ -190,7 +190,8 @@ class Cells:
             raise ValueError(
                 f"{self.label} must be numbers, but it holds text: "
                 f"{self.example([value is None for value in values])}. Correct it or make it NaN. "
-                "If the column has levels, list it in categorical_features."
+                "If the column has levels, list it in categorical_features, or if it has words, "
+                "in text_features."
             )
         return self.spread(values)
 

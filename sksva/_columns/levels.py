@@ -47,7 +47,8 @@ def level_name(cell: Any) -> str:
         number: Any = cell
         return str(int(number)) if float(number).is_integer() else repr(float(number))
     elif hasattr(cell, "closed"):  # an interval, whose whole ends may be floats
-        return f"{level_name(cell.left)} to {level_name(cell.right)}, closed {cell.closed}"
+        left, right = "[" if cell.closed_left else "(", "]" if cell.closed_right else ")"
+        return f"{left}{level_name(cell.left)}, {level_name(cell.right)}{right}"
     return without_unit(str(cell))
 
 

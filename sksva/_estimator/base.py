@@ -333,7 +333,8 @@ class Estimator(BaseEstimator):
         if held:
             check_alike(rows, held, job.style.positions("level"), not is_classifier(self))
         rest = self._rest(sample, rows) if sample and sample.parts else None
-        told = Dependence(None if groups is None else groups[kept], cv, held, rest)
+        groups = None if groups is None else groups[kept]
+        told = Dependence(groups, cv, held, rest, sample.n_rows if sample else 0)
         self._fitted, solution = fitting.fit(job, rows, told, old, self._report)
         self.__dict__.update(solution.report)
         if solution.complaint:
@@ -520,10 +521,12 @@ class Estimator(BaseEstimator):
         """Save the model for ONNX Runtime. This needs the ``onnx`` extra.
 
         The file has an input of shape (n_samples,) for each column, by its name. Levels are text,
-        with "" for a gap. Other columns are float64, with NaN for a gap. A duration is in seconds,
-        and so is a time, from 1970 in UTC. Columns without names are one matrix "X" or, if some
-        have levels, "x0", "x1" and so on. The outputs are "mean" or "probabilities", and "std". The
-        metadata has a classifier's "classes", as JSON. The exposure is 1.
+        with "" or "<NA>" for a gap, unless that is a level. Spell them as ``str`` does, but a date
+        without its midnight, and an interval's whole ends without ".0". Other columns are float64,
+        with NaN for a gap. A duration is in seconds, and so is a time, from 1970 in UTC. Columns
+        without names are one matrix "X" or, if some have levels, "x0", "x1" and so on. The outputs
+        are "mean" or "probabilities", and "std". The metadata has a classifier's "classes", as
+        JSON. The exposure is 1.
 
         Parameters
         ----------

@@ -253,7 +253,8 @@ class Classifier(ClassifierMixin, Estimator):
         check_order(X, y, "y")
         check_order(X, sample_weight, "sample_weight")
         predicted = np.asarray(self.predict(X))
-        return accuracy_score(loaded(y), predicted, sample_weight=loaded(sample_weight))
+        y = loaded(y) if predicted.ndim == 1 else np.asarray(loaded(y), np.float64)
+        return accuracy_score(y, predicted, sample_weight=loaded(sample_weight))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict class probabilities, averaged over the posterior.

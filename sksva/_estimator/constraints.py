@@ -42,8 +42,8 @@ def check_signs(model: Any, schema: Schema | None, is_taken: bool) -> np.ndarray
         if sign and schema and (field := schema.fields[position]).kind in ("level", "text"):
             raise ValueError(
                 f"monotonic_cst binds the column {name!r}, but it holds "
-                f"{'free text' if field.words else 'levels (categories)'}, with no order. Convert "
-                "it to numbers, or leave it free."
+                f"{'free text' if field.words else 'levels (categories)'}, which are read with no "
+                "order. Convert it to numbers, or leave it free."
             )
     if not any(signs):
         return None

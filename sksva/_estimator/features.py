@@ -36,6 +36,11 @@ def _numbers(model: Any, X: Any) -> Any:
     # scikit-learn's checks take as long as a row's prediction, and would find nothing here.
     if plain and type(X) is np.ndarray and X.size and X.ndim == 2:
         return X
+    if not plain and np.ndim(X) == 1 and any(isinstance(cell, str) for cell in X):
+        raise ValueError(
+            "X is one column of text, but must be a table. Reshape your data: pass a frame, as in "
+            "frame[['review']]."
+        )
     dtype = None if plain else (np.float64, np.float32)
     X = check_array(X, "csr", dtype=dtype, ensure_all_finite=False, estimator=model, input_name="X")
     if sparse.issparse(X) and not X.has_canonical_format:

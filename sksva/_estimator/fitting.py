@@ -139,7 +139,8 @@ def fit(
             fitted, rows.X, rows.with_inputs(problem.data.X, targets), job.style
         )
     fitted = job.task.finished(fitted, rows, judged, not old)
-    return replace(fitted, account=account_of(fitted, prepared, judged)), solution
+    account = account_of(fitted, prepared, judged, told.n_rows or len(given))
+    return replace(fitted, account=account), solution
 
 
 def _with_stream_noise(old: Fitted, new: Fitted, X: np.ndarray, data: Rows) -> Fitted:

@@ -20,7 +20,7 @@ def _refuse_text(values: np.ndarray, name: str) -> None:
     for cells in (Cells(name, column) for column in np.atleast_2d(values.T)):
         distinct = cells.distinct[0]
         if any(odd := [as_number(cell) is None for cell in distinct]):
-            remedy = "For class labels, use a classifier."
+            remedy = "For class labels, use a classifier. Give ratings as numbers."
             if cells.share(list(map(is_figure, distinct))) >= MOSTLY:
                 remedy = "Convert it to numbers, without units or separators, or drop such rows."
             raise ValueError(f"{name} holds text: {cells.example(odd)}. {remedy}")

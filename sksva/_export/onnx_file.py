@@ -1,7 +1,6 @@
 """An ONNX file that takes the user's columns by name, and text for levels."""
 
 import json
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,34 +8,29 @@ import onnx
 from onnx import TensorProto, helper
 
 from .._columns.field import Field
-from .._columns.levels import key
+from .._columns.levels import key, level_name
 from .._fitted import Fitted
 from .graph import Writer
 from .module import serving_module, unknown_module
 
-OPSETS, IR_VERSION = {"": 19, "ai.onnx.ml": 3, "com.microsoft": 1}, 9
+OPSETS, IR_VERSION = {"": 20, "ai.onnx.ml": 3, "com.microsoft": 1}, 9
 NEW, GAP = -1, -2
-GAPS = (
-    "",
-    "nan",
-    "None",
-    "<NA>",
-)  # text has no null, so these stand for one unless they are levels
-
-
-@cache
-def _other_spellings() -> dict[int, list[str]]:
-    """Return what ``str`` makes of a float or a boolean level, by the key of that level's name."""
-    spellings = {key(str(number)): [f"{number}.0"] for number in range(-1000, 10_001)}
-    spellings[key("0")].append("False")
-    spellings[key("1")].append("True")
-    return spellings
+# Text has no null, so these stand for one unless they are levels.
+GAPS = ("", "nan", "None", "<NA>")
+END = "\x1f"  # a mark that no level has
 
 
 def _codes(field: Field) -> dict[int, int]:
-    learned, others = {own: n for n, own in enumerate(field.keys.tolist())}, _other_spellings()
-    spelled = {key(text): n for own, n in learned.items() for text in others.get(own, ())}
-    return dict.fromkeys(map(key, GAPS), GAP) | spelled | learned
+    learned = {own: n for n, own in enumerate(field.keys.tolist())}
+    flags = {key(str(own)): learned.get(key(level_name(own)), NEW) for own in (False, True)}
+    return dict.fromkeys(map(key, GAPS), GAP) | flags | learned
+
+
+def _as_whole(writer: Writer, text: str) -> str:
+    """Cut off a final ".0": integer codes with gaps are floats. Other text matches no level."""
+    marked = writer.node("StringConcat", text, writer.node("Constant", value_string=END))
+    pieces, _ = writer.node("StringSplit", marked, n_outputs=2, delimiter=".0" + END, maxsplit=1)
+    return writer.node("Gather", pieces, 0, axis=-1)
 
 
 def _stacked(writer: Writer, names: list[str]) -> str:
@@ -46,6 +40,8 @@ def _stacked(writer: Writer, names: list[str]) -> str:
 def _levels(writer: Writer, names: list[str], fields: list[Field]) -> str:
     """Do as ``Field.read``, by the same hashes. One table serves all columns, each by an offset."""
     node, text = writer.node, _stacked(writer, names)
+    spellings = (node("Unsqueeze", own, [0]) for own in (text, _as_whole(writer, text)))
+    text = node("Concat", *spellings, axis=0)
     low, high = (
         writer.cast(
             node("MurmurHash3", text, seed=seed, positive=1 - seed, domain="com.microsoft"),
@@ -63,6 +59,8 @@ def _levels(writer: Writer, names: list[str], fields: list[Field]) -> str:
         default_int64=NEW,
         domain="ai.onnx.ml",
     )
+    given, whole, low = node("Gather", codes, 0), node("Gather", codes, 1), node("Gather", low, 0)
+    codes = node("Where", node("Equal", given, NEW), whole, given)
     read = node("Where", node("Equal", codes, NEW), node("Sub", -1, node("Mod", low, 2**31)), codes)
     return node("Where", node("Equal", codes, GAP), np.nan, writer.cast(read))
 

@@ -21,11 +21,12 @@ from .support import Summary, Support
 MAX_VALUES = 100
 FAR = 1e3  # the cuts beyond the scale's ends
 UNIT, LEAST_WIDTH = 0.55, 0.01  # a logistic of the first scale has about unit variance
+LEAST_NOISE, MOST_NOISE = -10.0, 2.0  # logarithms
 
 
 @formula
 def _width(noise: Any) -> Any:
-    return LEAST_WIDTH + UNIT * exp(clip(noise, -10.0, 2.0))
+    return LEAST_WIDTH + UNIT * exp(clip(noise, LEAST_NOISE, MOST_NOISE))
 
 
 class Ordinal(Pointwise):
@@ -81,7 +82,8 @@ class Ordinal(Pointwise):
         ratio, under, over = exp(-clip(gap, 0.0, 80.0)), sigmoid(a), sigmoid(-b)
         by_width = b * over - a * under + gap * ratio / (1 - ratio)
         loss = softplus(a) + softplus(-b) - log1p(-ratio)
-        return loss, ((over - under) / width,), by_width * (1 - LEAST_WIDTH / width)
+        by_noise = where(noise < MOST_NOISE, by_width * (1 - LEAST_WIDTH / width), 0.0 * by_width)
+        return loss, ((over - under) / width,), by_noise
 
     def _above(self, outputs: Tensor, noise: Tensor) -> Tensor:
         cuts = self.tensors["constants"][: self._n_cuts].T
@@ -97,6 +99,6 @@ class Ordinal(Pointwise):
         return ((start - end) * (start + end - 1) ** 2).sum(dim=-1) / _width(noise) ** 2
 
     def predictive(self, mean: np.ndarray, variance: np.ndarray | None, noise: np.ndarray) -> Any:
-        width = LEAST_WIDTH + UNIT * np.exp(noise.clip(-10, 2)) + 0 * mean
+        width = LEAST_WIDTH + UNIT * np.exp(noise.clip(LEAST_NOISE, MOST_NOISE)) + 0 * mean
         doubt = 0 * mean if variance is None else variance
         return RatingMixture.of(mean, doubt, width, self.table[:, : self._n_cuts], self.values)

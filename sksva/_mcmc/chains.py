@@ -24,7 +24,7 @@ from .potential import Chains, Potential
 from .prior import Prior
 
 WARMUP_BLOCKS = 24
-MAX_RECOVERIES = 8
+MAX_RECOVERIES = 8  # of one block
 # At an optimiser's end gradients are small, and understate the curvature. So a network's steps
 # start at a share of their size, and regain it by a factor in each block of warm-up.
 FIRST_CAUTION, REGAINED = 0.25, 1.25
@@ -225,7 +225,7 @@ class _Runner:
             if not (failed | stumbled).any():
                 break
             self.recoveries += failed
-            if settings.step_size is not None or self.recoveries.max() > MAX_RECOVERIES:
+            if settings.step_size is not None or attempt >= MAX_RECOVERIES:
                 raise diverged(settings)
             cut = tensor(
                 np.select([failed, stumbled], [0.5, SHORTER], 1).astype(np.float32)[:, None],

@@ -7,6 +7,8 @@ import narwhals as nw
 import numpy as np
 from sklearn.utils import _safe_indexing
 
+from .._likelihoods.ordinal import MAX_VALUES
+
 SAMPLE_ROWS, HELD_ROWS = 40_000, 8000
 
 
@@ -50,7 +52,11 @@ def _joined(parts: list[Part]) -> Part:
     def join(values: tuple[Any, ...]) -> Any:
         if values[0] is None or isinstance(values[0], np.ndarray):
             return None if values[0] is None else np.concatenate(values)
-        return nw.get_native_namespace(values[0]).concat(values, ignore_index=True)
+        whole = nw.get_native_namespace(values[0]).concat(values, ignore_index=True)
+        if whole.ndim == 1:
+            return whole
+        # Joining drops that dtype, if the partitions have different categories.
+        return whole.astype(dict.fromkeys(values[0].select_dtypes("category"), "category"))
 
     return Part(*map(join, zip(*parts, strict=True)))
 
@@ -72,13 +78,13 @@ def _counted(number: int, *arguments: Any) -> int:
 
 
 def _sampled(part: Part, chosen: np.ndarray, classifies: bool) -> tuple[Part, Part]:
-    """Return the chosen rows, and those that show every class or the targets' range."""
+    """Return the chosen rows, and those that show every class or rating, or the targets' range."""
     return part.take(chosen), part.take(_telling(part.y, classifies))
 
 
 def _telling(y: Any, classifies: bool) -> np.ndarray:
     y = np.asarray(y).reshape(len(y), -1)
-    if classifies or y.dtype.kind not in "biuf":
+    if classifies or y.dtype.kind not in "biuf" or len(np.unique(y[:, 0])) <= MAX_VALUES:
         return np.sort(np.unique(y[:, 0].astype(str), return_index=True)[1])[:1000]
     return np.union1d(y.argmin(axis=0), y.argmax(axis=0))
 

@@ -45,6 +45,14 @@ class Inflated(Mixture):
     def _ends(self) -> tuple[float, float]:  # type: ignore[override]
         return self._inner._ends
 
+    def _moved(self, share: np.ndarray) -> Self:
+        """Give the chance of a zero no more variance than keeps its draws from reaching 0."""
+        zero, variance = self._zero, self._zero_variance
+        wanted = variance + share * (zero * (1 - zero) - variance)
+        variance = np.maximum(variance, np.minimum(wanted, (zero / 2) ** 2))
+        one = Chance(self._one, self._one_variance) if self._has_one else None
+        return self.of(self._inner._moved(share), Chance(zero, variance), one)
+
     def _given(self, means: np.ndarray) -> Self:
         """Move the chance of a zero by its share of the doubt, and the inner law by the rest."""
         chance = 1 - self._zero

@@ -209,7 +209,11 @@ class Mixture(RegressionDistribution):
     def _no_surer_than(self, share: float) -> Self:
         """Count at least so much of the noise as epistemic. The law does not change."""
         noise = self._variance("aleatoric")
-        moved = (share - self._variance("epistemic") / (noise + TINY)).clip(min=0) * self._aleatoric
+        return self._moved((share - self._variance("epistemic") / (noise + TINY)).clip(min=0))
+
+    def _moved(self, share: np.ndarray) -> Self:
+        """Count a share of each row's noise as epistemic, also in draws about a function."""
+        moved = share * self._aleatoric
         return replace(self, _epistemic=self._epistemic + moved, _aleatoric=self._aleatoric - moved)
 
     def _no_wider_than(self, ceiling: np.ndarray) -> Self:

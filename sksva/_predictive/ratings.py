@@ -9,7 +9,6 @@ from scipy import optimize, special
 from .mixtures import TINY, Evidence, Mixture
 
 FLATTENING = np.pi / 8  # of a Gaussian's variance, which widens a logistic (MacKay, 1992)
-N_PLACES = 500
 CUT_STD = 0.3  # of the prior on the logarithm of each gap between cuts
 
 
@@ -94,15 +93,16 @@ class RatingMixture(Mixture):
         chances = rng.random((*self._place.shape, 1))
         return self._values[(self._below()[..., 1:-1] < chances).sum(axis=-1)]
 
-    def _given(self, means: np.ndarray) -> Self:
-        """Find the places with these means, along a table of the means at a typical width."""
-        place, steps = np.empty(means.shape), np.diff(self._values)
-        for target, cuts in enumerate(self._cuts):
-            width = self._width[..., target].mean()
-            grid = np.linspace(cuts[0] - 12 * width, cuts[-1] + 12 * width, N_PLACES)
-            table = self._values[0] + _above(grid, np.array(width), cuts) @ steps
-            place[..., target] = np.interp(means[..., target], table, grid)
-        return replace(self, _means=means, _place=place, _doubt=0 * means)
+    def _moved(self, share: np.ndarray) -> Self:
+        doubt, width = self._doubt + share * self._width**2 / FLATTENING, self._width
+        return self.of(self._place, doubt, width * np.sqrt(1 - share), self._cuts, self._values)
+
+    def _about(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Share the scores by a Gaussian copula, which keeps each row's law."""
+        share = (self._variance("epistemic") / self._variance("total"))[..., None]
+        latent = np.sqrt(share) * scores + np.sqrt(1 - share) * rng.standard_normal(scores.shape)
+        below = self._below().mean(axis=0)[..., None, 1:-1]
+        return self._values[sum(cut < latent for cut in np.moveaxis(special.ndtri(below), -1, 0))]
 
     def _recalibrated(self, corrections: np.ndarray) -> Self:
         epistemic, noise, shift, *gaps = corrections

@@ -67,7 +67,7 @@ def _held_out(fitted: Fitted, judged: Judged) -> dict[str, float]:
     return {"rows": len(rows)} | means
 
 
-def account_of(fitted: Fitted, prepared: Prepared, judged: Judged | None) -> Account:
+def account_of(fitted: Fitted, prepared: Prepared, judged: Judged | None, n_rows: int) -> Account:
     """Return the figures of a finished fit."""
     X, whole, use, blocks = prepared.rows.X, np.zeros(0, int), np.zeros(0), {}
     if isinstance(X, np.ndarray) and X.shape[1] <= MAX_COLUMNS:
@@ -75,4 +75,4 @@ def account_of(fitted: Fitted, prepared: Prepared, judged: Judged | None) -> Acc
     if isinstance(X, np.ndarray) and (fitted.layer or fitted.monotone):
         blocks = _blocks(fitted, X[spaced(len(X), 3 * N_ROWS)])
     held_out = _held_out(fitted, judged) if judged and fitted.posterior.has_spread else {}
-    return Account(X.shape[0], whole, use, prepared.rivals or {}, blocks, held_out)
+    return Account(n_rows, whole, use, prepared.rivals or {}, blocks, held_out)

@@ -39,6 +39,7 @@ class Dependence(NamedTuple):
     cv: int | list[Fold] | None = None
     validation: Checked | None = None
     rest: Callable[..., Any] | None = None  # learns from further rows: see ``_parted``
+    n_rows: int = 0  # with those
 
 
 class Prepared(NamedTuple):

@@ -83,7 +83,9 @@ class Regression(Task):
             np.vstack([part.typical for part in known]),
             any(p.upper is not None for p in known),
         )
-        listed = shortlist.candidates(Candidate(type(problem.likelihood)), y, censored)
+        listed = [Candidate(type(problem.likelihood))]
+        if len(problem.selector.held):  # or no rival could be judged
+            listed = shortlist.candidates(listed[0], y, censored)
         every = (fit_targets(own, rows, self.needs.scaling) for own in listed)
         usable = [units for units in every if self.needs.can_use(units[1])] or [best]
         (targets, likelihood), scores = best_likelihood(problem, rows, usable, gains)

@@ -74,7 +74,7 @@ def with_words(
     for position, cells in _texts(schema, table).items():
         present, places = np.unique(cells.distinct[1][kept], return_inverse=True)
         texts = [cells.names[n] if n >= 0 else "" for n in present.tolist()]
-        alike = (key(" ".join(prose.words_of(own[:200]))) % N_FOLDS for own in texts)
+        alike = (key(" ".join(prose.words_of(own))) % N_FOLDS for own in texts)
         folds = np.fromiter(alike, np.int64)[places] if groups is None else groups[kept] % N_FOLDS
         words, scores = Words.fit(texts, places, wanted, used.weight, folds)
         if fields[position].kind == "level":

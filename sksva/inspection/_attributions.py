@@ -136,9 +136,12 @@ def attributions(
     own, rng = Table(X), make_rng(random_state)
     usual = own if background is None else Table(background, "background")
     if not own.is_like(usual):
+        first, second = (
+            f"{type(v).__module__.partition('.')[0]} {type(v).__name__}" for v in (X, background)
+        )
         raise ValueError(
-            f"background must be of the type of X, with its columns in their order, "
-            f"{own.names[:20]}; got {type(background).__name__} with {usual.names[:20]}."
+            f"background must be of the type of X, with its columns in their order: a {first} "
+            f"with {own.names[:20]}. Got a {second} with {usual.names[:20]}."
         )
     if background is None and own.n_rows == 1:
         raise ValueError("One row cannot be its own background. Pass typical rows as background.")
@@ -167,6 +170,7 @@ def attributions(
                 ends[chosen] = central(
                     few.credits(table, rows, errors, len(base) * n_draws), coverage
                 )
+    ends = ends.clip([-np.inf, 0], [0, np.inf])  # skewed draws can lie all on one side
     ends += values[..., None] if inner._fitted.posterior.has_spread else np.nan
     outputs = 0 if len(base) == 1 else slice(None)
     return Attributions(

@@ -34,7 +34,9 @@ class Summary(Bunch):
         tables: dict[str, list[Any]] = {
             self.estimator: list(fit.items()),
             title: [["name", "read as", "use"], *columns],
-            "Likelihoods, by mean log probability of held-out rows": list(self.likelihoods.items()),
+            "Likelihoods, by their gain in held-out log probability": list(
+                self.likelihoods.items()
+            ),
             "Blocks, by share of variance": [(k, f"{v:.0%}") for k, v in self.blocks.items()],
             "Held-out rows, which also set the calibration": list(self.held_out.items()),
         }
@@ -108,7 +110,7 @@ def summary(model: Any) -> Summary:
         It prints as a report, and as a table in a notebook. For each of ``feature_names``,
         ``read_as`` has a few words, and ``use`` the change in the outputs when it is shuffled, over
         that between rows. ``likelihood`` is the one in use, and ``likelihoods`` has its rivals'
-        scores. ``settings`` has the widths and other sizes, ``blocks`` each block's share, and
+        gains over it. ``settings`` has the sizes, ``blocks`` each block's share, and
         ``held_out`` the scores on rows that a network never saw. The figures are of the last
         ``fit``, and a model from ``partial_fit`` or an earlier release has none.
 
@@ -135,14 +137,17 @@ def summary(model: Any) -> Summary:
         ("iterations", "n_iter_"),
     ):
         settings |= {name: getattr(model, attribute)} if hasattr(model, attribute) else {}
+    rivals = account.likelihoods if account else {}
+    rivals = rivals if fitted.likelihood.name in rivals else {}  # a stream may have begun anew
+    n_rows = max(fitted.stream.rows if fitted.stream else 0, account.n_rows if account else 0)
     return Summary(
         estimator=type(model).__name__,
-        n_samples=fitted.stream.rows if fitted.stream else account.n_rows if account else None,
+        n_samples=n_rows or None,
         feature_names=np.array(getattr(model, "feature_names_in_", range(count)), object),
         read_as=_readings(model),
         use=use,
         likelihood=fitted.likelihood.name,
-        likelihoods=dict(account.likelihoods) if account else {},
+        likelihoods={name: own - rivals[fitted.likelihood.name] for name, own in rivals.items()},
         settings=settings | {"direct layer": fitted.layer is not None},
         blocks=dict(account.blocks) if account else {},
         held_out=dict(account.held_out) if account else {},

@@ -13,6 +13,13 @@ from .._columns.schema import as_table
 _MAX_COLUMNS = 2000
 
 
+def _common(first: Any, second: Any) -> Any:
+    """Return a dtype that holds the cells of two others."""
+    if first.is_numeric() and second.is_numeric():
+        return nw.Float64
+    return nw.String if first in (nw.Categorical, nw.Enum) else first
+
+
 class Table:
     """Some of the user's rows, whose cells can be moved between rows without changing type."""
 
@@ -35,7 +42,14 @@ class Table:
     def above(self, other: "Table") -> "Table":
         """Return these rows, and then those of a table with the same columns."""
         if self._framed:
-            return Table(nw.concat([self._all, other._all]).to_native())
+            casts = [
+                nw.col(name).cast(_common(own, theirs))
+                for name, own in self._all.schema.items()
+                if own != (theirs := other._all.schema[name])
+                and not self._all.implementation.is_pandas_like()  # which finds one itself
+            ]
+            parts = (own._all.with_columns(casts) if casts else own._all for own in (self, other))
+            return Table(nw.concat(parts).to_native())
         return Table((sparse.vstack if self._sparse else np.vstack)([self._all, other._all]))
 
     def is_like(self, other: "Table") -> bool:

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from .. import inspection
+from .._columns.levels import without_unit
 from ..inspection._tables import Table
 from ._base import LABELLED, Display, legend, plain
 
@@ -216,7 +217,8 @@ class AttributionDisplay(Display):
         base = np.ravel(result.base_value)[self.target]
         shown = np.argsort(np.abs(values))[-self.max_features :]
         cells = (
-            f"{c:.4g}" if isinstance(c, float) else str(c) for c in result.data[self.row, shown]
+            f"{c:.4g}" if isinstance(c, float) else without_unit(str(c))
+            for c in result.data[self.row, shown]
         )
         names = [
             plain(f"{name} = {cell[:30]}{'…' * (len(cell) > 30)}")

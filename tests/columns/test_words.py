@@ -139,3 +139,17 @@ def test_errors_name_the_cause(parameters, message):
     texts[3] *= 3000
     with pytest.raises(ValueError, match=message):
         quick(sksva.PBPRegressor, **parameters).fit(pd.DataFrame({"remark": texts, "x": y}), y)
+
+
+def test_a_long_template_hides_no_word():
+    words = np.random.default_rng(0).choice(list("abcdefghijklmnop"), (400, 5))
+    template = "This message and its attachments are confidential. " * 6
+    X = pd.DataFrame({"note": [template + " ".join(3 * w for w in own) for own in words.tolist()]})
+    y = (words == "a").any(axis=1)
+    assert quick(sksva.PBPClassifier).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.9
+
+
+@pytest.mark.parametrize("kind", [list, pd.Series, pl.Series])
+def test_a_bare_column_of_text_is_refused_with_the_remedy(kind):
+    with pytest.raises(ValueError, match="one column of text"):
+        sksva.PBPClassifier().fit(kind(["so good", "so bad"] * 10), [0, 1] * 10)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -79,9 +80,10 @@ def test_encoded_rows_that_would_not_fit_are_refused(monkeypatch):
         quick(sksva.PBPRegressor).fit(*data_for(None))
 
 
-def test_the_caller_s_tf32_does_not_reach_a_fit(monkeypatch):
+def test_the_caller_s_tf32_does_not_reach_a_fit(monkeypatch, request):
     matmul, seen = torch.backends.cuda.matmul, set()
-    monkeypatch.setattr(matmul, "fp32_precision", "tf32")
+    request.addfinalizer(partial(setattr, matmul, "fp32_precision", matmul.fp32_precision))
+    matmul.fp32_precision = "tf32"
     monkeypatch.setattr(
         sksva._progress._Silent, "update", lambda *_: seen.add(matmul.fp32_precision)
     )

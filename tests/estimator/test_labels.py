@@ -77,3 +77,10 @@ def test_other_values_are_named(odd):
     Y[7, 1] = odd
     with pytest.raises(ValueError, match=f"0 or 1, but row 7 of column 1 is {odd!r}"):
         quick(sksva.PBPClassifier).fit(X, Y)
+
+
+def test_score_takes_the_frames_that_fit_does():
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    Y = pd.DataFrame(X > 0).astype({0: "boolean", 1: int})
+    model = quick(sksva.PBPClassifier).fit(X, Y)
+    assert model.score(X, Y) == model.score(X, X > 0)

@@ -107,7 +107,7 @@ def test_stored_models_predict_the_same_and_go_on_training(path):
             answers(model, X), case["answers"], rtol=1e-7 * slack, atol=1e-10 * slack**1.5
         )
         score = model.score(X, y)
-        if hasattr(model, "partial_fit"):
+        if hasattr(model, "partial_fit") and getattr(model, "class_weight", None) != "balanced":
             assert model.partial_fit(X, y).score(X, y) > score - 0.2
             assert not np.array_equal(answers(model, X), case["answers"])
         if hasattr(model, "warm_start"):

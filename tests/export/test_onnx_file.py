@@ -112,3 +112,12 @@ def test_a_column_that_cannot_be_an_input_is_named(tmp_path):
         with pytest.raises(ValueError, match=message):
             model.fit(rows, y).to_onnx(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_levels_that_are_floats_or_intervals_are_spelled_as_str_does(tmp_path):
+    rng = np.random.default_rng(0)
+    codes, ages = rng.choice([90210, 10001, 123456789, np.nan], 200), rng.integers(1, 30, 200)
+    X = pd.DataFrame({"code": pd.Categorical(codes), "age": pd.cut(ages, [0, 9, 18, 30])})
+    y = (codes == 90210) + 2.0 * (ages > 9) + rng.normal(0, 0.1, 200)
+    inputs = {name: np.array(list(map(str, X[name].astype(object))), object) for name in X}
+    assert_served(quick(sksva.PBPRegressor).fit(X, y), X, inputs, tmp_path / "model.onnx")

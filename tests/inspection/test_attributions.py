@@ -153,3 +153,15 @@ def test_errors_name_the_cause():
     ):
         with pytest.raises(ValueError, match=message):
             attributions(model.fit(X, y), rows, background)
+
+
+def test_a_typed_row_may_have_other_dtypes_than_the_background():
+    rng = np.random.default_rng(0)
+    X = pl.DataFrame(
+        {"a": rng.normal(size=60), "b": pl.Series(["u", "v"] * 30, dtype=pl.Categorical)}
+    )
+    model, row = quick(sksva.PBPRegressor).fit(X, X["a"]), pl.DataFrame({"a": [1], "b": ["v"]})
+    found, same = (sksva.inspection.attributions(model, r, X) for r in (row, row.cast(X.schema)))
+    assert_allclose(found.attributions, same.attributions)
+    with pytest.raises(ValueError, match=r"polars DataFrame.*pandas DataFrame"):
+        sksva.inspection.attributions(model, row, X.to_pandas())

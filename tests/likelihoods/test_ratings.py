@@ -68,3 +68,9 @@ def test_no_corner_of_the_training_range_gets_a_vast_interval(kind):
     corners = np.where(rng.random((300, 8)) < 0.5, X.min(axis=0), X.max(axis=0))
     assert model.predict_std(corners, "aleatoric").max() < 3
     assert np.ptp(model.predict_interval(X), axis=1).max() < 3 * np.ptp(y)
+
+
+def test_an_exact_amount_of_few_values_is_no_rating():
+    X = np.random.default_rng(0).integers(1, 7, (400, 1))
+    model = sksva.PBPRegressor(random_state=0).fit(X, 10.0 * X[:, 0])
+    assert model.predict([[12]])[0] == pytest.approx(120, rel=0.1)

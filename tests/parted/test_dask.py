@@ -126,3 +126,14 @@ def test_other_families_name_pbp(kind):
     frame = dd.from_pandas(table(30), npartitions=2)
     with pytest.raises(TypeError, match="PBPRegressor and PBPClassifier fit a Dask frame"):
         quick(kind).fit(frame[["a"]], frame.y > 0)
+
+
+def test_the_sample_keeps_rare_ratings_and_categories_and_the_summary_counts_all_rows():
+    rows = table(2000).assign(y=lambda own: own.y.round().clip(-1, 1), shop=np.arange(2000) // 100)
+    rows.loc[[5, 900, 1700], "y"] = -0.5, 0.25, 0.5
+    frame = dd.from_pandas(rows, npartitions=4).astype({"shop": "category"})
+    model = sksva.PBPRegressor(n_members=2, likelihood="ordinal", random_state=0)
+    model.fit(frame.drop(columns="y"), frame["y"])
+    assert np.isfinite(model.predict_dist(rows.drop(columns="y")).log_prob(rows.y)).all()
+    report = sksva.inspection.summary(model)
+    assert (report.n_samples, report.read_as[2][:9]) == (2000, "20 levels")
