@@ -1,3 +1,5 @@
+import gc
+
 import matplotlib
 import pytest
 import torch
@@ -16,6 +18,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("gpu") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all the imported libraries
 
 
 def pytest_make_parametrize_id(val):

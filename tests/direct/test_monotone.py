@@ -41,12 +41,14 @@ def assert_monotone(model, form=np.asarray):
     assert (after > before).any()
 
 
+@pytest.mark.usefixtures("light")
 @pytest.mark.parametrize("kind", [kind for kind in CLASSES if kind not in REFUSING])
 def test_every_family_that_takes_them_keeps_them(kind):
     X, y = wavy()
     assert_monotone(quick(kind, monotonic_cst=SIGNS).fit(X, y > 0 if kind in CLASSIFIERS else y))
 
 
+@pytest.mark.usefixtures("light")
 @pytest.mark.parametrize("name", REGRESSION)
 def test_every_likelihood_keeps_them(name):
     X, y = wavy()
@@ -58,6 +60,7 @@ def test_every_likelihood_keeps_them(name):
 @pytest.mark.parametrize(
     "parameters", [{}, {"direct_layer": False}, {"hidden_layer_sizes": ()}, {"scaling": "standard"}]
 )
+@pytest.mark.usefixtures("light")
 def test_mirrored_amounts_copies_sparse_rows_and_streams_keep_them(parameters):
     X, y = wavy()
     model = quick(sksva.BackpropMLPRegressor, monotonic_cst=SIGNS, **parameters)

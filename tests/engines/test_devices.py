@@ -34,6 +34,8 @@ from sksva._network import optimiser
 from sksva._network.architecture import Architecture
 from sksva._network.objective import Objective
 
+pytestmark = pytest.mark.usefixtures("light")
+
 CUDA, aten = torch.device("cuda", 0), torch.ops.aten
 
 

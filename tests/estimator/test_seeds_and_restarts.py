@@ -20,6 +20,7 @@ import sksva
     ],
     ids=["philox", "jumped", "legacy"],
 )
+@pytest.mark.usefixtures("light")
 def test_generators_in_equal_states_give_equal_models(kind, make):
     X, y = data_for(kind)
     first, second = (quick(kind, random_state=np.random.Generator(make())) for _ in range(2))
@@ -31,6 +32,7 @@ def test_a_seed_that_is_too_large_names_its_range():
         sksva.PBPRegressor(random_state=2**32).fit(*data_for(None))
 
 
+@pytest.mark.usefixtures("light")
 @pytest.mark.parametrize("kind", CLASSES)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_column_that_varies_only_by_rounding_is_constant(kind, dtype):
@@ -74,6 +76,7 @@ def test_drift_is_followed_alike_however_the_stream_began():
     assert errors[0] < 1.3 * errors[1] < 0.5
 
 
+@pytest.mark.usefixtures("light")
 @pytest.mark.parametrize("kind", HOLDING_OUT)
 def test_validation_rows_that_skipped_a_step_are_noticed(kind):
     (X, y), (X_val, y_val) = data_for(kind), data_for(kind, seed=1)

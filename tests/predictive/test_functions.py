@@ -32,6 +32,7 @@ from sksva.inspection import importance, partial_dependence
 from sksva.plotting import ImportanceDisplay, PartialDependenceDisplay
 
 
+@pytest.mark.usefixtures("light")
 @pytest.mark.parametrize("kind", CLASSES)
 def test_one_seed_gives_the_same_functions_on_any_rows_with_the_reported_spread(kind):
     X, y = data_for(kind)
@@ -188,6 +189,7 @@ def test_explanations_go_by_the_user_s_columns_through_wrappers(library):
         partial_dependence(model, frame, "other")
 
 
+@pytest.mark.usefixtures("light")
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 @pytest.mark.parametrize("kind", [kind for kind in CLASSES if hasattr(kind, "to_arviz")])
 def test_arviz_takes_the_draws(kind):

@@ -44,6 +44,7 @@ def test_a_default_fit_is_never_much_worse_than_a_line(kind, seed, size, spread,
     assert rmse(model, X_new * scale, y_new) < 1.3 * rmse(line, X_new, y_new)
 
 
+@pytest.mark.usefixtures("light")
 @pytest.mark.filterwarnings("ignore:The sample weights sum")
 @pytest.mark.parametrize("kind", CLASSES)
 def test_equal_weights_of_any_size_are_no_weights(kind):
@@ -125,6 +126,7 @@ def test_a_wild_or_all_but_constant_cell_raises_doubt_and_spares_the_mean(kind):
     assert (model.predict_std(rows) > 100 * model.predict_std(X[:50])).all()
 
 
+@pytest.mark.usefixtures("light")
 @pytest.mark.parametrize("kind", CLASSES)
 def test_a_narrow_sparse_matrix_is_the_dense_one(kind):
     X, y = data_for(kind)

@@ -25,6 +25,7 @@ from sksva.metrics import interval_coverage, log_likelihood_scorer
 PARALLEL = [kind for kind in CLASSES if "n_jobs" in kind().get_params()]
 
 
+@pytest.mark.usefixtures("light")
 @pytest.mark.parametrize("kind", CLASSES)
 def test_bagging_stacking_and_calibration(kind):
     X, y = data_for(kind, n=200)
@@ -43,6 +44,7 @@ def test_bagging_stacking_and_calibration(kind):
         assert wrapper.fit(X[:150], y[:150]).score(X[150:], y[150:]) > 0.65
 
 
+@pytest.mark.usefixtures("light")
 @pytest.mark.parametrize("kind", CLASSES)
 def test_permutation_importance(kind):
     X, y = data_for(kind, n=200)
@@ -52,6 +54,7 @@ def test_permutation_importance(kind):
     assert result.importances_mean.argsort().tolist() == [1, 2, 0]
 
 
+@pytest.mark.usefixtures("light")
 @pytest.mark.parametrize("kind", REGRESSORS)
 def test_mapie_s_conformal_intervals(kind):
     X, y = data_for(kind, n=1000)

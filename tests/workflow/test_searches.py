@@ -17,6 +17,8 @@ from support import data_for, quick
 
 import sksva
 
+pytestmark = pytest.mark.usefixtures("light")
+
 
 @pytest.mark.parametrize("wrapper", [FixedThresholdClassifier, TunedThresholdClassifierCV])
 def test_a_threshold_wrapper_gives_its_model_s_distribution(wrapper):

@@ -39,6 +39,7 @@ def logged(model):
     return TransformedTargetRegressor(model, func=np.log, inverse_func=np.exp)
 
 
+@pytest.mark.usefixtures("light")
 @pytest.mark.parametrize("kind", REGRESSORS)
 def test_a_log_transformed_target(kind):
     X, z = data_for(kind)
@@ -78,6 +79,7 @@ def test_a_falling_linear_map_of_two_targets_is_exact():
     assert (np.diff(outer.interval()) > 0).all()
 
 
+@pytest.mark.usefixtures("light")
 @pytest.mark.parametrize("kind", CLASSES)
 def test_a_search_over_a_pipeline_equals_transforming_by_hand(kind):
     X, y = data_for(kind)
@@ -95,6 +97,7 @@ def test_a_search_over_a_pipeline_equals_transforming_by_hand(kind):
     )
 
 
+@pytest.mark.usefixtures("light")
 def test_wrappers_nest_in_any_order():
     X, z = data_for(None)
     search = GridSearchCV(
@@ -135,6 +138,7 @@ def test_the_scorer_in_a_two_job_search_equals_the_hand_calculation(routing, wei
     assert search.cv_results_["mean_test_score"][0] == pytest.approx(np.mean(expected))
 
 
+@pytest.mark.usefixtures("light")
 @pytest.mark.parametrize("kind", REGRESSORS)
 @pytest.mark.parametrize("routing", [False, True])
 def test_a_pipeline_passes_return_std(kind, routing):
@@ -145,6 +149,7 @@ def test_a_pipeline_passes_return_std(kind, routing):
     assert_array_equal(std, sksva.predict_dist(pipeline, X).std())
 
 
+@pytest.mark.usefixtures("light")
 @pytest.mark.parametrize("scorer", SCORERS, ids=repr)
 def test_nested_cross_validation(scorer):
     X, y = data_for(None)
@@ -183,6 +188,7 @@ def test_interval_coverage():
 @pytest.mark.parametrize(
     "cv", [KFold(3, shuffle=True, random_state=0), TimeSeriesSplit(3)], ids=["kfold", "time"]
 )
+@pytest.mark.usefixtures("light")
 def test_out_of_fold_distribution_equals_fitting_by_hand(kind, cv):
     X, y = data_for(kind)
     weight, expected = 1 + np.arange(80) % 2, np.full(80, np.nan)
@@ -201,6 +207,7 @@ def test_out_of_fold_distribution_equals_fitting_by_hand(kind, cv):
         assert_allclose(part.log_prob(y[part.rows]), expected[part.rows])
 
 
+@pytest.mark.usefixtures("light")
 def test_out_of_fold_classes_that_a_fold_never_saw():
     X, y = data_for(sksva.PBPClassifier)
     y[0] = 7
@@ -210,6 +217,7 @@ def test_out_of_fold_classes_that_a_fold_never_saw():
     assert dist.log_prob(y)[0] == -np.inf
 
 
+@pytest.mark.usefixtures("light")
 def test_out_of_fold_groups_with_routing_and_overlapping_folds():
     X, y = data_for(None)
     model, groups = quick(sksva.LangevinMLPRegressor), np.arange(80) % 5
