@@ -47,6 +47,9 @@ def residual_lines(
     penalties = np.sqrt((x**2).T @ (pulls**2 / rows.weight[:, None].clip(min=1)))
     lines = np.zeros((rows.X.shape[1] + 1, errors.shape[1]))
     lines[positions] = _lasso(gram, x.T @ pulls, penalties)
+    if likelihood.is_softmax:  # a class that is unsure of other rows has a curvature of its own
+        shared = gram.diagonal()[:, None]
+        lines[positions] *= shared / np.maximum(shared, (x**2).T @ weight / totals)
     lines[-1] = -centre @ lines[positions]
     # Each class's step ignores that the others make theirs.
     return np.hsplit(lines * (1 - likelihood.is_softmax / likelihood.n_targets), len(fits))

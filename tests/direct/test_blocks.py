@@ -13,13 +13,14 @@ from sklearn.model_selection import LeaveOneOut
 from sksva._data.rows import Rows
 from sksva._direct import cells, gains, solver
 from sksva._direct.before import _level_effects
+from sksva._direct.debiasing import residual_lines
 from sksva._direct.keys import Key, find_keys
 from sksva._direct.levels import Levels, members
 from sksva._direct.line import Line
 from sksva._direct.linear import Linear
 from sksva._direct.loss import Loss
 from sksva._direct.smooth import Smooth
-from sksva._likelihoods import REGRESSION, Logistic
+from sksva._likelihoods import REGRESSION, Logistic, Softmax
 
 seeds = st.integers(0, 10_000)
 
@@ -163,3 +164,15 @@ def test_cells_krige_with_the_share_of_grids_in_which_two_rows_meet(seed):
     )
     empty = cells.Cells.empty(grids, scales, np.array([0, 1, 0, 0]), 1, 30.0)
     assert_allclose(empty.plus(scales, [dual] * 4)(x), kernel @ dual, atol=0.8)
+
+
+def test_debiasing_takes_no_wild_step_for_a_class_that_is_all_but_certain():
+    """A right row's working residual is 1, so no logit has reason to move by much more."""
+    labels, rng = np.arange(600) % 10, np.random.default_rng(0)
+    is_own = labels[:, None] == np.arange(10)
+    X = np.c_[is_own[:, 0], rng.normal(size=600)].astype(np.float32)
+    weight = np.where(is_own, 0.2, 0.02) * np.where(is_own[:, :1] | (np.arange(10) == 0), 1e-4, 1)
+    rows = Rows(X, labels[:, None].astype(np.float32), np.ones(600, np.float32))
+    fits = [(np.where(is_own, 1.0, -1.0), weight)]
+    (line,) = residual_lines(Softmax(np.zeros(10)), rows, np.arange(2), fits)
+    assert np.abs(line).max() < 2

@@ -6,6 +6,7 @@ or generators, whose devices are asserted directly.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -170,16 +171,18 @@ def test_transitions_neither_mix_devices_nor_wait_nor_copy(fake, dynamics, name,
     assert {value.device for value in vars(chains).values()} == {CUDA}
 
 
-def filter_step(name, is_sparse=False, weights="gaussian", noise_device=CUDA):
+def filter_step(name, is_sparse=False, weights="gaussian", device=CUDA, noise_device=CUDA):
     likelihood, rows = rows_for(name, is_sparse)
     layout = Layout((5, 4, 3, likelihood.n_outputs), 0.4, weights=weights)
-    means, variances = (layout.layers(torch.ones(layout.size, device=CUDA)) for _ in range(2))
+    means, variances = (layout.layers(torch.ones(layout.size, device=device)) for _ in range(2))
     noise = torch.ones(likelihood.n_targets, 2, dtype=torch.float64, device=noise_device)
-    batch = next(DeviceRows(rows, CUDA).batches(Shuffler(24, 8, np.random.default_rng(0)).take(1)))
-    draws = torch.ones(8, likelihood.n_outputs, 10, dtype=torch.float64, device=CUDA)
+    batch = next(
+        DeviceRows(rows, device).batches(Shuffler(24, 8, np.random.default_rng(0)).take(1))
+    )
+    draws = torch.ones(8, likelihood.n_outputs, 10, dtype=torch.float64, device=device)
     arguments = (
         layout,
-        likelihood.on(CUDA, torch.float64),
+        likelihood.on(device, torch.float64),
         means,
         variances,
         noise,
@@ -208,6 +211,19 @@ def test_a_team_s_step_neither_mixes_devices_nor_waits_nor_copies(fake, name):
     draws = torch.ones(2, 8, likelihood.n_outputs, 10, dtype=torch.float64, device=CUDA)
     step = team_step(layout, likelihood.on(CUDA, torch.float64), 1.0)
     assert uploads(fake, lambda: step(*layers, noise, batch, draws)) == 0
+
+
+@pytest.mark.parametrize("name", ["heteroscedastic", "poisson", "softmax"])
+def test_a_filter_s_step_and_a_gradient_are_one_graph_each(name):
+    torch.compiler.reset()
+    objective = objective_for(name, device=CPU)
+    weights = torch.tensor(objective.architecture.initial(np.random.default_rng(0)))
+    whole = partial(torch.compile, fullgraph=True, backend="eager")
+    found = torch.empty_like(weights)
+    whole(objective.batch_gradient)(weights, objective.blocks[0], 1.0, found)
+    assert_allclose(found, objective.gradient(weights)[1])
+    first, second = (filter_step(name, device=CPU, noise_device=CPU) for _ in range(2))
+    assert_allclose(whole(first)(), second())
 
 
 def test_planted_mix_ups_fail(fake, generators):
