@@ -12,7 +12,7 @@ from .states import Readings, States
 
 # Each cycle's period and its harmonics. The first two of each are smooth, and the others sharp.
 CYCLES, SMOOTH = ((YEAR, 6), (7 * DAY, 3), (DAY, 3)), 2
-MAX_DATES, MAX_READINGS, MAX_TARGETS = 800, 3000, 5  # that the evidence rests on
+MAX_READINGS, LEAST_SERIES, MAX_TARGETS = 3200, 4, 5  # that the evidence rests on
 BEND, SURGE, SEASON = 10.0, 0.01, 0.1  # see ``_medians``
 LOG_STD, CYCLE_LOG_STD, SHARE_LOG_STD, LIFE_LOG_STD = 2.0, 3.0, 1.5, 1.0  # of the log-normal priors
 
@@ -31,8 +31,8 @@ def _harmonics(step: float, span: float, most: int) -> tuple[np.ndarray, np.ndar
 
 def _latest(readings: Readings) -> Readings:
     """Return the latest readings of a few series, which are numbered anew."""
-    dates = np.unique(readings.times)
-    readings = readings.take(readings.times >= dates[-MAX_DATES:][0])
+    n_dates = MAX_READINGS // min(readings.series.max() + 1, LEAST_SERIES)
+    readings = readings.take(readings.times >= np.unique(readings.times)[-n_dates:][0])
     series = np.unique(readings.series, return_inverse=True)[1]
     every = -(-len(series) // MAX_READINGS)
     chosen = readings._replace(series=series // every).take(series % every == 0)

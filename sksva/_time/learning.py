@@ -28,6 +28,7 @@ MIN_DATES, RECENT_ROWS, MAX_ROWS, MAX_CLOCKS = 8, 100, 100_000, 3
 RESOLUTIONS, RESOLVED = (DAY, 3600.0, 60.0, 1.0, 1e-3), 40
 PLACEHOLDER = 5.0  # times the range of the middle 80% of the dates
 MANY_CYCLES = 4
+QUIET = 0.1  # the quantile of the rows' noise that every later row is taken to have at least
 TOGETHER = 0.9  # the correlation of times that advance as one
 LEAST_CURVATURE = 0.05  # of a row's log loss
 PERSISTENT = 3.0  # standard errors by which a series' successive deviations must go together
@@ -160,8 +161,8 @@ def _noise(fitted: Fitted, forecast: Forecast, held: Outputs, data: Rows) -> np.
 
 def _spare(states: States, readings: Readings, n_rows: int, noise: float) -> float:
     """Return how much more of a row's ``noise`` a reading has than the states leave to it."""
-    latest = readings.noises[np.argsort(readings.times, kind="stable")[-RECENT_ROWS:]]
-    return float(max(noise * len(readings.noises) / n_rows - states.share * np.median(latest), 0))
+    left = states.share * np.quantile(readings.noises, QUIET)
+    return float(max(noise * len(readings.noises) / n_rows - left, 0))
 
 
 def _fit(fitted: Fitted, present: Present, X: np.ndarray, data: Rows, style: Style) -> Forecast:
@@ -184,7 +185,7 @@ def _fit(fitted: Fitted, present: Present, X: np.ndarray, data: Rows, style: Sty
     _, forecast, (values, noises), readings = min(tried, key=lambda own: own[0])
     latest = np.sort(np.argsort(times, kind="stable")[-RECENT_ROWS:])
     forecast = replace(forecast, unshared=_unshared(stilled, X[latest]))
-    noise = _noise(fitted, forecast, held, data)[latest].mean()
+    noise = float(np.quantile(_noise(fitted, forecast, held, data), QUIET))
 
     candidates = {}
     for by in style.positions("level").tolist():
