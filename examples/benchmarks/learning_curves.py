@@ -36,7 +36,7 @@ def main() -> None:
         for size, point in CURVES[name].items():
             benchmark.measure(name, size, label, run, label, *point)
     figure, results = Figure(figsize=(10, 3.2), layout="constrained"), benchmark.frame()
-    for ax, name in zip(figure.subplots(1, 3), CURVES, strict=True):
+    for ax, name in zip(figure.subplots(1, 3, sharey=True), CURVES, strict=True):
         for label, own in results[results["set"] == name].sort_values("split").groupby("model"):
             ax.loglog(own["split"], own["rmse"], ".-", label=label)
         ax.set(xlabel=name, ylabel="RMSE")

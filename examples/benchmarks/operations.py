@@ -1,5 +1,6 @@
 """The PyTorch operations in one step of a filter or of a gradient, each a launch on a GPU."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 from unittest import mock
@@ -55,6 +56,7 @@ def run(likelihood: str, label: str) -> Scores:
 def main() -> None:
     """Measure, then report."""
     benchmark = Benchmark("operations", __doc__, needs_data=False)
+    warnings.simplefilter("ignore")
     for name, kind in REGRESSION.items():
         for label in STEPS if kind.suits_filters else ["gradient"]:
             benchmark.measure(name, 0, label, run, name, label)

@@ -46,7 +46,9 @@ class Extrapolation(Stored, tag="extrapolation"):
     @classmethod
     def of(cls, slopes: np.ndarray, errors: np.ndarray) -> "Extrapolation":
         """Summarise derivatives shaped (rows, inputs, targets), given their means' variances."""
-        mean, spread = slopes.mean(axis=0), slopes.var(axis=0) + errors
+        mean = slopes.mean(axis=0)
+        # An input that shows no slope is as likely to have none at all.
+        spread = slopes.var(axis=0) + errors / (1 + np.exp(-(mean**2) / (2 * errors + 1e-300)))
         followed = mean**3 / (mean**2 + SUPPORT * spread)
         return cls(followed, spread + (mean - followed) ** 2 + (LEAST_ERROR * mean) ** 2)
 
