@@ -14,8 +14,16 @@ torch.set_num_threads(1)
 threadpool_limits(1)
 
 
+# Most tests in these make whole default fits, or start other processes.
+SLOW = {"weights_and_copies", "table_defaults", "messy_data", "targets", "forecasts", "samplers"}
+SLOW |= {"ecosystem", "widths", "layer"}
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        if item.path.stem.removeprefix("test_") in SLOW:
+            item.add_marker(pytest.mark.slow)
         if item.get_closest_marker("gpu") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
 

@@ -36,7 +36,8 @@ def _numbers(model: Any, X: Any) -> Any:
     # scikit-learn's checks take as long as a row's prediction, and would find nothing here.
     if plain and type(X) is np.ndarray and X.size and X.ndim == 2:
         return X
-    if not plain and np.ndim(X) == 1 and any(isinstance(cell, str) for cell in X):
+    is_column = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    if is_column and not plain and any(isinstance(cell, str) for cell in X):
         raise ValueError(
             "X is one column of text, but must be a table. Reshape your data: pass a frame, as in "
             "frame[['review']]."

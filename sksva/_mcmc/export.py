@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from .._fitted import Fitted
 from .._predictive.pieces import join
@@ -30,6 +31,12 @@ def to_arviz(
             dist.classes = classes
         means.append(dist.mean())
         logs.append(dist.log_prob(*observed))
+    if fitted.likelihood.is_softmax and classes is not None:
+        # Calibration also scales the draws' spread about their centre, which one draw cannot know.
+        logits, factor = np.log(np.maximum(means, 1e-300)), fitted.calibration.epistemic_factor
+        logits = special.log_softmax(logits + (factor**0.5 - 1) * (logits - logits.mean(0)), -1)
+        is_own = np.reshape(observed[0], (-1, 1)) == classes
+        means, logs = list(np.exp(logits)), list(np.where(is_own, logits, -np.inf).max(axis=-1))
     groups: dict[str, Any] = {
         "posterior": {"prediction": np.reshape(means, (*shape, *means[0].shape))},
         "log_likelihood": {"y": np.reshape(logs, (*shape, -1))},

@@ -79,12 +79,16 @@ def _counted(number: int, *arguments: Any) -> int:
 
 def _sampled(part: Part, chosen: np.ndarray, classifies: bool) -> tuple[Part, Part]:
     """Return the chosen rows, and those that show every class or rating, or the targets' range."""
-    return part.take(chosen), part.take(_telling(part.y, classifies))
+    return part.take(chosen), part.take(_telling(part.y, classifies or _has_few(part.y)))
 
 
-def _telling(y: Any, classifies: bool) -> np.ndarray:
+def _has_few(y: Any) -> bool:
+    return (y := np.asarray(y)).dtype.kind in "biuf" and len(np.unique(y)) <= MAX_VALUES
+
+
+def _telling(y: Any, by_value: bool) -> np.ndarray:
     y = np.asarray(y).reshape(len(y), -1)
-    if classifies or y.dtype.kind not in "biuf" or len(np.unique(y[:, 0])) <= MAX_VALUES:
+    if by_value or y.dtype.kind not in "biuf":
         return np.sort(np.unique(y[:, 0].astype(str), return_index=True)[1])[:1000]
     return np.union1d(y.argmin(axis=0), y.argmax(axis=0))
 
@@ -135,7 +139,8 @@ def sample(arguments: Part, classifies: bool, rng: np.random.Generator) -> Sampl
     if total == len(picked):
         return Sample(some)
     is_held = rng.permutation(len(picked)) < HELD_ROWS
-    train = [some.take(np.flatnonzero(~is_held)), telling.take(_telling(telling.y, classifies))]
+    telling = telling.take(_telling(telling.y, classifies or _has_few(some.y)))
+    train = [some.take(np.flatnonzero(~is_held)), telling]
     held, kept_out = some.take(np.flatnonzero(is_held)), by_part(picked[is_held])
     return Sample(_joined(train), held, parts, taken, kept_out, total)
 
