@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -128,7 +127,7 @@ class HoldOut:
         judges: list[Judge] = []
         for rows, numbers in zip(self.held, self.judges, strict=True):
             if sum(len(judge.held) for judge in judges) < calibration.MAX_ROWS:
-                train = reduce(np.union1d, (self.training[number] for number in numbers))
+                train = np.flatnonzero(np.bincount(np.hstack([self.training[n] for n in numbers])))
                 judges.append(Judge(posterior(numbers), train, rows.at_most(limit)))
         return judges
 

@@ -1,54 +1,60 @@
-"""A GPU beside the CPU of the same machine, for each family at several widths."""
+"""Default fits of generated rows, on the ``--device``. Run it for the CPU and for a GPU."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from harness import Benchmark, Scores, timed
 
-from sksva import BackpropMLPRegressor, LangevinMLPRegressor, PBPRegressor
+import sksva
+from sksva.metrics import neg_crps_scorer
 
-N_ROWS, N_COLUMNS, BATCH_SIZE = 12_800, 90, 128
-WIDTHS = (32, 128, 256, 512, 1024)
+SIZES, N_COLUMNS, N_TESTED = (10_000, 100_000, 1_000_000), 20, 20_000
 FAMILIES = {
-    "backprop": partial(BackpropMLPRegressor, max_iter=5, error_bars=False, batch_size=BATCH_SIZE),
-    "Langevin": partial(
-        LangevinMLPRegressor, max_iter=200, n_warmup=4, max_draws=4, batch_size=BATCH_SIZE
-    ),
-    # Each device takes its own form of the filter: row by row, or in batches.
-    "PBP": partial(PBPRegressor, max_iter=3, n_members=1, likelihood="gaussian"),
+    "PBP": sksva.PBPRegressor,
+    "Langevin": sksva.LangevinMLPRegressor,
+    "grown": sksva.GrowingMLPRegressor,
 }
 
 
-def race(family: Any, width: int, device: str) -> Scores:
-    """Time the same fit on the CPU and on the device."""
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((N_ROWS, N_COLUMNS), np.float32)
-    y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + rng.normal(0, 0.3, N_ROWS)
-    scores: Scores = {"card": torch.cuda.get_device_name(device)}
-    for label, place in (("CPU seconds", "cpu"), ("GPU seconds", device)):
-        model = family(
-            hidden_layer_sizes=(width, width), scaling="standard", device=place, random_state=0
-        )
-        if width == WIDTHS[0]:  # compile, and load the device's code
-            model.fit(X, y)
-        scores[label] = timed(model.fit, X, y)
-    return scores
+def rows(count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a sum of products, waves and steps, with so little noise that more rows still help."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (count, N_COLUMNS))
+    a, b, c, d = np.split(X[:, :16], 4, axis=1)
+    y = (np.sin(3 * a * b) + np.abs(c + d) * (a > 0)).sum(axis=1)
+    return X, y + rng.normal(0, 0.3, count)
+
+
+def run(family: Any, count: int, device: str) -> Scores:
+    """Time one fit, after a short one that loads the code, and score it."""
+    family(device=device, max_iter=8, random_state=0).fit(*rows(500, 0))
+    model, (X, y) = family(device=device, random_state=0), rows(N_TESTED, 1)
+    seconds = timed(model.fit, *rows(count, 0))
+    dist = model.predict_dist(X)
+    return {
+        "card": "" if device == "cpu" else torch.cuda.get_device_name(device),
+        "seconds": seconds,
+        "crps": -neg_crps_scorer(model, X, y),
+        "rmse": float(np.sqrt(np.mean((dist.mean() - y) ** 2))),
+        "coverage": float(np.mean(np.abs(dist.cdf(y) - 0.5) <= 0.45)),
+    }
 
 
 def main() -> None:
-    """Measure and print."""
+    """Measure, and report once both devices have been."""
     benchmark = Benchmark("gpu", __doc__, needs_data=False)
     device = benchmark.options.device
-    if device == "cpu":
-        raise SystemExit("Name a GPU, as with --device cuda.")
-    for name, family in FAMILIES.items():
-        for width in WIDTHS:
-            benchmark.measure(f"{width}-{width}", 0, name, race, family, width, device)
-    results = benchmark.frame().rename(columns={"set": "hidden layers"})
-    results["speed-up"] = results["CPU seconds"] / results["GPU seconds"]
-    benchmark.publish("gpu", results.pivot_table("speed-up", "hidden layers", "model", sort=False))
+    for count in SIZES:
+        for name, family in FAMILIES.items():
+            benchmark.measure(str(count), int(device != "cpu"), name, run, family, count, device)
+    results = benchmark.frame().astype({"set": int}).rename(columns={"set": "rows"})
+    cpu, gpu = (results[results["split"] == n].set_index(["rows", "model"]) for n in (0, 1))
+    table = gpu[["seconds"]].add_prefix("GPU ")
+    table["speed-up"] = cpu["seconds"] / gpu["seconds"]
+    table["CRPS over the CPU's"] = gpu["crps"] / cpu["crps"]
+    table["90% coverage"] = gpu["coverage"]
+    benchmark.publish("gpu", table.sort_index())
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Runs rows through a belief, with the compiled or the batched filter."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -122,23 +123,14 @@ class Filter:
         means, variances = ([layer.contiguous() for layer in layers] for layers in views)
         normals = tensor(draws, self.device).double()
         turns = torch.arange(len(schedule.rows), device=self.device) % len(draws)
-        evidence = noise.new_zeros(())
-        for start, batch in zip(
-            schedule.bounds.tolist(), self.rows.batches(schedule), strict=False
-        ):
-            chosen = normals[turns[start : start + len(batch.weight)]]
-            evidence += filter_batch(
-                self.layout,
-                self.likelihood,
-                means,
-                variances,
-                noise,
-                batch,
-                chosen,
-                self.noise_share,
-            )
+        update = partial(filter_batch, self.layout, self.likelihood, means, variances, noise)
+        evidence = self.rows.each(
+            lambda batch, turn: update(batch, normals[turn], self.noise_share),
+            schedule,
+            turns.split(np.diff(schedule.bounds).tolist()),
+        )
         for view, layer in zip([*views[0], *views[1]], [*means, *variances], strict=True):
             view.copy_(layer)
         for array, result in zip(arrays, [*flat, noise], strict=True):
             array[:] = result.cpu().numpy()
-        return float(evidence)
+        return float(evidence.sum())

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .._data.batches import Batch
 from .._engines.devices import tensor
+from .._engines.replay import replayed
 from .._engines.stopping import check_stop
 from .._likelihoods import Likelihood
 from .batched import filter_batch
@@ -44,12 +45,15 @@ def run_team(
     views = [layout.layers(vector) for vector in flat]
     means, variances = ([layer.contiguous() for layer in layers] for layers in views)
     step, rows = team_step(layout, current.likelihood, current.noise_share), current.rows
-    evidence = noise.new_zeros(len(beliefs))
+
+    def filtered(index: Tensor, counted: Tensor, turn: Tensor) -> Tensor:
+        batch = Batch(rows.X[index], rows.y[index], rows.weight[index] * counted)
+        return step(means, variances, noise, batch, normals[:, turn])
+
+    run, evidence = replayed(filtered, device), noise.new_zeros(len(beliefs))
     for ends in pairwise(ramped_bounds(length, current.batch_size, n_earlier * length).tolist()):
         check_stop()
-        index = order[:, (part := slice(*ends))]
-        batch = Batch(rows.X[index], rows.y[index], rows.weight[index] * counts[:, part])
-        evidence += step(means, variances, noise, batch, normals[:, turns[part]])
+        evidence += run(order[:, (part := slice(*ends))], counts[:, part], turns[part])
     for view, layer in zip([*views[0], *views[1]], [*means, *variances], strict=True):
         view.copy_(layer)
     for belief, *results in zip(beliefs, *(r.cpu().numpy() for r in (*flat, noise)), strict=True):

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._data.rows import Shuffler
 from .._engines.devices import tensor
 from .._likelihoods.support import REALS
 from .._network.architecture import Architecture
@@ -80,7 +79,7 @@ class Trainer:
     ) -> None:
         self.objective, self.validation, self.state = objective, validation, state
         self.settings, self.rng, self.bar = settings, rng, bar
-        self.shuffler = Shuffler(len(objective.data), settings.batch_size, rng)
+        self.shuffler = objective.rows.shuffler(settings.batch_size, rng)
         self.passes = 0
         self.history: dict[str, list[Any]] = {"loss": [], "hidden_layer_sizes": []}
         if validation is not None:
@@ -92,19 +91,13 @@ class Trainer:
 
     def begin_simply(self) -> None:
         """Make the first passes of a new network with a simpler likelihood, if there is one."""
-        warm_up, whole, network = (
-            WarmUp(self.objective.likelihood),
-            self.objective,
-            self.architecture,
-        )
+        whole, network = self.objective, self.architecture
+        warm_up = WarmUp(whole.likelihood)
         if (simple := warm_up.simple) is not whole.likelihood and self.validation is None:
             self.n_warm = warm_up.length(self.settings.n_passes)
         if self.n_warm:
             first = replace(network, sizes=warm_up.sizes(network.sizes), n_noise=simple.n_noise)
-            self._warm_up, self.objective = (
-                (warm_up, whole),
-                Objective(first, simple, whole.data, whole.engine),
-            )
+            self._warm_up, self.objective = (warm_up, whole), whole.resized(first, simple)
             self.state = Descent.start(tensor(first.initial(self.rng), whole.device))
 
     def _widen(self, warm_up: WarmUp, whole: Objective) -> None:

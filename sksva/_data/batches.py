@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from .._engines.devices import tensor
+from .._engines.devices import CPU, generator, tensor
+from .._engines.replay import Step, replayed
 from .._engines.stopping import check_stop
-from .rows import Rows, Schedule
+from .rows import Rows, Schedule, Shuffler
 
 
 @dataclass(frozen=True)
@@ -67,34 +68,77 @@ class Batch(NamedTuple):
 
     x: Inputs
     y: torch.Tensor
-    weight: torch.Tensor
+    weight: torch.Tensor  # (rows,), or (networks, rows)
+
+
+class _DeviceShuffler(Shuffler):
+    def __init__(
+        self, n_rows: int, batch_size: int, rng: np.random.Generator, device: torch.device
+    ) -> None:
+        super().__init__(n_rows, batch_size, rng)
+        self._generator = generator(rng, device)
+        self._rest = torch.empty(0, dtype=torch.int64, device=device)
+
+    def _deal(self, n_passes: int) -> None:
+        keys = self._rest.new_empty(n_passes, self.n_rows).random_(generator=self._generator)
+        self._rest = torch.cat([self._rest, keys.argsort(dim=1).ravel()])
 
 
 class DeviceRows:
     """Rows copied to a device once, so that a training step copies nothing."""
 
     def __init__(self, data: Rows, device: torch.device) -> None:
-        self.device = device
-        self.X = data.X if sparse.issparse(data.X) else tensor(data.X, device)
+        self.device, self.is_sparse = device, sparse.issparse(data.X)
+        self.X = data.X if self.is_sparse else tensor(data.X, device)
         self.y, self.weight = tensor(data.targets, device), tensor(data.weight, device)
+        if data.folds is not None:
+            self.weight = self.weight * tensor(np.ascontiguousarray(data.folds.T), device)
+
+    def shuffler(self, batch_size: int, rng: np.random.Generator) -> Shuffler:
+        """Return a dealer of batches, which shuffles the rows where they are."""
+        if self.device == CPU or self.is_sparse:
+            return Shuffler(len(self.y), batch_size, rng)
+        return _DeviceShuffler(len(self.y), batch_size, rng, self.device)
+
+    def _indices(self, schedule: Schedule) -> Iterator[torch.Tensor]:
+        order = schedule.rows
+        order = tensor(order, self.device) if isinstance(order, np.ndarray) else order
+        for start, stop in pairwise(schedule.bounds.tolist()):
+            check_stop()
+            yield order[start:stop]
+
+    def _take(self, index: torch.Tensor, x: Inputs | None = None) -> Batch:
+        x = self.X.index_select(0, index) if x is None else x
+        return Batch(x, self.y.index_select(0, index), self.weight.index_select(-1, index))
 
     def batches(self, schedule: Schedule) -> Iterator[Batch]:
-        """Yield a schedule's batches. All copying happens before the first."""
-        order = tensor(schedule.rows, self.device)
-        pieces = None
-        if sparse.issparse(self.X):
-            pieces = sparse_batches(self.X[schedule.rows], schedule.bounds, self.device)
-        for step, (start, stop) in enumerate(pairwise(schedule.bounds.tolist())):
-            check_stop()
-            index = order[start:stop]
-            x = self.X.index_select(0, index) if pieces is None else pieces[step]
-            yield Batch(x, self.y.index_select(0, index), self.weight[index])
+        """Return a schedule's batches. All copying happens before the first."""
+        if not self.is_sparse:
+            return map(self._take, self._indices(schedule))
+        pieces = sparse_batches(self.X[schedule.rows], schedule.bounds, self.device)
+        return map(self._take, self._indices(schedule), pieces)
+
+    def each(
+        self,
+        step: Step,
+        schedule: Schedule,
+        *series: Any,
+        generator: torch.Generator | None = None,
+    ) -> torch.Tensor:
+        """Stack ``step(batch, *values)`` for each batch, with a tensor from each series.
+
+        The step must suit ``replayed``. Sparse batches, whose shapes all differ, are not replayed.
+        """
+        if self.is_sparse:
+            return torch.stack(list(map(step, self.batches(schedule), *series)))
+        run = replayed(lambda index, *own: step(self._take(index), *own), self.device, generator)
+        return torch.stack(list(map(run, self._indices(schedule), *series)))
 
     def blocks(self, size: int) -> list[Batch]:
         """Return all rows in order, in batches of a given size."""
-        n_rows = len(self.weight)
-        if sparse.issparse(self.X):
+        n_rows = len(self.y)
+        if self.is_sparse:
             bounds = np.append(np.arange(0, n_rows, size), n_rows)
             return list(self.batches(Schedule(np.arange(n_rows), bounds)))
-        parts = (array.split(size) for array in (self.X, self.y, self.weight))
+        parts = self.X.split(size), self.y.split(size), self.weight.split(size, dim=-1)
         return [Batch(*part) for part in zip(*parts, strict=True)]

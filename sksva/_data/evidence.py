@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from .rows import Rows, spaced
-from .splits import row_hashes
+from .splits import count_distinct, row_hashes
 
 LEAST_ROWS = 20  # that weights must leave some say, by Kish's count
 TABLE_WEIGHT = 100.0  # what fewer distinct rows than that may count as: they are a table's cells
@@ -61,7 +61,7 @@ def _near_copies(data: Rows) -> np.ndarray:
         return alone
     axes = np.random.default_rng(0).standard_normal((data.X.shape[1], N_AXES), np.float32)
     points = np.nan_to_num(np.hstack([data.X @ axes / N_AXES**0.5, data.y]), posinf=0, neginf=0)
-    tree = KDTree(points)
+    tree = KDTree(points, leafsize=32, compact_nodes=False, balanced_tree=False)
 
     def links(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         distances, others = tree.query(points[rows], count)
@@ -87,14 +87,13 @@ def find_copies(data: Rows, weight: np.ndarray, given: np.ndarray) -> Copies:
     If equal inputs often have different targets, and those are coarse, then equal rows are
     replicates that agree by chance, and each is an observation of its own.
     """
-    _, first, labels = np.unique(row_hashes(data), return_index=True, return_inverse=True)
+    first, labels = replace(data, hashes=row_hashes(data)).distinct
     untargeted = Rows(data.X, data.y[:, :0], data.weight)
-    if len(first) > REPLICATED * len(np.unique(row_hashes(untargeted))) and _on_grid(data.y):
+    if len(first) > REPLICATED * count_distinct(untargeted) and _on_grid(data.y):
         whole = np.allclose(given, np.round(given), rtol=1e-6)  # as a total times shares may be
         counted = len(first) == len(data) and whole and given.max() > 1.5
         return Copies(np.arange(len(data)), None if counted else _perplexity(weight))
-    near = np.empty(len(first), np.int64)
-    near[np.argsort(first)] = _near_copies(replace(data, hashes=None).take(np.sort(first)))
+    near = _near_copies(replace(data, hashes=None).take(first))
     merged = np.bincount(near[labels], weight)
     floor = min(given.sum(), TABLE_WEIGHT) if len(merged) < LEAST_ROWS else 0
     return Copies(near[labels], max(_perplexity(merged), floor))

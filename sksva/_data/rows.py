@@ -16,7 +16,8 @@ class Rows:
 
     Rows with equal ``hashes`` are copies; without any, identical rows are. With ``upper``,
     a target lies between ``y`` and that. ``offset`` is added to the outputs that predict it,
-    and has the variance ``offset_variance``.
+    and has the variance ``offset_variance``. Where networks on a leading axis leave out different
+    rows, ``folds`` (n, networks) tells which train on each.
     """
 
     X: Any
@@ -26,6 +27,7 @@ class Rows:
     upper: np.ndarray | None = None
     offset: np.ndarray | None = None
     offset_variance: np.ndarray | None = None
+    folds: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -72,9 +74,9 @@ class Rows:
     @cached_property
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
         """The increasing positions of each row's first copy, and each row's place among those."""
-        labels = np.arange(len(self)) if self.hashes is None else self.hashes
-        _, first, places = np.unique(labels, return_index=True, return_inverse=True)
-        return np.sort(first), np.argsort(np.argsort(first))[places]
+        every = np.arange(len(self))
+        firsts = every if self.hashes is None else leaders(self.hashes)
+        return np.flatnonzero(firsts == every), np.cumsum(firsts == every)[firsts] - 1
 
     def merged(self) -> "Rows":
         """Return the first of each row's copies, with the weight of them all."""
@@ -89,10 +91,19 @@ class Rows:
         gain = np.float32(self.total_weight / part.total_weight)
         return replace(part, weight=part.weight * gain)
 
-    @property
+    @cached_property
     def total_weight(self) -> float:
-        """The number of observations that the rows count as."""
-        return float(self.weight.sum(dtype=np.float64))
+        """The number of observations that the rows count as, for a network on average."""
+        weight = self.weight if self.folds is None else self.weight * self.folds.mean(axis=1)
+        return float(weight.sum(dtype=np.float64))
+
+
+def leaders(labels: np.ndarray) -> np.ndarray:
+    """Return, for each row, the first row with its label."""
+    distinct, places = np.unique(labels, return_inverse=True)
+    first = np.full(len(distinct), len(labels))
+    np.minimum.at(first, places, np.arange(len(labels)))  # far quicker than a stable sort
+    return first[places]
 
 
 def spaced(n_rows: int, count: int) -> np.ndarray:
@@ -122,7 +133,7 @@ def chunks(X: Any, floats_per_row: int, floats_per_entry: int = 1) -> Iterator[s
 class Schedule(NamedTuple):
     """Batches of rows: step ``i`` uses ``rows[bounds[i] : bounds[i + 1]]``."""
 
-    rows: np.ndarray
+    rows: Any  # an array, or a tensor on a GPU
     bounds: np.ndarray
 
 
@@ -132,8 +143,13 @@ class Shuffler:
     def __init__(self, n_rows: int, batch_size: int, rng: np.random.Generator) -> None:
         self.n_rows, self.rng = n_rows, rng
         self.steps_per_pass = math.ceil(n_rows / batch_size)
-        self._rest = np.empty(0, np.int64)
+        self._rest: Any = np.empty(0, np.int64)
         self._step = 0
+
+    def _deal(self, n_passes: int) -> None:
+        fresh = np.tile(np.arange(self.n_rows), (n_passes, 1))
+        self.rng.permuted(fresh, axis=1, out=fresh)
+        self._rest = np.concatenate([self._rest, fresh.ravel()])
 
     def take(self, n_steps: int) -> Schedule:
         """Return the next batches."""
@@ -143,8 +159,6 @@ class Shuffler:
         self._step = (self._step + n_steps) % self.steps_per_pass
         n_passes = math.ceil((bounds[-1] - len(self._rest)) / self.n_rows)
         if n_passes > 0:
-            fresh = np.tile(np.arange(self.n_rows), (n_passes, 1))
-            self.rng.permuted(fresh, axis=1, out=fresh)
-            self._rest = np.concatenate([self._rest, fresh.ravel()])
-        rows, self._rest = np.split(self._rest, [bounds[-1]])
+            self._deal(n_passes)
+        rows, self._rest = self._rest[: bounds[-1]], self._rest[bounds[-1] :]
         return Schedule(rows, bounds)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .rows import Rows, chunks
+from .rows import Rows, chunks, leaders
 
 Fold = tuple[np.ndarray, np.ndarray]  # increasing training and held-out positions
 
@@ -39,13 +39,7 @@ def row_hashes(data: Rows) -> np.ndarray:
 
 def count_distinct(data: Rows) -> int:
     """Return the number of different rows."""
-    return len(np.unique(row_hashes(data)))
-
-
-def _leaders(labels: np.ndarray) -> np.ndarray:
-    """Return, for each row, the first row with its label."""
-    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
-    return first[inverse]
+    return 1 + int(np.count_nonzero(np.diff(np.sort(row_hashes(data)))))
 
 
 class Splitter:
@@ -60,12 +54,13 @@ class Splitter:
         frequencies: bool = False,
     ) -> None:
         n_rows = len(data)
-        self.twins = self.leaders = _leaders(row_hashes(data))
+        self.twins = self.leaders = leaders(row_hashes(data))
         if groups is not None:
-            ends = (np.tile(np.arange(n_rows), 2), np.append(self.twins, _leaders(groups)))
+            ends = (np.tile(np.arange(n_rows), 2), np.append(self.twins, leaders(groups)))
             links = sparse.coo_array((np.ones(2 * n_rows), ends), shape=(n_rows, n_rows))
-            self.leaders = _leaders(connected_components(links, directed=False)[1])
-        blocks = np.random.default_rng(seed).permutation(np.unique(self.leaders))
+            self.leaders = leaders(connected_components(links, directed=False)[1])
+        blocks = np.flatnonzero(self.leaders == np.arange(n_rows))
+        np.random.default_rng(seed).shuffle(blocks)
         if stratify:
             labels = data.y[blocks, 0].astype(np.int64)
             order = np.argsort(labels, kind="stable")

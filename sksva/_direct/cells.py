@@ -23,6 +23,7 @@ N_GRIDS, DEPTHS = 64, (3, 8, 20, 60)
 RIDGE, N_STEPS = 0.5, 10
 SLOTS_PER_ROW, LEAST_SLOTS = 128, 2**20  # the second is shared among the targets
 MAX_PLACING_ROWS = 5000
+APART = 2**40  # each grid's codes lie below the next one's, so they can be sorted grid by grid
 LARGEST_ENTRY = np.iinfo(np.int16).max
 
 
@@ -63,6 +64,7 @@ class Grids(Stored, tag="grids"):
             own = positions == position
             thresholds[own] = _thresholds(x[:, position], own.sum(), rng)
         steps, salts = (rng.integers(2**32, size=(n, N_GRIDS)) for n in (shape[0], len(DEPTHS)))
+        salts += APART * np.arange(N_GRIDS)
         return cls(positions, thresholds, steps, np.array(DEPTHS), salts)
 
     def formula(self, x: Any) -> Any:
@@ -118,10 +120,11 @@ class Scale(NamedTuple):
     @classmethod
     def of(cls, codes: np.ndarray) -> "Scale":
         """Return the cells with some codes, shaped (rows, grids)."""
-        distinct, places = np.unique(codes.ravel(), return_inverse=True)
+        distinct, own = zip(*(np.unique(c, return_inverse=True) for c in codes.T), strict=True)
+        places = np.array(own, np.int32).T + np.cumsum([0, *map(len, distinct[:-1])], dtype="i4")
         values = np.full(codes.size, codes.shape[1] ** -0.5, np.float32)
         starts = np.arange(0, codes.size + 1, codes.shape[1], dtype=np.int32)
-        return cls(distinct, sparse.csr_array((values, places.astype(np.int32), starts)))
+        return cls(np.concatenate(distinct), sparse.csr_array((values, places.ravel(), starts)))
 
     @property
     def overlap(self) -> float:
@@ -135,13 +138,10 @@ class Scale(NamedTuple):
         root = np.sqrt(weight, dtype=np.float32)
         # A cell of one row adds only to the diagonal.
         alone = 1 - np.diff(shared.indptr) * self.members.data[0] ** 2
-        diagonal, transposed = (
-            (ridge + weight * alone[:, None]).astype(np.float32),
-            shared.T.tocsr(),
-        )
+        diagonal = (ridge + weight * alone[:, None]).astype(np.float32)
 
         def times(values: np.ndarray) -> np.ndarray:
-            return root * (shared @ (transposed @ (root * values))) + diagonal * values
+            return root * (shared @ (shared.T @ (root * values))) + diagonal * values
 
         return root * _conjugate_residuals(times, (root * residuals).astype(np.float32))
 

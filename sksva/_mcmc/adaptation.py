@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._data.rows import Shuffler
 from .._network.objective import Objective
 
 N_PROBES = 32
@@ -31,9 +30,8 @@ class Probe(NamedTuple):
     @classmethod
     def at(cls, objective: Objective, position: Tensor, rng: np.random.Generator) -> "Probe":
         """Probe the Fisher information: the expected square of each row's gradient."""
-        data = objective.data
-        size = int(np.clip(len(data) // N_PROBES, 1, 32))
-        schedule = Shuffler(len(data), size, rng).take(N_PROBES)
+        size = int(np.clip(len(objective.data) // N_PROBES, 1, 32))
+        schedule = objective.rows.shuffler(size, rng).take(N_PROBES)
         gradients = [
             objective.gradient(position, batch)[1] for batch in objective.batches(schedule)
         ]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from .._data.rows import Rows, Shuffler
+from .._data.rows import Rows
 from .._engines.choice import Engine
 from .._engines.devices import generator, tensor
 from .._likelihoods import Likelihood
@@ -97,7 +97,7 @@ class _Runner:
         friction = 1.0 if settings.dynamics == "overdamped" else FRICTION
         self.motion = Motion(
             Potential(self.objective, settings.temperature * settings.heat),
-            Shuffler(len(data), settings.batch_size, rng),
+            self.objective.rows.shuffler(settings.batch_size, rng),
             rng,
             generator(rng, settings.device),
             friction,

@@ -4,15 +4,18 @@ Each function makes ``count`` transitions, and updates the chains in place.
 Below, h is the step size times the scale.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from .._data.rows import Shuffler
+from .._engines.devices import tensor
+from .._engines.replay import Step, replayed
 from .._engines.stopping import short_calls
 from .._kernels import langevin as kernels
 from .potential import Chains, Potential
@@ -44,9 +47,10 @@ class Motion:
         excess = gradient.mul_(chains.scale).norm(dim=-1, keepdim=True) / self.max_force
         return loss, gradient.div_(-excess.clamp(min=1))
 
-    def batches(self, count: int) -> Iterator[Any]:
-        """Return the next batches."""
-        return self.potential.objective.batches(self.shuffler.take(count))
+    def repeat(self, step: Step, count: int) -> "Report":
+        """Make a step on each of the next batches. It returns the loss, and is always accepted."""
+        losses = self.potential.objective.each(step, self.shuffler.take(count), self.generator)
+        return Report.uncorrected(losses.mean(dim=0))
 
 
 class Report(NamedTuple):
@@ -67,15 +71,17 @@ def overdamped(motion: Motion, chains: Chains, count: int) -> Report:
 
     This is section 2.0.2 of the thesis. At T = 0 it is gradient descent.
     """
-    losses, root = [], motion.potential.temperature**0.5
-    for batch in motion.batches(count):
+    root = motion.potential.temperature**0.5
+
+    def move(batch: Any) -> Tensor:
         loss, force = motion.force(chains, batch)
         step, noise = chains.step, motion.normal(force)
         if motion.noise_map is not None:
             noise = motion.noise_map(noise)
         chains.position.addcmul_(step * chains.scale, root * noise + step * force / 2)
-        losses.append(loss)
-    return Report.uncorrected(torch.stack(losses).mean(dim=0))
+        return loss
+
+    return motion.repeat(move, count)
 
 
 def underdamped(motion: Motion, chains: Chains, count: int) -> Report:
@@ -86,15 +92,19 @@ def underdamped(motion: Motion, chains: Chains, count: int) -> Report:
     potential, friction = motion.potential, motion.friction
     if potential.objective.compiled:
         return _compiled_underdamped(motion, chains, count)
-    heat, losses = (friction * (2 - friction) * potential.temperature) ** 0.5, []
-    for batch in motion.batches(count):
+    heat = (friction * (2 - friction) * potential.temperature) ** 0.5
+
+    def move(batch: Any) -> Tensor:
         loss, force = motion.force(chains, batch)
         step = chains.step
         kicked = torch.addcmul(chains.momentum, step, force)
-        chains.momentum = motion.normal(kicked).mul_(heat).add_(kicked, alpha=1 - friction)
+        chains.momentum.normal_(0, heat, generator=motion.generator).add_(
+            kicked, alpha=1 - friction
+        )
         chains.position.addcmul_(step * chains.scale, kicked.add_(chains.momentum), value=0.5)
-        losses.append(loss)
-    return Report.uncorrected(torch.stack(losses).mean(dim=0))
+        return loss
+
+    return motion.repeat(move, count)
 
 
 def _compiled_underdamped(motion: Motion, chains: Chains, count: int) -> Report:
@@ -134,12 +144,13 @@ def microcanonical(motion: Motion, chains: Chains, count: int) -> Report:
     of length s and t = s |grad U| / (T (d - 1)), u becomes proportional to
     u + (sinh t + e.u (cosh t - 1)) e. Noise then refreshes it in part.
     """
-    potential, size, losses = motion.potential, chains.position.shape[-1], []
+    potential, size = motion.potential, chains.position.shape[-1]
     # At this speed the particle moves as fast as an underdamped one does on average.
     speed = (size * potential.temperature) ** 0.5
     jitter = ((1 - motion.friction) ** -2 - 1) ** 0.5 / size**0.5
-    velocity = torch.nn.functional.normalize(chains.momentum, dim=-1)
-    for batch in motion.batches(count):
+    velocity = normalize(chains.momentum, dim=-1)
+
+    def move(batch: Any) -> Tensor:
         loss, force = motion.force(chains, batch)
         length = speed * chains.step
         strength = force.norm(dim=-1, keepdim=True).clamp(min=1e-30)
@@ -147,12 +158,14 @@ def microcanonical(motion: Motion, chains: Chains, count: int) -> Report:
         fade = (-length * strength / (potential.temperature * (size - 1))).exp()
         along = (velocity * direction).sum(dim=-1, keepdim=True)
         turned = 2 * fade * velocity + (1 - fade) * (1 + fade + along * (1 - fade)) * direction
-        turned = torch.nn.functional.normalize(turned, dim=-1)
-        velocity = torch.nn.functional.normalize(turned + jitter * motion.normal(turned), dim=-1)
+        turned = normalize(turned, dim=-1)
+        velocity.copy_(normalize(turned + jitter * motion.normal(turned), dim=-1))
         chains.position.addcmul_(length * chains.scale, turned + velocity, value=0.5)
-        losses.append(loss)
+        return loss
+
+    report = motion.repeat(move, count)
     chains.momentum = speed * velocity
-    return Report.uncorrected(torch.stack(losses).mean(dim=0))
+    return report
 
 
 def hamiltonian(motion: Motion, chains: Chains, count: int) -> Report:
@@ -163,10 +176,9 @@ def hamiltonian(motion: Motion, chains: Chains, count: int) -> Report:
     potential, precision = motion.potential, chains.precision
     temperature = potential.temperature
     loss, gradient = potential(chains.position, precision)
-    reports = []
-    for _ in range(count):
-        # A step size that varies cannot resonate with a period of the motion.
-        stride = motion.rng.uniform(0.7, 1.3) * chains.step * chains.scale
+
+    def move(jitter: Tensor) -> Tensor:
+        stride = jitter * chains.step * chains.scale
         momentum = motion.normal(gradient).mul_(temperature**0.5)
         start = potential.energy(loss, chains.position, precision) + _kinetic(momentum)
         position, slope = chains.position.clone(), gradient
@@ -178,12 +190,16 @@ def hamiltonian(motion: Motion, chains: Chains, count: int) -> Report:
         error = ((end - start) / temperature).nan_to_num(nan=torch.inf, neginf=torch.inf)
         chance = (-error).clamp(max=0).exp()
         accept = torch.empty_like(chance).uniform_(generator=motion.generator) < chance
-        chains.position = torch.where(accept[:, None], position, chains.position)
-        gradient = torch.where(accept[:, None], slope, gradient)
-        loss = torch.where(accept, new_loss, loss)
+        chains.position.copy_(torch.where(accept[:, None], position, chains.position))
+        gradient.copy_(torch.where(accept[:, None], slope, gradient))
+        loss.copy_(torch.where(accept, new_loss, loss))
         if motion.target_acceptance is not None:
             chains.step.mul_((0.2 * (chance - motion.target_acceptance)).exp()[:, None].float())
-        reports.append(torch.stack([loss, chance, (error > DIVERGENT_ENERGY).double()]))
+        return torch.stack([loss, chance, (error > DIVERGENT_ENERGY).double()])
+
+    # A step size that varies cannot resonate with a period of the motion.
+    jitters = tensor(motion.rng.uniform(0.7, 1.3, count).astype(np.float32), loss.device)
+    reports = list(map(replayed(move, loss.device, motion.generator), jitters))
     losses, chances, divergences = torch.stack(reports).sum(dim=0).unbind()
     return Report(losses / count, chances / count, divergences)
 

@@ -44,14 +44,28 @@ def _with_best_start(problem: Problem, settings: ChainSettings) -> ChainSettings
     return replace(settings, start_precision=firmer, heat=settings.heat ** (1 - selector.share))
 
 
-def _chains(
+def _chain(
+    settings: ChainSettings, data: Rows, rows: np.ndarray, rng: np.random.Generator, label: str
+) -> Trace:
+    return run_chains(settings, data.take(rows), 1, rng, label)
+
+
+def _run(
     settings: ChainSettings,
     data: Rows,
-    task: tuple[np.ndarray, int],
+    training: list[np.ndarray],
     rng: np.random.Generator,
-    label: str,
+    n_jobs: int | None,
 ) -> Trace:
-    return run_chains(settings, data.take(task[0]), task[1], rng, label)
+    """Run a chain on each set of rows: as a task for a kernel, or all in one tensor on PyTorch."""
+    if settings.engine.compiled:
+        traces = side_by_side(
+            partial(_chain, settings, data), training, rng, "chains", n_jobs, True
+        )
+        return Trace(*(np.concatenate(parts) for parts in zip(*traces, strict=True)))
+    folds = np.column_stack([np.bincount(rows, minlength=len(data)) > 0 for rows in training])
+    data = data if folds.all() else replace(data, folds=folds)
+    return run_chains(settings, data, len(training), rng.spawn(1)[0], "chains")
 
 
 def _report(outputs: np.ndarray, trace: Trace) -> dict[str, Any]:
@@ -165,24 +179,6 @@ class Sampling:
         )
         return _with_best_start(problem, settings) if longer else settings
 
-    def _run(
-        self,
-        settings: ChainSettings,
-        data: Rows,
-        training: list[np.ndarray],
-        rng: np.random.Generator,
-    ) -> Trace:
-        """Run a chain on each set of rows."""
-        # A kernel runs one chain, so each is a task. PyTorch runs those on all rows in one tensor.
-        is_shared = not settings.engine.compiled and all(
-            len(rows) == len(data) for rows in training
-        )
-        tasks = [(training[0], len(training))] if is_shared else [(rows, 1) for rows in training]
-        traces = side_by_side(
-            partial(_chains, settings, data), tasks, rng, "chains", self.n_jobs, True
-        )
-        return Trace(*(np.concatenate(parts) for parts in zip(*traces, strict=True)))
-
     def fit(self, problem: Problem, start: Solution | None) -> Solution:
         settings, data = self._settings(problem), problem.data
         network = settings.network
@@ -195,7 +191,7 @@ class Sampling:
         plan = HoldOut.members(
             problem, self.n_chains, problem.is_table and self.noise_std == "auto"
         )
-        trace = self._run(settings, data, plan.training, problem.rng)
+        trace = _run(settings, data, plan.training, problem.rng, self.n_jobs)
         draws = trace.draws if axes is None else rotated_weights(network, trace.draws, axes)
 
         def together(numbers: Any) -> SampledPosterior:

@@ -14,6 +14,8 @@ from torch import Tensor
 from .._data.batches import Batch, DeviceRows
 from .._data.rows import Rows, Schedule
 from .._engines.choice import Engine, stays_sparse
+from .._engines.devices import CPU
+from .._engines.replay import Step
 from .._engines.stopping import check_stop
 from .._kernels import network as kernels
 from .._likelihoods import Likelihood
@@ -21,6 +23,8 @@ from .._likelihoods.compiled import loss_address
 from .activations import ACTIVATIONS
 from .architecture import Architecture
 from .passes import Dropout, backward, forward
+
+GPU_BLOCK = 16  # times the rows that suit a CPU's cache
 
 
 class Objective:
@@ -45,10 +49,14 @@ class Objective:
         """Return the same objective on other rows."""
         return Objective(self.architecture, self.likelihood, data, self.engine)
 
-    def resized(self, architecture: Architecture) -> "Objective":
+    def resized(
+        self, architecture: Architecture, likelihood: Likelihood | None = None
+    ) -> "Objective":
         """Return the objective of another network, sharing this one's data."""
         other = copy.copy(self)
         other.architecture, other._blocks = architecture, []
+        if likelihood is not None:
+            other.likelihood = likelihood.on(self.device, torch.float32)
         return other
 
     @property
@@ -78,7 +86,7 @@ class Objective:
         """All rows, in batches whose activations take little memory."""
         if not self._blocks:
             size = int(np.clip(2e6 // self.architecture.footprint, 1, 4096))
-            self._blocks = self.rows.blocks(size)
+            self._blocks = self.rows.blocks(size if self.device == CPU else GPU_BLOCK * size)
         return self._blocks
 
     def batch_gradient(
@@ -94,9 +102,9 @@ class Objective:
         outputs, tape = forward(network, weights, batch.x, dropout, slopes=True)
         loss = self.likelihood.loss(outputs, batch.y, network.noise(weights))
         weight = batch.weight * factor
-        backward(network, weights, tape, loss.by_outputs * weight[:, None], gradient)
+        backward(network, weights, tape, loss.by_outputs * weight[..., None], gradient)
         if loss.by_noise is not None:
-            network.noise(gradient).copy_(weight[None] @ loss.by_noise)
+            network.noise(gradient).copy_(weight[..., None, :] @ loss.by_noise)
         return (loss.value * weight).sum(dim=-1, dtype=torch.float64)
 
     def batches(self, schedule: Schedule) -> Iterator[Any]:
@@ -104,6 +112,12 @@ class Objective:
         if not self.compiled:
             return self.rows.batches(schedule)
         return (schedule.rows[slice(*ends)] for ends in pairwise(schedule.bounds))
+
+    def each(self, step: Step, schedule: Schedule, generator: torch.Generator) -> Tensor:
+        """Stack the results of a step on each of those batches."""
+        if self.compiled:
+            return torch.stack(list(map(step, self.batches(schedule))))
+        return self.rows.each(step, schedule, generator=generator)
 
     def gradient(self, weights: Tensor, batch: Any = None) -> tuple[Tensor, Tensor]:
         """Return all rows' summed loss and its gradient, or a batch's estimates."""
@@ -113,7 +127,7 @@ class Objective:
             rows = np.arange(len(self.data)) if batch is None else batch
             return self._compiled_gradient(weights, rows, gradient), gradient
         if batch is not None:
-            factor = len(self.data) / len(batch.weight)
+            factor = len(self.data) / len(batch.y)
             return self.batch_gradient(weights, batch, factor, gradient), gradient
         first, *rest = self.blocks
         loss = self.batch_gradient(weights, first, 1.0, gradient)

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from .._data.batches import Batch
 from .._data.rows import Schedule
-from .._engines.devices import generator
+from .._engines.devices import generator, tensor
 from .._engines.stopping import short_calls
 from .._kernels import descent as kernels
 from .._kernels.constants import ADAM_EPSILON, FIRST_DECAY, MAX_GRADIENT_NORM, SECOND_DECAY
@@ -46,7 +47,7 @@ def decaying(progress: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.cos(np.pi * np.clip(2 * progress - 1, 0, 1))
 
 
-def _adam_step(state: Descent, gradient: Tensor, count: Tensor, rate: float) -> None:
+def _adam_step(state: Descent, gradient: Tensor, count: Tensor, rate: Tensor) -> None:
     adam(
         [state.weights],
         [gradient],
@@ -65,10 +66,10 @@ def _adam_step(state: Descent, gradient: Tensor, count: Tensor, rate: float) -> 
     )
 
 
-def _sgd_step(state: Descent, gradient: Tensor, rate: float) -> None:
+def _sgd_step(state: Descent, gradient: Tensor, rate: Tensor) -> None:
     norm = gradient.norm(dim=-1, keepdim=True).clamp(min=MAX_GRADIENT_NORM)
     state.first.mul_(FIRST_DECAY).addcdiv_(gradient, norm, value=MAX_GRADIENT_NORM)
-    state.weights.sub_(state.first, alpha=rate)
+    state.weights.addcmul_(state.first, rate, value=-1)
 
 
 def descend(
@@ -115,15 +116,18 @@ def descend(
         return torch.from_numpy(losses.reshape(-1, *state.weights.shape[:-1]))
 
     masks = Dropout(dropout, generator(rng, objective.device)) if dropout else None
-    gradient, values = torch.empty_like(state.weights), []
-    count = state.weights.new_full((), state.steps)
-    for batch, rate in zip(objective.batches(schedule), rates.tolist(), strict=True):
-        factor = 1 / (len(batch.weight) * mean_weight)
-        values.append(objective.batch_gradient(state.weights, batch, factor, gradient, masks))
+    gradient, count = torch.empty_like(state.weights), state.weights.new_full((), state.steps)
+
+    def step(batch: Batch, rate: Tensor) -> Tensor:
+        factor = 1 / (len(batch.y) * mean_weight)
+        loss = objective.batch_gradient(state.weights, batch, factor, gradient, masks)
         gradient.addcmul_(decay, state.weights)
         if solver == "adam":
             _adam_step(state, gradient, count, rate)
         else:
             _sgd_step(state, gradient, rate)
+        return loss
+
     state.steps += len(rates)
-    return torch.stack(values)
+    each_rate = tensor(rates.astype(np.float32), objective.device)
+    return objective.rows.each(step, schedule, each_rate, generator=masks and masks.generator)

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._data.rows import Shuffler
 from .._engines.choice import batch_growth
 from .._engines.devices import tensor
 from .objective import Objective
@@ -29,8 +28,8 @@ def _optimise(
     for layer in network.layers(precision):
         layer[..., :-1, :].fill_(alpha)
     network.noise(precision).zero_()
-    shuffler = Shuffler(
-        len(objective.data), min(batch_size, 128 * batch_growth(len(objective.data))), rng
+    shuffler = objective.rows.shuffler(
+        min(batch_size, 128 * batch_growth(len(objective.data))), rng
     )
     fan_in = max(rows for rows, _ in network.shapes)
     rate = (0.01 if network.hidden else 0.05) * np.clip(100 / fan_in, 0.1, 1)
@@ -56,7 +55,7 @@ def optimised_start(
     first = replace(network, sizes=warm_up.sizes(network.sizes), n_noise=warm_up.simple.n_noise)
     weights = tensor(np.stack([first.initial(rng) for _ in range(n_chains)]), objective.device)
     if n_warm := warm_up.length(n_steps):
-        warm = Objective(first, warm_up.simple, objective.data, objective.engine)
+        warm = objective.resized(first, warm_up.simple)
         fitted = _optimise(warm, weights, n_warm, batch_size, rng, alpha)
         weights = fitted.new_zeros(n_chains, network.size)
         warm_up.widen(first.layers(fitted), network.layers(weights), first.noise(fitted))

@@ -5,6 +5,7 @@ two devices fails, and so does any wait for a value. The mode does not check con
 or generators, whose devices are asserted directly.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -24,9 +25,9 @@ from sksva._adf.belief import Belief
 from sksva._adf.filtering import Filter
 from sksva._adf.layout import Layout
 from sksva._adf.team import team_step
-from sksva._data.batches import Batch, DeviceRows
+from sksva._data.batches import Batch, DeviceRows, _DeviceShuffler
 from sksva._data.rows import Shuffler
-from sksva._engines import choice
+from sksva._engines import choice, replay
 from sksva._engines import devices as _devices
 from sksva._engines.choice import Engine
 from sksva._mcmc.dynamics import TRANSITIONS, Motion
@@ -80,6 +81,9 @@ class Watcher(TorchFunctionMode):
             return index(*args)
         if name == "uniform_":
             return args[0]
+        if name == "_fused_adam_":  # which has no fake for a tensor's rate
+            assert {own[0].device for own in args if own} == {kwargs["lr"].device}
+            return None
         if name == "copy_":
             assert args[0].device == args[1].device
             return args[0]
@@ -89,6 +93,7 @@ class Watcher(TorchFunctionMode):
 @pytest.fixture
 def fake(monkeypatch):
     monkeypatch.setattr(choice, "MAX_DENSIFIED", 0)
+    monkeypatch.setattr(replay, "EAGER_CALLS", np.inf)
     with FakeTensorMode(), Watcher() as watcher:
         yield watcher
 
@@ -307,3 +312,63 @@ def test_cuda_grows_a_convolutional_network():
         image_shape=(8, 8), max_iter=12, device="cuda", random_state=0
     )
     assert model.fit(X, y).score(X, y) > 0.9
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("kind", "parameters"),
+    [
+        (sksva.PBPRegressor, {"n_members": 1, "likelihood": "student_t"}),
+        (sksva.PBPRegressor, {"n_members": 4, "likelihood": "heteroscedastic"}),
+        (sksva.PBPClassifier, {"n_members": 4}),
+        (sksva.LangevinMLPRegressor, {"dynamics": "underdamped"}),
+        (sksva.LangevinMLPRegressor, {"dynamics": "overdamped"}),
+        (sksva.LangevinMLPClassifier, {"dynamics": "microcanonical"}),
+        (sksva.HamiltonianMLPRegressor, {}),
+        (sksva.GrowingMLPRegressor, {"dropout": 0.1}),
+        (sksva.BackpropMLPClassifier, {"solver": "sgd"}),
+    ],
+)
+def test_replayed_steps_give_the_model_of_plain_ones(monkeypatch, kind, parameters):
+    X, y = data_for(kind, n=300)
+    model, captures, capture = quick(kind, device="cuda", **parameters), [], replay._captured
+    monkeypatch.setattr(replay, "_captured", lambda *own: captures.append(0) or capture(*own))
+    monkeypatch.setattr(replay, "EAGER_CALLS", 1)
+    expected = answers(model.fit(X, y), X)
+    assert captures
+    monkeypatch.setattr(replay, "EAGER_CALLS", np.inf)
+    assert_allclose(answers(model.fit(X, y), X), expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.gpu
+def test_threads_may_capture_at_once():
+    X, y = data_for(sksva.LangevinMLPRegressor, n=300)
+
+    def fitted(_):
+        return quick(sksva.LangevinMLPRegressor, device="cuda").fit(X, y).predict(X)
+
+    with ThreadPoolExecutor(3) as pool:
+        assert_allclose(list(pool.map(fitted, range(3))), [fitted(0)] * 3, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("device", [CPU, pytest.param(CUDA, marks=pytest.mark.gpu)])
+def test_a_device_deals_each_row_once_in_a_pass(device):
+    shuffler = _DeviceShuffler(10, 4, np.random.default_rng(0), device)
+    passes = torch.cat([shuffler.take(count).rows for count in (2, 5, 2)]).reshape(3, 10).cpu()
+    assert_allclose(np.sort(passes), np.tile(np.arange(10), (3, 1)))
+    assert len(passes.unique(dim=0)) == 3
+
+
+@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_chains_on_one_axis_have_the_gradients_of_their_own_folds(monkeypatch, name, is_sparse):
+    monkeypatch.setattr(choice, "MAX_DENSIFIED", 0)
+    whole, rng = objective_for(name, is_sparse, device=CPU), np.random.default_rng(0)
+    folds = rng.uniform(size=(24, 2)) < 0.7
+    weights = torch.tensor(np.stack([whole.architecture.initial(rng) for _ in range(2)]))
+    shared = whole.on_rows(replace(whole.data, folds=folds))
+    apart = [whole.on_rows(whole.data.take(np.flatnonzero(own))) for own in folds.T]
+    expected = [own.gradient(chain) for own, chain in zip(apart, weights, strict=True)]
+    for found, wanted in zip(shared.gradient(weights), zip(*expected, strict=True), strict=True):
+        assert_allclose(found, torch.stack(wanted), rtol=1e-4, atol=1e-4)
+    assert shared.total_weight == pytest.approx(np.mean([own.total_weight for own in apart]))
