@@ -90,9 +90,8 @@ class DenseFit:
     def extrapolation(self, linear: Linear, gains: np.ndarray) -> Extrapolation:
         """Return how a posterior goes on beyond the rows."""
         x, information = self.rows.X.astype(np.float64), self.solved.curvature.sum(axis=0)
-        # Those of a straight line's slopes, under a prior as wide as each input's gain.
-        errors = 1 / (np.outer(x.var(axis=0), information) + 1 / (gains[:, None] ** 2 + 1e-300))
-        return Extrapolation.of(linear.slopes(x[spaced(len(x), SLOPE_ROWS)]), errors)
+        slopes = linear.slopes(x[spaced(len(x), SLOPE_ROWS)])
+        return Extrapolation.of(slopes, np.outer(x.var(axis=0), information), gains)
 
 
 def _level_effects(

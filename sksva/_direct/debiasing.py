@@ -1,7 +1,7 @@
 """Takes the shrinkage out of each input's average slope, as far as it exceeds chance.
 
 A prior that helps to predict also pulls a weak effect towards zero. So a line is fitted to the
-residuals by the lasso, with a penalty of one standard error on each input. No input then goes with
+residuals by the lasso, with half a standard error as each input's penalty. No input then goes with
 the residuals by more than that, and means add up within each common level.
 """
 
@@ -13,6 +13,7 @@ from .._likelihoods import Likelihood
 # A ridge halves the line at so many inputs for each row. It bounds what chance can cost.
 CROWDED = 0.3
 N_SWEEPS = 4
+PENALTY = 0.5  # standard errors
 
 
 def _lasso(gram: np.ndarray, scores: np.ndarray, penalties: np.ndarray) -> np.ndarray:
@@ -44,7 +45,7 @@ def residual_lines(
     gram[np.diag_indices(len(gram))] += 1e-12
     totals = weight.sum(axis=0)
     pulls = weight / totals * (errors - (weight * errors).sum(axis=0) / totals)
-    penalties = np.sqrt((x**2).T @ (pulls**2 / rows.weight[:, None].clip(min=1)))
+    penalties = PENALTY * np.sqrt((x**2).T @ (pulls**2 / rows.weight[:, None].clip(min=1)))
     lines = np.zeros((rows.X.shape[1] + 1, errors.shape[1]))
     lines[positions] = _lasso(gram, x.T @ pulls, penalties)
     if likelihood.is_softmax:  # a class that is unsure of other rows has a curvature of its own

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from .._storage import Stored
 
@@ -44,11 +45,15 @@ class Extrapolation(Stored, tag="extrapolation"):
     variances: np.ndarray
 
     @classmethod
-    def of(cls, slopes: np.ndarray, errors: np.ndarray) -> "Extrapolation":
-        """Summarise derivatives shaped (rows, inputs, targets), given their means' variances."""
-        mean = slopes.mean(axis=0)
-        # An input that shows no slope is as likely to have none at all.
-        spread = slopes.var(axis=0) + errors / (1 + np.exp(-(mean**2) / (2 * errors + 1e-300)))
+    def of(cls, slopes: np.ndarray, information: np.ndarray, gains: np.ndarray) -> "Extrapolation":
+        """Summarise derivatives shaped (rows, inputs, targets).
+
+        ``information`` is the rows' about a straight line's slopes, whose prior stds are the gains.
+        """
+        mean, errors = slopes.mean(axis=0), 1 / (information + 1 / (gains[:, None] ** 2 + 1e-300))
+        # An input whose slopes could be chance is as likely to have none at all.
+        matters = special.expit((slopes**2).mean(axis=0) * information / 2)
+        spread = matters * (slopes.var(axis=0) + errors) + 1e-300
         followed = mean**3 / (mean**2 + SUPPORT * spread)
         return cls(followed, spread + (mean - followed) ** 2 + (LEAST_ERROR * mean) ** 2)
 

@@ -50,6 +50,8 @@ def weigh(
         loss = Loss(likelihood, replace(rows, offset=None))
         return _for_classes(loss, centre(likelihood, base), terms, prior)
     wanted, weight = residuals(likelihood, base, rows)
+    # Skewed errors, once the large ones count less, would reward any term that lowers the mean.
+    terms = terms - (terms * weight).sum(axis=1, keepdims=True) / weight.sum(axis=0)
     design, wanted = (terms * np.sqrt(weight)).reshape(len(terms), -1).T, wanted * np.sqrt(weight)
     weights, firmness = np.zeros(len(terms)), prior.precision**0.5
     for _ in range(6):  # the errors' size tells how much the rows count beside the prior
