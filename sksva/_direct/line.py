@@ -51,15 +51,15 @@ class Extrapolation(Stored, tag="extrapolation"):
         ``information`` is the rows' about a straight line's slopes, whose prior stds are the gains.
         """
         mean, errors = slopes.mean(axis=0), 1 / (information + 1 / (gains[:, None] ** 2 + 1e-300))
-        # An input whose slopes could be chance is as likely to have none at all.
-        matters = special.expit((slopes**2).mean(axis=0) * information / 2)
-        spread = matters * (slopes.var(axis=0) + errors) + 1e-300
+        # Slopes vary by chance too, and an input that shows none is as likely to have none at all.
+        bending = (slopes.var(axis=0) - 1 / (information + 1e-300)).clip(min=0)
+        spread = bending + errors * special.expit(mean**2 / (2 * errors))
         followed = mean**3 / (mean**2 + SUPPORT * spread)
         return cls(followed, spread + (mean - followed) ** 2 + (LEAST_ERROR * mean) ** 2)
 
     def __call__(self, excess: Any) -> tuple[Any, Any]:
         """Return the mean and the variance that inputs add by lying so far beyond the rows."""
         excess = excess[:, : len(self.slopes)]  # a stream's later inputs are only indicators
-        trusted = excess / (1 + (excess / FARTHEST) ** 4)
+        trusted = excess / (1 + ((excess / FARTHEST) ** 2) ** 2)
         ignored = (excess - trusted) ** 2 @ self.slopes**2
         return trusted @ self.slopes, excess**2 @ self.variances + ignored
