@@ -7,16 +7,13 @@ from dataclasses import field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
-import torch
 from scipy import sparse
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from .._columns.field import Field
 from .._columns.schema import Schema
 from .._engines.devices import choose_device, usual_arithmetic
 from .._engines.process import fit_settings
-from .._export.module import serving_module
 from .._fitted import Fitted
 from .._functions import Drawn, draw
 from .._parted import frames
@@ -30,20 +27,14 @@ from .._prepare.task import Task
 from .._problem import Method
 from .._warnings import warn
 from . import fitting, persistence
-from .constraints import MONOTONIC_CST, check_signs
+from .constraints import check_signs
 from .features import check_features, table_of
 from .mismatch import check_alike
 from .parameters import (
-    BOOL,
-    COLUMNS,
-    CV,
-    SEED,
-    Parameter,
     check_parameters,
-    instance,
-    integer,
     with_parameters,
 )
+from .shared import SharedParameters
 from .validation import check_groups, check_length, check_order, check_splits, check_weights
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -80,89 +71,11 @@ def all_or_nothing(method: Function) -> Function:
 
 
 @with_parameters
-class Estimator(BaseEstimator):
+class Estimator(SharedParameters):
     """Validates, seeds and pickles. All fitted state but public attributes is in ``_fitted``.
 
     A subclass for the task checks the targets, and one for the family gives a method and its needs.
     """
-
-    max_iter: int | str = "auto"
-    batch_size: int | str = "auto"
-    scaling: str = "auto"
-    categorical_features: Any = "from_dtype"
-    text_features: Any = "auto"
-    monotonic_cst: Any = None
-    direct_layer: bool | str = "auto"
-    cv: Any = "auto"
-    device: Any = "auto"
-    random_state: Any = None
-    verbose: int = 0
-
-    _parameters: ClassVar[dict[str, Parameter]] = {
-        "max_iter": Parameter(
-            "The number of passes over the data. 'auto' makes more of them on fewer rows.",
-            integer(1),
-            "auto",
-        ),
-        "batch_size": Parameter(
-            "The most rows in one step. 'auto' depends on the data and the network.",
-            integer(1),
-            "auto",
-        ),
-        "scaling": Parameter(
-            "'standard' standardises X and a real-valued y, and 'none' leaves both alone. "
-            "'auto' also tames skewed columns and wild cells, and drops irrelevant "
-            "columns for good. Sparse X is never centred. Results are always in the user's units.",
-            "auto",
-            "standard",
-            "none",
-        ),
-        "categorical_features": Parameter(
-            "The columns that have levels. 'from_dtype' takes a frame's category, enum and text "
-            "columns, but for text whose cells are all numbers without leading zeros. None takes "
-            "no column.",
-            COLUMNS,
-            "from_dtype",
-            None,
-        ),
-        "text_features": Parameter(
-            "The columns of free text or tags. 'auto' takes a frame's text columns whose cells "
-            "differ by their words, and share some. None takes no column.",
-            COLUMNS,
-            "auto",
-            None,
-        ),
-        "monotonic_cst": MONOTONIC_CST,
-        "direct_layer": Parameter(
-            "Whether ``fit`` puts a Bayesian linear layer beside the network: a line, a smooth "
-            "function, an effect for each group, and cells for near neighbours. 'auto' does for "
-            "a table with hidden layers and ``scaling='auto'``.",
-            BOOL,
-            "auto",
-        ),
-        "cv": CV,
-        "device": Parameter(
-            "A PyTorch device, such as 'cpu' or 'cuda:1'. 'auto' is the CPU, since no GPU has "
-            "been measured to beat it.",
-            instance("str or torch.device", str, torch.device),
-        ),
-        "random_state": Parameter(
-            "The seed of every random choice. No global generator is used.",
-            SEED,
-            instance("NumPy generator", np.random.RandomState, np.random.Generator),
-            None,
-        ),
-        "verbose": Parameter(
-            "Whether to show each stage, and a progress bar with the loss.", integer(0), BOOL
-        ),
-    }
-    _attributes: ClassVar[dict[str, str]] = {
-        "n_iter_ : int": "The number of iterations run, as ``max_iter`` counts them.",
-        "feature_relevance_ : ndarray of shape (n_features,)": "The factor on each scaled "
-        "column: 1, less if it seemed irrelevant, and 0 if it was dropped or constant.",
-        "n_features_in_ : int": "The number of columns seen in fitting.",
-        "feature_names_in_ : ndarray of str": "Their names, if X was a data frame.",
-    }
 
     _fits_parts: ClassVar[bool] = False  # whether ``fit`` takes a Dask frame
     # These can only be meant for this estimator, so routers need not be told.
@@ -282,21 +195,6 @@ class Estimator(BaseEstimator):
     def _report(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k.endswith("_") and not k.startswith("_")}
 
-    def _sample(self, given: Given, groups: Any) -> frames.Sample:
-        if not self._fits_parts:
-            raise TypeError(
-                f"{type(self).__name__} needs all rows in memory. PBPRegressor and PBPClassifier "
-                "fit a Dask frame in parts. Use one of those, or load the rows with compute()."
-            )
-        if groups is not None or not isinstance(self.cv, str):
-            raise ValueError(
-                "A Dask frame is split at random, and takes neither groups nor cv. Give groups as "
-                "a column of X, or rows to calibrate on as X_val."
-            )
-        return frames.sample(
-            frames.Part(*given[:5]), is_classifier(self), make_rng(self.random_state)
-        )
-
     def _rest(self, sample: frames.Sample, rows: Checked) -> Any:
         from .._parted.rest import Rest
 
@@ -318,7 +216,9 @@ class Estimator(BaseEstimator):
     def _fit(self, given: Given, groups: Any, validation: Given | None) -> Any:
         sample = None
         if frames.is_parted(given.X):
-            sample = self._sample(given, groups)
+            frames.check_fits(type(self).__name__, self._fits_parts, groups, self.cv)
+            whole, rng = frames.Part(*given[:5]), make_rng(self.random_state)
+            sample = frames.sample(whole, is_classifier(self), rng)
             given = Given(*sample.train)
             validation = validation or (sample.held and Given(*sample.held, suffix="_val"))
         old = self._old(getattr(self, "warm_start", False))
@@ -474,71 +374,6 @@ class Estimator(BaseEstimator):
                 "training rows. Fit it again to use predict_novelty."
             )
         return novelty(self._check_features(X, reset=False))
-
-    def to_tensor(self, X: Any) -> torch.Tensor:
-        """Return rows as the module of ``to_torch`` takes them.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The features, as ``predict`` takes them.
-
-        Returns
-        -------
-        torch.Tensor of shape (n_samples, n_features)
-            Float64 numbers on the CPU. A missing cell is NaN. A duration is in seconds, and so is
-            a time, from 1970. A level is a code, which is negative if it was not learned.
-            The scores of any free text follow, in further columns.
-        """
-        X = self._rows_to_predict(X)
-        dense = X.toarray() if sparse.issparse(X) else X
-        return torch.from_numpy(np.array(dense, np.float64, order="C"))
-
-    @usual_arithmetic()
-    def to_torch(self, return_std: bool = False) -> torch.nn.Module:
-        """Return the fitted model, with its scaling and calibration, as a plain PyTorch module.
-
-        Parameters
-        ----------
-        return_std : bool, default=False
-            Whether the module returns what ``predict_std`` gives too, as a pair.
-
-        Returns
-        -------
-        torch.nn.Module
-            A float64 module on the CPU that maps what ``to_tensor`` gives to what ``predict``
-            gives for a regressor, or ``predict_proba`` for a classifier. It can be saved and
-            loaded without this package. The exposure is 1. A growing or fixed network's layers
-            are its ``parameters()``: matrices with a column for each unit, and the biases last.
-        """
-        fitted = self._require_fitted()
-        if return_std:
-            fitted.require_spread()
-        return serving_module(fitted, len(self._owners), bool(return_std))
-
-    @usual_arithmetic()
-    def to_onnx(self, path: Any) -> None:
-        """Save the model for ONNX Runtime. This needs the ``onnx`` extra.
-
-        The file has an input of shape (n_samples,) for each column, by its name. Levels are text,
-        with "" or "<NA>" for a gap, unless that is a level. Spell them as ``str`` does, but a date
-        without its midnight, and an interval's whole ends without ".0". Other columns are float64,
-        with NaN for a gap. A duration is in seconds, and so is a time, from 1970 in UTC. Columns
-        without names are one matrix "X" or, if some have levels, "x0", "x1" and so on. The outputs
-        are "mean" or "probabilities", and "std". The metadata has a classifier's "classes", as
-        JSON. The exposure is 1.
-
-        Parameters
-        ----------
-        path : str or path-like
-            The file to write.
-        """
-        from .._export.onnx_file import write
-
-        fitted, names = self._require_fitted(), getattr(self, "feature_names_in_", None)
-        fields = self._schema.fields if self._schema else (Field("number"),) * self.n_features_in_
-        names = None if names is None else names.tolist()
-        write(path, fitted, names, fields, getattr(self, "classes_", None))
 
     @property
     def feature_relevance_(self) -> np.ndarray:

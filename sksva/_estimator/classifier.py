@@ -16,7 +16,7 @@ from .._parted.frames import loaded
 from .._prepare.classification import Classification, balanced
 from .._prepare.needs import Needs
 from .._prepare.rows import Checked, Given
-from .base import Estimator
+from .exports import Exporting
 from .parameters import NON_NEGATIVE, Parameter, instance, with_parameters
 from .validation import check_finite, check_order, refuse_times, validation_rows
 
@@ -64,7 +64,7 @@ def _learns_costs(old: Fitted | None) -> bool:
 
 
 @with_parameters
-class Classifier(ClassifierMixin, Estimator):
+class Classifier(ClassifierMixin, Exporting):
     """Checks the labels, and turns a distribution into predictions."""
 
     class_weight: dict[Any, float] | str | None = None

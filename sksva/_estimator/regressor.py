@@ -17,7 +17,7 @@ from .._predictive.pieces import join
 from .._prepare.needs import Needs
 from .._prepare.regression import Regression, usual
 from .._prepare.rows import Checked, Given, log_exposure
-from .base import Estimator
+from .exports import Exporting
 from .parameters import Parameter, with_parameters
 from .target_checks import as_targets, check_exposure, check_extras, check_support, check_whole
 from .validation import check_order, validation_rows
@@ -26,7 +26,7 @@ MAX_COVARIANCE_ROWS = 10_000
 
 
 @with_parameters
-class Regressor(RegressorMixin, Estimator):
+class Regressor(RegressorMixin, Exporting):
     """Checks the targets, and turns a distribution into predictions."""
 
     likelihood: str = "auto"

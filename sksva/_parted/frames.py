@@ -17,6 +17,20 @@ def is_parted(values: Any) -> bool:
     return hasattr(values, "__dask_graph__")
 
 
+def check_fits(name: str, fits_parts: bool, groups: Any, cv: Any) -> None:
+    """Refuse a fit that cannot be made in parts."""
+    if not fits_parts:
+        raise TypeError(
+            f"{name} needs all rows in memory. PBPRegressor and PBPClassifier fit a Dask frame in "
+            "parts. Use one of those, or load the rows with compute()."
+        )
+    if groups is not None or not isinstance(cv, str):
+        raise ValueError(
+            "A Dask frame is split at random, and takes neither groups nor cv. Give groups as "
+            "a column of X, or rows to calibrate on as X_val."
+        )
+
+
 def loaded(values: Any) -> Any:
     """Return values that are in memory."""
     return values.compute() if is_parted(values) else values
