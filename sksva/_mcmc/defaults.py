@@ -6,7 +6,7 @@ from .._problem import Problem
 from .diagnostics import MIN_DRAWS
 
 MAX_STORED = 5e7  # numbers in all draws together
-TABLE_STORED, TABLE_DRAWS = 6e5, 16  # fewer on a table, unless that leaves a chain fewer draws
+TABLE_STORED, TABLE_DRAWS = 4.5e5, 16  # fewer on a table, unless that leaves a chain fewer draws
 START_SHARE, WARMUP_SHARE = 0.3, 0.7  # of the steps after warm-up
 # A table's optimiser may go on for so many, and for more if a smooth function finds the target
 # clean. Otherwise more would overfit past a chain's repair.

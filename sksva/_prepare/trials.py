@@ -29,7 +29,9 @@ from .rows import Checked
 HIDDEN, BATCH_SIZE, PASSES, MAX_STEPS = (16, 16), 32, 150, 3000
 MAX_INPUTS = 32  # on which likelihoods are tried
 SCREENING = (1.0, 0.25, 0.0)  # factors on the inputs that seem idle
-FIRMEST = 50.0  # of the precision of the weights' prior
+# The precision of the weights' prior is at most so much, and so much for each row. A firmer one
+# would hold all layers at zero, and any screening would seem to gain.
+FIRMEST, ROW_FIRMNESS = 50.0, 0.08
 MARGIN = 2.0  # standard errors
 RESOLUTION = 0.01  # of a target's std: the width at which a density competes with a point mass
 
@@ -57,9 +59,8 @@ def best_screening(problem: Problem, idle: np.ndarray) -> float:
             for rows in map(problem.data.take, (selector.train, selector.held))
         )
         # Many weak inputs want a firmer prior, and must not be screened out for the lack of it.
-        objective, weights = _trained(
-            likelihood, train, problem.split_seed, min(float(scale @ scale), FIRMEST)
-        )
+        alpha = min(float(scale @ scale), FIRMEST, ROW_FIRMNESS * train.total_weight)
+        objective, weights = _trained(likelihood, train, problem.split_seed, alpha)
         return objective.on_rows(held).errors(weights[0])
 
     return selector.best(SCREENING, losses, MARGIN) if idle.any() else 1.0
