@@ -1,4 +1,7 @@
-"""Default fits of generated rows, on the ``--device``. Run it for the CPU and for a GPU."""
+"""Default fits of generated rows, on the ``--device``. Run it for a GPU, and for the CPU.
+
+``--threads`` also sets ``n_jobs``.
+"""
 
 from typing import Any
 
@@ -30,6 +33,8 @@ def run(family: Any, count: int, device: str) -> Scores:
     """Time one fit, after a short one that loads the code, and score it."""
     family(device=device, max_iter=8, random_state=0).fit(*rows(500, 0))
     model, (X, y) = family(device=device, random_state=0), rows(N_TESTED, 1)
+    if "n_jobs" in model.get_params():
+        model.set_params(n_jobs=torch.get_num_threads())
     seconds = timed(model.fit, *rows(count, 0))
     dist = model.predict_dist(X)
     return {

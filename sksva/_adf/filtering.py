@@ -53,23 +53,25 @@ class Filter:
         self.discount = unit if likelihood.classifies or len(layout.sizes) > 2 else 1.0
         weight = data.weight / (self._visits * self.discount)
         data = replace(data, weight=weight.astype(np.float32))
-        self.layout, self.data, self.batch_size = layout, data, batch_size
-        self.likelihood, self.device = likelihood, engine.device
+        self.data, self.batch_size = data, batch_size
+        self.device, self.compiled = engine
         # The noise's update is exact for one observation and overshoots for many.
         self.noise_share = 1 / max(float(data.weight.max()), 1.0)
-        self.compiled = engine.compiled
-        if self.compiled:
-            self._sizes = np.array(layout.sizes)
-            self._gains = np.array(layout.gains, np.float32)
-            self._scratch = kernels.workspace(self._sizes, N_SAMPLES)
-            if sparse.issparse(data.X):
-                values, columns, starts = data.X.data, data.X.indices, data.X.indptr
-            else:
-                values, columns, starts = data.X.reshape(-1), [], []
-            self._inputs = (values, np.asarray(columns, np.int32), np.asarray(starts, np.int64))
-        else:
-            self.likelihood = likelihood.on(self.device, torch.float64)
+        if not self.compiled:
             self.rows = DeviceRows(data, self.device)
+        elif sparse.issparse(X := data.X):
+            self._inputs = X.data, np.asarray(X.indices, np.int32), np.asarray(X.indptr, np.int64)
+        else:
+            self._inputs = X.reshape(-1), np.zeros(0, np.int32), np.zeros(0, np.int64)
+        self.adopt(layout, likelihood)
+
+    def adopt(self, layout: Layout, likelihood: Likelihood) -> None:
+        """Go on with the same rows, and a network that may have further outputs."""
+        self.layout = layout
+        self.likelihood = likelihood if self.compiled else likelihood.on(self.device, torch.float64)
+        if self.compiled:
+            self._sizes, self._gains = np.array(layout.sizes), np.array(layout.gains, np.float32)
+            self._scratch = kernels.workspace(self._sizes, N_SAMPLES)
 
     def visits(self, rows: np.ndarray) -> np.ndarray:
         """Repeat each row as often as a pass visits it."""

@@ -148,9 +148,7 @@ def _attempt(
             if number and number == n_warm:
                 for learner in learners:
                     learner.widen(layout, warm_up)
-                current = Filter(
-                    final, settings.likelihood, data, settings.batch_size, settings.engine
-                )
+                current.adopt(final, settings.likelihood)
             for learner in learners if number and settings.forgetting else ():
                 learner.forget(current, number)
             orders = [rng.permutation(own) for rng, own in zip(rngs, visits, strict=True)]
