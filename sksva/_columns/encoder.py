@@ -32,17 +32,22 @@ TWO_VALUED_ROWS = 100
 
 
 def _stand_ins(X: np.ndarray, style: Style) -> np.ndarray:
-    """Return values that are spread over each column's cells, in an order of its own."""
-    X = X[spaced(len(X), max(1_000_000 // X.shape[1], 100))].astype(np.float64)
-    levels, values = (
-        set(style.positions("level").tolist()),
-        np.full((N_STAND_INS, X.shape[1]), np.nan),
-    )
-    for position, cells in enumerate(X.T):
-        cells = np.sort(cells[cells >= 0] if position in levels else cells[~np.isnan(cells)])
-        if len(cells):
-            middles = np.arange(1, 2 * N_STAND_INS, 2) * len(cells) // (2 * N_STAND_INS)
-            values[:, position] = cells[middles] if position in levels else blurred(cells, middles)
+    """Return values that are spread over each column's cells, in an order of its own.
+
+    Levels have no order, so they are spread over their mean targets.
+    """
+    rows, levels = spaced(len(X), max(1_000_000 // X.shape[1], 100)), style.positions("level")
+    scores = style.targets()[1][rows, 0] if len(levels) and style.targets else np.zeros(len(rows))
+    values = np.full((N_STAND_INS, X.shape[1]), np.nan)
+    for position, cells in enumerate(X[rows].astype(np.float64).T):
+        known = cells >= 0 if position in levels else ~np.isnan(cells)
+        middles = np.arange(1, 2 * N_STAND_INS, 2) * known.sum() // (2 * N_STAND_INS)
+        if known.any() and position in levels:
+            codes = cells[known].astype(np.int64)
+            means = np.bincount(codes, scores[known])[codes] / np.bincount(codes)[codes]
+            values[:, position] = codes[np.lexsort([codes, means])[middles]]
+        elif known.any():
+            values[:, position] = blurred(np.sort(cells[known]), middles)
     return np.random.default_rng(0).permuted(values, axis=0)
 
 
@@ -158,8 +163,12 @@ class Encoder(Stored, tag="encoder"):
         for column in self.columns:
             if isinstance(column, Contrasts):
                 told[self.of_kind(Contrasts)] = np.isin(column.positions, positions).any()
+        return self.muted(told)
+
+    def muted(self, inputs: np.ndarray) -> "Encoder":
+        """Return the encoder whose inputs are zero where a mask says."""
         return replace(
-            self, muting=np.where(told, 0.0, 1.0 if self.muting is None else self.muting)
+            self, muting=np.where(inputs, 0.0, 1.0 if self.muting is None else self.muting)
         )
 
     def with_effects(self, keyed: list[np.ndarray]) -> "Encoder":

@@ -1,6 +1,7 @@
 """Numbers, durations and the trends of times: one input each. A gap is put at the centre."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from .warping import Warp, fit_warp
 
 # Scaled values are clipped here, far beyond any data, so that no square overflows.
 LIMIT = 1e30
+SPARSE_REACH = 3.0  # times a sparse column's largest value, which one row may have set
 
 
 def _pooled(moments: Moments, pixels: int) -> Moments:
@@ -50,6 +52,7 @@ class Numbers(Column, tag="numbers"):
     warp: Warp | None = None
     tracker: Tracker | None = None
     positions: np.ndarray | None = None  # if some columns are not numbers
+    reach: float | None = None  # cells are cut off at so many times a column's largest
 
     @classmethod
     def linear(cls, moments: Moments, scaling: str, centred: bool) -> Self:
@@ -91,6 +94,7 @@ class Numbers(Column, tag="numbers"):
             warp=fit_warp(X, weight, moments) if style.reshapes else None,
             tracker=tracker,
             positions=positions,
+            reach=SPARSE_REACH if style.cuts_off else None,
         )
 
     def _with_indicators(self, X: np.ndarray, moments: Moments) -> Self:
@@ -113,11 +117,18 @@ class Numbers(Column, tag="numbers"):
     def keeps_sparsity(self) -> bool:
         return self.warp is None and self.positions is None and not self.center.any()
 
+    @cached_property
+    def _limits(self) -> np.ndarray:
+        if self.reach is None or self.tracker is None:
+            return np.broadcast_to(LIMIT, self.scale.shape)
+        return self.reach * (self.tracker.moments.size / self.scale)
+
     def transform(self, X: Any) -> Any:
         if sparse.issparse(X):
             values = X.data / self.scale[X.indices] * self.varies[X.indices]
+            limits = self._limits[X.indices]
             return sparse.csr_array(
-                (values.clip(-LIMIT, LIMIT), X.indices, X.indptr), shape=X.shape
+                (values.clip(-limits, limits), X.indices, X.indptr), shape=X.shape
             )
         X = (X if self.positions is None else X[:, self.positions]).astype(
             np.float64, "C", copy=False
@@ -126,7 +137,8 @@ class Numbers(Column, tag="numbers"):
             scaled = (X - self.center) / self.scale
             if self.warp is not None:
                 scaled[:, self.warp.columns] = self.warp(X[:, self.warp.columns])
-        return np.where(np.isnan(X), 0, scaled.clip(-LIMIT, LIMIT) * self.varies)
+        limits = LIMIT if self.reach is None else self._limits
+        return np.where(np.isnan(X), 0, scaled.clip(-limits, limits) * self.varies)
 
     def following(self, X: Any, weight: np.ndarray, settling: bool) -> tuple[Self, np.ndarray]:
         """Adopt the stream's units while it settles, and later where they have moved far."""

@@ -86,10 +86,24 @@ def _traits(X: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return positions[chosen]
 
 
-def find_keys(X: np.ndarray, levels: np.ndarray) -> tuple[Key, ...]:
-    """Return the keys that part distinct rows into many groups. ``levels`` are columns of codes."""
+def is_nested(key: Key, X: np.ndarray, groups: np.ndarray | None) -> bool:
+    """Tell whether each value of a key lies within one of the user's groups."""
+    if groups is None:
+        return False
+    values, own = key.groups(X)
+    return len(set(zip(own, groups, strict=True))) == len(values)
+
+
+def find_keys(
+    X: np.ndarray, levels: np.ndarray, groups: np.ndarray | None = None
+) -> tuple[Key, ...]:
+    """Return the keys that part distinct rows into many groups, or into the user's.
+
+    ``levels`` are columns of codes.
+    """
     keys = list(map(Key.of_level, levels.tolist()))
     numbers = np.setdiff1d(np.arange(X.shape[1]), levels)
     if len(numbers) <= MAX_COLUMNS and len(traits := _traits(X, numbers)) > 1:
         keys.append(Key.of_cells(X, traits))
-    return tuple(key for key in keys if FEW_LEVELS < len(key.groups(X)[0]) < len(X))
+    fewest = (1 if is_nested(key, X, groups) else FEW_LEVELS for key in keys)
+    return tuple(k for k, n in zip(keys, fewest, strict=True) if n < len(k.groups(X)[0]) < len(X))

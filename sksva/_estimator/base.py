@@ -379,12 +379,12 @@ class Estimator(SharedParameters):
     def feature_relevance_(self) -> np.ndarray:
         """The factor on each scaled column."""
         fitted, owners = self._require_fitted(), self._owners
-        factors, largest = (
-            fitted.encoder.column_relevance(len(owners)),
-            np.zeros(self.n_features_in_),
-        )
+        factors = fitted.encoder.column_relevance(len(owners))
+        for levels in fitted.layer.levels if fitted.layer else ():
+            factors[levels.key.positions] = 1
         if fitted.monotone:
             factors[fitted.monotone.axes.positions] = 1
+        largest = np.zeros(self.n_features_in_)
         np.maximum.at(largest, owners, factors)
         return largest
 

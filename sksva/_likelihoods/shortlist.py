@@ -17,6 +17,7 @@ from .ordinal import Ordinal
 MIN_ROWS = 20  # fewer can lie on one side of zero by chance
 NEAR = 2.0  # standard deviations from the nearest target, within which an end of the range matters
 LOPSIDED = 2.0  # the long tail over the short one, from the median to the 5% and 95% points
+TIED_SHARE, TIED_ROWS = 0.05, 8  # at both of a target's ends, which then are its limits
 
 
 MAX_RATINGS, ROWS_PER_RATING = 12, 8  # a scale has at most so many values, and so many rows each
@@ -24,10 +25,14 @@ TOP_SHARE, TOP_ROWS = 0.02, 3  # at a scale's highest value, which a count's thi
 
 
 class Candidate(NamedTuple):
-    """A likelihood. One for amounts measures them from ``origin``, towards the targets."""
+    """A likelihood. One for amounts measures them from ``origin``, towards the targets.
+
+    One for shares measures them in units of ``width``.
+    """
 
     kind: type[Likelihood]
     origin: np.ndarray | float = 0.0
+    width: np.ndarray | float = 1.0
 
 
 def usual(noise_varies: bool, has_exposure: bool) -> type[Likelihood]:
@@ -37,8 +42,16 @@ def usual(noise_varies: bool, has_exposure: bool) -> type[Likelihood]:
     return Heteroscedastic if noise_varies else Gaussian
 
 
+def _is_capped(y: np.ndarray) -> np.ndarray:
+    """Tell which targets of many values pile up at both of their ends."""
+    tied = np.minimum((y == y.min(axis=0)).sum(axis=0), (y == y.max(axis=0)).sum(axis=0))
+    is_capped = tied >= max(TIED_SHARE * len(y), TIED_ROWS)
+    is_capped[is_capped] = [len(np.unique(own)) > MAX_RATINGS for own in y.T[is_capped]]
+    return is_capped
+
+
 def bounds(y: np.ndarray) -> np.ndarray | None:
-    """Return each target's lowest and highest possible value, if any is an amount or a share."""
+    """Return each target's lowest and highest possible value, if any is an amount or has limits."""
     low, high = y.min(axis=0), y.max(axis=0)
     reach = NEAR * (high - low) * (y / np.where(high > low, high - low, 1)).std(axis=0)
     share = (low >= 0) & (high <= 1) & (np.minimum(low, 1 - high) < reach)
@@ -52,6 +65,7 @@ def bounds(y: np.ndarray) -> np.ndarray | None:
         ]
     )
     ends[:, scaled] = [[-np.inf], [np.inf]]
+    ends = np.where(_is_capped(y), [low, high], ends)
     return ends if len(y) >= MIN_ROWS and np.isfinite(ends).any() else None
 
 
@@ -90,8 +104,8 @@ def challengers(y: np.ndarray, censored: bool) -> list[Candidate]:
         return [Candidate(Gamma), Candidate(Lognormal)] if (low > 0).all() else []
     ends, lopsided = bounds(y), _lopsided(y)
     floor, ceiling = np.full((2, 1), np.nan) if ends is None else ends
-    if (ceiling == 1).all():
-        return [Candidate(Beta)]
+    if np.isfinite([floor, ceiling]).all():
+        return [Candidate(Beta, floor, ceiling - floor)]
     if (floor == 0).all() or (ceiling == 0).all():
         # The long tail may be the one that points at zero.
         inward = [

@@ -301,7 +301,7 @@ def _attempt(
         raise diverged(settings)
     return Trace(
         draws,
-        loss / data.total_weight,
+        loss / (data.total_weight if data.folds is None else (data.weight @ data.folds)[:, None]),
         np.average(acceptance, axis=1, weights=lengths),
         divergences.sum(axis=1).astype(np.int64) + runner.recoveries - early,
         runner.chains.step[:, 0].cpu().numpy().astype(np.float64),

@@ -19,8 +19,8 @@ from .posterior import N_FUNCTIONS, fixed_draws
 
 MAX_CENTRED = 600  # features times targets
 BLOCK = 256  # features, beyond which their correlations are ignored
-# A slope is also shrunk by up to a standard error, and more among many inputs. A 90% interval then
-# needs 1 + 1.28 standard errors on that side, in place of 1.64.
+# Debiasing and the temperature leave a slope shrunk by up to a standard error, and more among many
+# inputs. A 90% interval then needs 1 + 1.28 standard errors on that side, in place of 1.64.
 SHRUNK = 1.39
 RIDGE = 2.0  # rows for each feature, at which a ridge halves their errors
 

@@ -33,7 +33,7 @@ class InUnits(RegressionDistribution):
         if (np.abs(change) > 3 * inner._std("total")).any():
             warn(
                 "Some predictions lie well outside the range that likelihood='auto' took the "
-                "target to have, from 0 up or from 0 to 1, and are held at its end. To "
+                "target to have, such as from 0 up or from 0 to 1, and are held at its end. To "
                 "extrapolate past it, name a likelihood such as 'gaussian'."
             )
         return cls(inner._shifted(change), units)

@@ -11,9 +11,9 @@ from .._data.moments import Moments
 from .._data.rows import spaced
 from .._direct.before import Advice
 from .._direct.gains import IDLE, learn_relevance
-from .._direct.keys import find_keys
+from .._direct.keys import find_keys, is_nested
 from .advice import bends, tree_splits
-from .job import Job, Prepared
+from .job import Job, Prepared, has_direct_layer
 from .needs import MAX_TABLE_COLUMNS
 from .rows import Checked
 from .trials import best_screening
@@ -70,7 +70,8 @@ def with_relevance(prepared: Prepared, job: Job) -> Prepared:
     ):
         return prepared
     sample, levels = _sample(prepared, MAX_RELEVANCE_ROWS), job.style.positions("level")
-    keys, some = find_keys(rows.X[sample], levels), rows.take(sample)
+    some, named = rows.take(sample), None if problem.groups is None else problem.groups[sample]
+    keys = find_keys(some.X, levels, named)
     groups = np.array([key.groups(some.X)[1] for key in keys]).reshape(-1, len(sample)).T
     # The levels of a column that is a key have effects of their own.
     keyed = np.isin(encoder.groups, [key.positions[0] for key in keys if len(key.positions) == 1])
@@ -86,6 +87,19 @@ def with_relevance(prepared: Prepared, job: Job) -> Prepared:
     gains[keyed] = KEYED_GAIN * (gains.max() or 1)
     advice = Advice(gains, is_dense, keys)
     return prepared._replace(problem=replace(problem, unexplained=unexplained), advice=advice)
+
+
+def without_group_names(prepared: Prepared, job: Job) -> Prepared:
+    """Leave the levels that lie within the user's groups to their effects alone.
+
+    Held-out rows have only new ones. So they could not calibrate what a network made of the others.
+    """
+    problem, encoder, _, rows, advice, *_ = prepared
+    if not (advice and has_direct_layer(job, prepared)):
+        return prepared
+    keys = [key for key in advice.keys if len(key.positions) == 1]
+    named = [key.positions[0] for key in keys if is_nested(key, rows.X, problem.groups)]
+    return _encoded(prepared, encoder.muted(np.isin(encoder.groups, named))) if named else prepared
 
 
 def _has_thresholds(prepared: Prepared, job: Job) -> np.ndarray:

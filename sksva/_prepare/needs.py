@@ -40,7 +40,8 @@ class Needs:
         if self.pixels > 1:
             return Style(self.scaling, False, self.pixels)
         # A linear model stays linear in the user's features, with one prior for all.
-        bends = self.scaling == "auto" and self.is_network and not is_sparse
-        kinds = schema.kinds if schema else ()
-        clocks, is_table = schema.clocks if schema else (), bends and n_columns <= MAX_TABLE_COLUMNS
-        return Style(self.scaling, bends, kinds=kinds, clocks=clocks, is_table=is_table)
+        is_free = self.scaling == "auto" and self.is_network
+        kinds, clocks = (schema.kinds, schema.clocks) if schema else ((), ())
+        style = Style(self.scaling, is_free and not is_sparse, kinds=kinds, clocks=clocks)
+        is_table = style.reshapes and n_columns <= MAX_TABLE_COLUMNS
+        return style._replace(is_table=is_table, cuts_off=is_free and is_sparse)

@@ -92,6 +92,7 @@ def prepare(job: Job, rows: Checked, told: Dependence, old: Fitted | None) -> Pr
         prepared = inputs.with_contrasts(prepared, job)
         prepared = inputs.with_relevance(prepared, job)
         prepared = inputs.screened(prepared, job)
+        prepared = inputs.without_group_names(prepared, job)
         prepared = inputs.with_likelihood(prepared, job, held)
         prepared = inputs.with_ramps(prepared, job)
     problem, encoder, targets, *_ = prepared = _with_reach(prepared, job, not old)

@@ -145,7 +145,7 @@ class Regression(Task):
             if self.needs.scaling == "auto" and candidate.kind.support is REALS:
                 tracker = Tracker.settling(rows.typical, rows.weight)
         else:
-            candidate = Candidate(type(old.likelihood), old.targets.center)
+            candidate = Candidate(type(old.likelihood), old.targets.center, old.targets.scale)
             exposure = np.ones(len(rows.y)) if rows.exposure is None else rows.exposure
             rates = rows.typical / exposure[:, None]
             tracker = stream.targets.plus(rates, rows.weight * exposure, stream.settled)

@@ -34,8 +34,10 @@ def in_units(
     complete: bool,
 ) -> tuple[TargetScaler, Likelihood]:
     """Return the scaler and the likelihood. Unless ``complete``, the rows are a stream's batch."""
-    (kind, origin), y, scaler = candidate, rows.typical, standard
-    if scaling == "none" or not kind.scales_targets:
+    (kind, origin, width), y, scaler = candidate, rows.typical, standard
+    if not kind.scales_targets:
+        scaler = TargetScaler(origin + np.zeros(y.shape[1]), width + np.zeros(y.shape[1]))
+    elif scaling == "none":
         scaler = TargetScaler.identity(y.shape[1])
     elif kind.support is not REALS:  # an amount keeps its zero, and has a mean of 1
         size = moments.mean - origin
@@ -48,7 +50,7 @@ def in_units(
         high + (0 if complete and rows.upper is None else np.inf),
         step / np.abs(scaler.scale),
         np.average(y == origin, axis=0, weights=rows.weight),
-        np.average(y == 1, axis=0, weights=rows.weight),
+        np.average(y - origin == width, axis=0, weights=rows.weight),
         complete,
         (scaler.transform(y), rows.weight),
     )

@@ -1,14 +1,16 @@
 """A short report of what a fit decided."""
 
 import html
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from .._columns.field import Field
-from .._workflow import innermost
+from .._workflow import inner_model, innermost
 
 MAX_SHOWN = 40  # columns, the most used first
 Section = tuple[str, list[list[str]]]
@@ -95,6 +97,18 @@ def _readings(model: Any) -> list[str]:
     return list(map(", ".join, notes))
 
 
+def _names_from_steps(model: Any) -> list[str]:
+    """Return the names that a pipeline gives the columns for its last step, if it can."""
+    names = None
+    with suppress(AttributeError, ValueError):  # some transformers name nothing
+        while (inner := inner_model(model)) is not None:
+            if isinstance(model, Pipeline) and len(model) > 1:
+                names = model[:-1].get_feature_names_out(names)
+            model = inner
+        return [] if names is None else list(names)
+    return []
+
+
 def summary(model: Any) -> Summary:
     """Report how each column was read, and what each "auto" became.
 
@@ -123,6 +137,7 @@ def summary(model: Any) -> Summary:
     >>> report.read_as[0]
     'number (58 different integers)'
     """
+    names = _names_from_steps(model)
     if not hasattr(model := innermost(model), "predict_dist"):
         raise TypeError(f"summary needs an sksva estimator; got {type(model).__name__}.")
     check_is_fitted(model)
@@ -143,7 +158,7 @@ def summary(model: Any) -> Summary:
     return Summary(
         estimator=type(model).__name__,
         n_samples=n_rows or None,
-        feature_names=np.array(getattr(model, "feature_names_in_", range(count)), object),
+        feature_names=np.array(getattr(model, "feature_names_in_", names or range(count)), object),
         read_as=_readings(model),
         use=use,
         likelihood=fitted.likelihood.name,

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from support import CLASSES, HEADLINE, coverage, data_for, quick
 
 import sksva
@@ -54,3 +56,11 @@ def test_verbose_shows_the_stages_and_the_loss(kind, capsys):
     quick(kind, verbose=1).fit(*data_for(kind))
     shown = capsys.readouterr().err
     assert shown.index("encoding 80 rows") < shown.index("loss=") < shown.index("calibrating")
+
+
+def test_a_pipeline_s_columns_have_the_names_that_its_steps_give():
+    X, y = data_for(sksva.PBPRegressor)
+    X = pd.DataFrame(X[:, :2], columns=["a", "b"])
+    steps = make_column_transformer((StandardScaler(), ["b"]), remainder="passthrough")
+    model = make_pipeline(steps, quick(sksva.PBPRegressor)).fit(X, y)
+    assert summary(model).feature_names.tolist() == ["standardscaler__b", "remainder__a"]

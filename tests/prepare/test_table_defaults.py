@@ -1,11 +1,16 @@
 """What the defaults decide for themselves on a table."""
 
+import copy
+import warnings
+
 import numpy as np
+import pandas as pd
 import pytest
-from scipy import special
+from scipy import sparse, special
 from sklearn.datasets import make_blobs, make_friedman1
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import log_loss
+from support import coverage
 
 import sksva
 from sksva._mcmc.moves import Langevin
@@ -150,3 +155,49 @@ def test_growth_in_very_few_passes_ends_with_varying_noise(max_iter):
     model = sksva.GrowingMLPRegressor(max_iter=max_iter, random_state=0).fit(X, y)
     assert (model.n_iter_, model.likelihood_) == (max_iter, "heteroscedastic")
     assert np.isfinite(model.predict_std(X)).all()
+
+
+@pytest.mark.parametrize(("low", "width"), [(0, 100), (1, 4), (-1, 2)])
+def test_a_target_that_piles_up_at_both_ends_is_a_share_in_any_unit(low, width):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 2))
+    share = (0.5 + X[:, 0] + rng.normal(0, 0.5, 500)).clip(0, 1)
+    y = low + width * share
+    plain, model = (sksva.PBPRegressor(random_state=0).fit(X, own) for own in (share, y))
+    assert model.likelihood_ == "beta"
+    assert np.abs((model.predict(X) - low) / width - plain.predict(X)).max() < 0.02
+    for own in (model, copy.deepcopy(model).partial_fit(X[:100], y[:100])):
+        ends = own.predict_interval(3 * X)
+        assert (ends.min(), ends.max()) == (low, low + width)
+
+
+def test_a_sparse_cell_far_above_its_column_s_only_value_decides_nothing():
+    rng = np.random.default_rng(0)
+    X = np.hstack([rng.normal(size=(300, 1)), np.zeros((300, 800))])
+    X[0, 1], y = 1e-4, X[:, 0] + rng.normal(0, 0.1, 300)
+    model = sksva.PBPRegressor(random_state=0).fit(sparse.csr_array(X), y)
+    X[:, 1] = 1
+    assert np.abs(model.predict(sparse.csr_array(X)) - y).mean() < 0.5
+    assert model.predict(X) == pytest.approx(model.predict(sparse.csr_array(X)), abs=1e-4)
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_known_and_new_ones_among_few_groups_are_covered(is_named):
+    found = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        effects = rng.normal(0, 2, 400)
+
+        def rows(groups, rng=rng, effects=effects):
+            X = pd.DataFrame({"x": rng.normal(size=len(groups)), "id": [f"s{n}" for n in groups]})
+            return X, X.x + effects[groups] + rng.normal(0, 0.5, len(groups))
+
+        X, y = rows(np.arange(300) % 30)
+        model = sksva.GrowingMLPRegressor(random_state=0).fit(
+            X, y, groups=X.id if is_named else None
+        )
+        with warnings.catch_warnings(action="ignore"):
+            found.append(
+                [coverage(model, *rows(own)) for own in (np.arange(900) % 30, range(99, 400))]
+            )
+    assert np.mean(found, axis=0) == pytest.approx([0.9, 0.9], abs=0.06)
