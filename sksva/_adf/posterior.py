@@ -19,7 +19,7 @@ from .belief import PRIOR_VARIANCE, Belief
 from .layout import Layout
 from .moments import propagate
 
-MAX_DRAWN = 200_000  # weights of the drawn networks that run together
+MAX_DRAWN = 200_000  # weights and units of the drawn networks that run together: a cache's worth
 NUMPY_WORK = 3e5  # below this many multiply-adds, PyTorch's cost per call dominates
 
 
@@ -140,7 +140,8 @@ class FilterPosterior(Posterior, tag="filters"):
         count, (mean, variance, noise) = max(N_FUNCTIONS // n_members, 4), self.outputs(x, True)
         assert variance is not None
         drawn = np.empty((n_members, count, *mean.shape[1:]))
-        size = max(min(count, MAX_DRAWN // network.size) * isinstance(x, torch.Tensor), 1)
+        size = MAX_DRAWN // (network.size + mean.shape[1] * max(network.sizes[1:]))
+        size = max(size * isinstance(x, torch.Tensor), 1)
         for member, start in product(range(n_members), range(0, count, size)):
             values: Any = x
             places = range(start, min(start + size, count))
