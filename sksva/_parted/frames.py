@@ -42,7 +42,8 @@ def partitions(values: Any) -> list[Any]:
         return (
             values.rechunk(dict.fromkeys(range(1, values.ndim), -1)).to_delayed().ravel().tolist()
         )
-    return values.to_delayed()
+    # Full optimising would merge a narrow column's files, and y's partitions would not be X's.
+    return values.simplify().to_delayed(optimize_graph=False)
 
 
 class Part(NamedTuple):

@@ -53,6 +53,14 @@ def test_sorted_and_empty_partitions_give_about_the_fit_in_memory(order):
     assert 0.86 < coverage(model, new, y) < 0.94
 
 
+def test_columns_of_parquet_files_keep_their_partitions(tmp_path):
+    rows = table(2000).drop(columns="shop").assign(**{f"idle{n}": 0.0 for n in range(8)})
+    (whole := dd.from_pandas(rows, npartitions=4)).to_parquet(tmp_path)
+    frame, X = dd.read_parquet(tmp_path), rows.drop(columns="y")
+    assert_array_equal((model := fitted(frame)).predict(X), fitted(whole).predict(X))
+    assert model.score(frame.drop(columns="y"), frame.y) == pytest.approx(model.score(X, rows.y))
+
+
 def test_predictions_are_lazy_and_the_same():
     frame = dd.from_pandas(rows := table(90), npartitions=3)
     frame = frame.query("index >= 30")
