@@ -126,10 +126,11 @@ class Filter:
         normals = tensor(draws, self.device).double()
         turns = torch.arange(len(schedule.rows), device=self.device) % len(draws)
         update = partial(filter_batch, self.layout, self.likelihood, means, variances, noise)
-        evidence = self.rows.each(
-            lambda batch, turn: update(batch, normals[turn], self.noise_share),
-            schedule,
-            turns.split(np.diff(schedule.bounds).tolist()),
+        batches = zip(
+            self.rows.batches(schedule), turns.split(np.diff(schedule.bounds).tolist()), strict=True
+        )
+        evidence = torch.stack(
+            [update(own, normals[turn], self.noise_share) for own, turn in batches]
         )
         for view, layer in zip([*views[0], *views[1]], [*means, *variances], strict=True):
             view.copy_(layer)

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from .._data.batches import Batch
 from .._engines.devices import tensor
-from .._engines.replay import replayed
 from .._engines.stopping import check_stop
 from .._likelihoods import Likelihood
 from .batched import filter_batch
@@ -50,10 +49,10 @@ def run_team(
         batch = Batch(rows.X[index], rows.y[index], rows.weight[index] * counted)
         return step(means, variances, noise, batch, normals[:, turn])
 
-    run, evidence = replayed(filtered, device), noise.new_zeros(len(beliefs))
+    evidence = noise.new_zeros(len(beliefs))
     for ends in pairwise(ramped_bounds(length, current.batch_size, n_earlier * length).tolist()):
         check_stop()
-        evidence += run(order[:, (part := slice(*ends))], counts[:, part], turns[part])
+        evidence += filtered(order[:, (part := slice(*ends))], counts[:, part], turns[part])
     for view, layer in zip([*views[0], *views[1]], [*means, *variances], strict=True):
         view.copy_(layer)
     for belief, *results in zip(beliefs, *(r.cpu().numpy() for r in (*flat, noise)), strict=True):

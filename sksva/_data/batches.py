@@ -10,7 +10,6 @@ import torch
 from scipy import sparse
 
 from .._engines.devices import CPU, generator, tensor
-from .._engines.replay import Step, replayed
 from .._engines.stopping import check_stop
 from .rows import Rows, Schedule, Shuffler
 
@@ -117,22 +116,6 @@ class DeviceRows:
             return map(self._take, self._indices(schedule))
         pieces = sparse_batches(self.X[schedule.rows], schedule.bounds, self.device)
         return map(self._take, self._indices(schedule), pieces)
-
-    def each(
-        self,
-        step: Step,
-        schedule: Schedule,
-        *series: Any,
-        generator: torch.Generator | None = None,
-    ) -> torch.Tensor:
-        """Stack ``step(batch, *values)`` for each batch, with a tensor from each series.
-
-        The step must suit ``replayed``. Sparse batches, whose shapes all differ, are not replayed.
-        """
-        if self.is_sparse:
-            return torch.stack(list(map(step, self.batches(schedule), *series)))
-        run = replayed(lambda index, *own: step(self._take(index), *own), self.device, generator)
-        return torch.stack(list(map(run, self._indices(schedule), *series)))
 
     def blocks(self, size: int) -> list[Batch]:
         """Return all rows in order, in batches of a given size."""

@@ -14,8 +14,6 @@ from torch import Tensor
 from .._data.batches import Batch, DeviceRows
 from .._data.rows import Rows, Schedule
 from .._engines.choice import Engine, stays_sparse
-from .._engines.devices import CPU
-from .._engines.replay import Step
 from .._engines.stopping import check_stop
 from .._kernels import network as kernels
 from .._likelihoods import Likelihood
@@ -23,8 +21,6 @@ from .._likelihoods.compiled import loss_address
 from .activations import ACTIVATIONS
 from .architecture import Architecture
 from .passes import Dropout, backward, forward
-
-GPU_BLOCK = 16  # times the rows that suit a CPU's cache
 
 
 class Objective:
@@ -86,7 +82,7 @@ class Objective:
         """All rows, in batches whose activations take little memory."""
         if not self._blocks:
             size = int(np.clip(2e6 // self.architecture.footprint, 1, 4096))
-            self._blocks = self.rows.blocks(size if self.device == CPU else GPU_BLOCK * size)
+            self._blocks = self.rows.blocks(size)
         return self._blocks
 
     def batch_gradient(
@@ -112,12 +108,6 @@ class Objective:
         if not self.compiled:
             return self.rows.batches(schedule)
         return (schedule.rows[slice(*ends)] for ends in pairwise(schedule.bounds))
-
-    def each(self, step: Step, schedule: Schedule, generator: torch.Generator) -> Tensor:
-        """Stack the results of a step on each of those batches."""
-        if self.compiled:
-            return torch.stack(list(map(step, self.batches(schedule))))
-        return self.rows.each(step, schedule, generator=generator)
 
     def gradient(self, weights: Tensor, batch: Any = None) -> tuple[Tensor, Tensor]:
         """Return all rows' summed loss and its gradient, or a batch's estimates."""

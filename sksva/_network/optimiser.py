@@ -130,4 +130,4 @@ def descend(
 
     state.steps += len(rates)
     each_rate = tensor(rates.astype(np.float32), objective.device)
-    return objective.rows.each(step, schedule, each_rate, generator=masks and masks.generator)
+    return torch.stack(list(map(step, objective.batches(schedule), each_rate)))

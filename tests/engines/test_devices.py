@@ -5,7 +5,6 @@ two devices fails, and so does any wait for a value. The mode does not check con
 or generators, whose devices are asserted directly.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -27,7 +26,7 @@ from sksva._adf.layout import Layout
 from sksva._adf.team import team_step
 from sksva._data.batches import Batch, DeviceRows, _DeviceShuffler
 from sksva._data.rows import Shuffler
-from sksva._engines import choice, replay
+from sksva._engines import choice
 from sksva._engines import devices as _devices
 from sksva._engines.choice import Engine
 from sksva._mcmc.dynamics import TRANSITIONS, Motion
@@ -93,7 +92,6 @@ class Watcher(TorchFunctionMode):
 @pytest.fixture
 def fake(monkeypatch):
     monkeypatch.setattr(choice, "MAX_DENSIFIED", 0)
-    monkeypatch.setattr(replay, "EAGER_CALLS", np.inf)
     with FakeTensorMode(), Watcher() as watcher:
         yield watcher
 
@@ -312,43 +310,6 @@ def test_cuda_grows_a_convolutional_network():
         image_shape=(8, 8), max_iter=12, device="cuda", random_state=0
     )
     assert model.fit(X, y).score(X, y) > 0.9
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("kind", "parameters"),
-    [
-        (sksva.PBPRegressor, {"n_members": 1, "likelihood": "student_t"}),
-        (sksva.PBPRegressor, {"n_members": 4, "likelihood": "heteroscedastic"}),
-        (sksva.PBPClassifier, {"n_members": 4}),
-        (sksva.LangevinMLPRegressor, {"dynamics": "underdamped"}),
-        (sksva.LangevinMLPRegressor, {"dynamics": "overdamped"}),
-        (sksva.LangevinMLPClassifier, {"dynamics": "microcanonical"}),
-        (sksva.HamiltonianMLPRegressor, {}),
-        (sksva.GrowingMLPRegressor, {"dropout": 0.1}),
-        (sksva.BackpropMLPClassifier, {"solver": "sgd"}),
-    ],
-)
-def test_replayed_steps_give_the_model_of_plain_ones(monkeypatch, kind, parameters):
-    X, y = data_for(kind, n=300)
-    model, captures, capture = quick(kind, device="cuda", **parameters), [], replay._captured
-    monkeypatch.setattr(replay, "_captured", lambda *own: captures.append(0) or capture(*own))
-    monkeypatch.setattr(replay, "EAGER_CALLS", 1)
-    expected = answers(model.fit(X, y), X)
-    assert captures
-    monkeypatch.setattr(replay, "EAGER_CALLS", np.inf)
-    assert_allclose(answers(model.fit(X, y), X), expected, rtol=1e-4, atol=1e-5)
-
-
-@pytest.mark.gpu
-def test_threads_may_capture_at_once():
-    X, y = data_for(sksva.LangevinMLPRegressor, n=300)
-
-    def fitted(_):
-        return quick(sksva.LangevinMLPRegressor, device="cuda").fit(X, y).predict(X)
-
-    with ThreadPoolExecutor(3) as pool:
-        assert_allclose(list(pool.map(fitted, range(3))), [fitted(0)] * 3, rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("device", [CPU, pytest.param(CUDA, marks=pytest.mark.gpu)])
