@@ -21,7 +21,7 @@ PLENTY = 20  # times the square of the rows for each input, if less: a wide tabl
 # Where a smooth function leaves less than this share of classes' variance, heat is all of the loss.
 SEPARABLE, COLDEST = 0.2, 0.1
 GROWTH = 0.3  # the power of the rows at which layers widen
-FEW_ROWS, KNOWN_NOISE_STEPS = 250, 4  # on few rows a small known noise makes a narrow valley
+FEW_ROWS, KNOWN_NOISE_STEPS = 250, 6  # on few rows a small known noise makes a narrow valley
 
 
 def hidden_layers(problem: Problem) -> tuple[int, ...]:
@@ -42,7 +42,7 @@ def heat(n_rows: float, n_inputs: int, confusion: float) -> float:
 
 def known_noise_steps(n_rows: float) -> float:
     """Return the factor on a network's steps if its noise is known."""
-    return float(np.clip(2 * FEW_ROWS / n_rows, 1, KNOWN_NOISE_STEPS))
+    return float(np.clip(3 * FEW_ROWS / n_rows, 1, KNOWN_NOISE_STEPS))
 
 
 def n_draws(size: int, is_network: bool, is_table: bool) -> int:

@@ -165,6 +165,8 @@ def parts():
     yield fitted(quick(sksva.PBPClassifier, class_weight="balanced"), X[:60], 1 * (X[:60] > 0))
     drawn = rng.integers(60, size=n)
     yield fitted(tiny(), X[drawn], (y + rng.normal(size=n))[drawn])  # copies
+    wide = np.pad(X[:60], [(0, 0), (0, 700)])  # sparse, with cells that are cut off
+    yield case(tiny().fit(sparse.csr_array(wide), y[:60]), 5 * wide[:20], y[:20])
 
 
 # A direct layer of the usual size would fill megabytes, and be stored no differently.
