@@ -27,7 +27,7 @@ class Style(NamedTuple):
     clocks: tuple[Clock | None, ...] = ()  # of the same columns
     is_table: bool = False  # whether the columns are few enough to be looked at one by one
     streams: bool = False  # whether the rows are only a stream's first
-    cuts_off: bool = False  # whether a sparse column's wild cells are
+    cuts_off: bool = False  # whether to cut off a sparse column's wild cells
     # Gives the rows' targets, and scores of them whose means tell levels apart.
     targets: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None
 

@@ -1,6 +1,7 @@
 """From checked rows to a problem, for ``fit`` and for ``partial_fit``."""
 
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ class Units(NamedTuple):
 
 
 def _first_encoder(job: Job, rows: Checked, style: Style) -> Encoder:
-    style = style._replace(targets=lambda: (rows.y, job.task.scores(rows)))
+    style = style._replace(targets=cache(lambda: (rows.y, job.task.scores(rows))))
     return Encoder.fit(rows.X, rows.weight, style)
 
 
