@@ -5,6 +5,7 @@ that it did see, so the held-out rows show what the whole model does on new ones
 """
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -81,15 +82,6 @@ def _share(likelihood: Likelihood, models: list[_Model], held: list[Rows], n_row
     return float(weigh(likelihood, network, change[None], rows, _share_belief(n_rows))[0])
 
 
-def _looked_up(scale: Scale, weights: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Return the sum of the weights of the cells with some codes, shaped (rows, grids)."""
-    places = np.searchsorted(scale.codes, codes).clip(max=len(weights) - 1)
-    return (
-        np.einsum("ij,ijk->ik", scale.codes[places] == codes, weights[places])
-        * scale.members.data[0]
-    )
-
-
 def _cells(
     likelihood: Likelihood,
     grids: Grids,
@@ -99,16 +91,20 @@ def _cells(
     held: list[Rows],
 ) -> tuple[Cells, Judged]:
     """Krige each judge's residuals and, last, the whole model's. Held-out rows weigh the scales."""
-    scales, codes = scales_of(grids, rows.X), [grids.codes(part.X) for part in held]
     errors, weight = map(np.hstack, zip(*fits, strict=True))
-    terms, duals = [], []
-    for number, scale in enumerate(scales):
+    ends = np.cumsum([len(rows), *map(len, held)])
+
+    def kriged(both: Scale) -> tuple[Scale, np.ndarray, np.ndarray]:
+        scale = both._replace(members=both.members[: len(rows)])
         *own, last = np.split(scale.krige(errors, weight), len(fits), axis=1)
-        pairs = zip(own, codes, strict=True)
-        terms.append(
-            np.vstack([_looked_up(scale, scale.members.T @ d, c[:, number]) for d, c in pairs])
+        found = (
+            both.members[start:stop] @ (scale.members.T @ dual)
+            for dual, (start, stop) in zip(own, pairwise(ends), strict=True)
         )
-        duals.append(last)
+        return scale, np.vstack(list(found)), last
+
+    every = scales_of(grids, np.vstack([rows.X, judged.rows.X]))
+    scales, terms, duals = map(list, zip(*map(kriged, every), strict=True))
     factors = weigh(likelihood, judged.outputs, np.array(terms), judged.rows, FACTOR)
     limit = LOG_LIMIT if likelihood.exponential else LIMIT
     cells = Cells.empty(grids, scales, factors, likelihood.n_targets, limit).plus(scales, duals)

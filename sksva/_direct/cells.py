@@ -16,14 +16,14 @@ from scipy import sparse
 from .._data.rows import chunks, spaced
 from .._engines.choice import COMPILES
 from .._engines.symbols import looked_up
-from .._kernels.cells import BLOCK, cell_codes, cell_sums
+from .._kernels.cells import BLOCK, cell_codes, cell_sums, number_cells
 from .._storage import Stored
 
 N_GRIDS, DEPTHS = 64, (3, 8, 20, 60)
 RIDGE, N_STEPS = 0.5, 10
 SLOTS_PER_ROW, LEAST_SLOTS = 128, 2**20  # the second is shared among the targets
 MAX_PLACING_ROWS = 5000
-APART = 2**40  # each grid's codes lie below the next one's, so they can be sorted grid by grid
+APART = 2**40  # each grid's codes lie below the next one's
 LARGEST_ENTRY = np.iinfo(np.int16).max
 
 
@@ -90,7 +90,8 @@ class Grids(Stored, tag="grids"):
         """Do as ``formula``, quickly if the rows are an array."""
         if not (COMPILES and isinstance(x, np.ndarray)):
             return self.formula(x)
-        return np.moveaxis(self.blocked(x), -1, 1).reshape(-1, *self.salts.shape)[: len(x)]
+        by_grid = np.moveaxis(self.blocked(x), 0, 2).reshape(*self.salts.shape, -1)
+        return np.moveaxis(by_grid[..., : len(x)], -1, 0)
 
 
 def _conjugate_residuals(times: Callable[[np.ndarray], np.ndarray], left: np.ndarray) -> np.ndarray:
@@ -111,6 +112,16 @@ def _conjugate_residuals(times: Callable[[np.ndarray], np.ndarray], left: np.nda
     return solution
 
 
+def _numbered(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct codes, in any order, and each code's place among them."""
+    if not COMPILES:
+        return np.unique(codes, return_inverse=True)
+    distinct, places = np.empty(codes.size), np.empty(codes.T.shape, np.int32)
+    slots = np.full(4 << len(codes).bit_length(), -1, np.int32)
+    count = number_cells(np.ascontiguousarray(codes.T), slots, distinct, places)
+    return distinct[:count].copy(), places.T
+
+
 class Scale(NamedTuple):
     """The cells that some rows lie in at one scale, as a matrix shaped (rows, cells)."""
 
@@ -120,11 +131,10 @@ class Scale(NamedTuple):
     @classmethod
     def of(cls, codes: np.ndarray) -> "Scale":
         """Return the cells with some codes, shaped (rows, grids)."""
-        distinct, own = zip(*(np.unique(c, return_inverse=True) for c in codes.T), strict=True)
-        places = np.array(own, np.int32).T + np.cumsum([0, *map(len, distinct[:-1])], dtype="i4")
+        distinct, places = _numbered(codes)
         values = np.full(codes.size, codes.shape[1] ** -0.5, np.float32)
         starts = np.arange(0, codes.size + 1, codes.shape[1], dtype=np.int32)
-        return cls(np.concatenate(distinct), sparse.csr_array((values, places.ravel(), starts)))
+        return cls(distinct, sparse.csr_array((values, places.ravel(), starts)))
 
     @property
     def overlap(self) -> float:
