@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,8 @@ import torch
 from .._data.batches import Inputs
 from .._engines.devices import tensor
 from .._engines.panels import Panels
-from .._kernels.prediction import output_moments
+from .._kernels import codes
+from .._kernels.prediction import exact_outputs, output_moments
 from .._likelihoods import Likelihood
 from .._network.passes import affine
 from .._predictive.posterior import N_FUNCTIONS, Outputs, Posterior
@@ -136,29 +136,40 @@ class FilterPosterior(Posterior, tag="filters"):
 
     def functions(self, x: Inputs) -> Outputs:
         """Draw networks from each member, and give their outputs that member's moments."""
-        n_members, network = len(self.means), self.layout.compact
+        n_members = len(self.means)
         count, (mean, variance, noise) = max(N_FUNCTIONS // n_members, 4), self.outputs(x, True)
         assert variance is not None
-        drawn = np.empty((n_members, count, *mean.shape[1:]))
-        size = MAX_DRAWN // (network.size + mean.shape[1] * max(network.sizes[1:]))
-        size = max(size * isinstance(x, torch.Tensor), 1)
-        for member, start in product(range(n_members), range(0, count, size)):
-            values: Any = x
-            places = range(start, min(start + size, count))
-            layers = network.layers(np.stack([self._drawn(member, own) for own in places]))
-            for number, (layer, gain) in enumerate(zip(layers, self.layout.gains, strict=True)):
-                if number:
-                    values = values.relu_() if self.layout.activation == "relu" else values.sign()
-                values = affine(values, tensor(layer, x.device)).mul_(gain)
-            drawn[member, places] = values.cpu().numpy()
+        each = [self._drawn_outputs(x, mean.shape[1], n, count) for n in range(n_members)]
+        drawn = np.array(each, np.float64)
         drawn -= drawn.mean(axis=1, keepdims=True)
         drawn *= np.sqrt(variance[:, None] / (np.mean(drawn**2, axis=1, keepdims=True) + 1e-300))
         drawn += mean[:, None]
         return Outputs(drawn.reshape(-1, *mean.shape[1:]), None, noise.repeat(count, axis=0))
 
-    def _drawn(self, member: int, place: int) -> np.ndarray:
-        """Return a member's weights, moved by its standard deviations in fixed directions."""
+    def _drawn_outputs(self, x: Inputs, n_rows: int, member: int, count: int) -> np.ndarray:
+        """Return the outputs of so many networks that are drawn from a member."""
+        network, is_relu = self.layout.compact, self.layout.activation == "relu"
+        if self.single and is_relu and (panels := Panels.of(x, network.sizes, count)):
+            return panels.run(exact_outputs, self._drawn(member, range(count)), codes.RELU)[0]
+        size = MAX_DRAWN // (network.size + n_rows * max(network.sizes[1:]))
+        size, parts = max(size * isinstance(x, torch.Tensor), 1), []
+        for start in range(0, count, size):
+            values: Any = x
+            weights = self._drawn(member, range(start, min(start + size, count)))
+            for number, layer in enumerate(network.layers(weights)):
+                if number:
+                    values = values.relu_() if is_relu else values.sign()
+                values = affine(values, tensor(layer, x.device))
+            parts.append(values.cpu().numpy().reshape(len(weights), n_rows, -1))
+        return np.concatenate(parts)
+
+    def _drawn(self, member: int, places: range) -> np.ndarray:
+        """Return a member's weights, moved by its stds in fixed directions, times their gains."""
         size = self.means.shape[1]
-        bits = np.random.PCG64([member, place]).random_raw(size // 64 + 1).astype("<u8")
-        signs = 2 * np.unpackbits(bits.view(np.uint8))[:size].astype(np.float32) - 1
-        return self.means[member] + np.sqrt(self.variances[member]) * signs
+        bits = [np.random.PCG64([member, own]).random_raw(size // 64 + 1) for own in places]
+        flips = np.unpackbits(np.array(bits, "<u8").view(np.uint8), axis=1)[:, :size]
+        signs = 2 * flips.astype(np.float32) - 1
+        weights = self.means[member] + np.sqrt(self.variances[member]) * signs
+        for layer, gain in zip(self.layout.compact.layers(weights), self.layout.gains, strict=True):
+            layer *= gain
+        return weights

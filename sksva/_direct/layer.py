@@ -16,21 +16,26 @@ from .linear import Linear
 FOOTPRINT = 1500  # numbers held at once for a row
 
 
+def _padded(values: Any, n_outputs: int) -> Any:
+    """Add zeros for the outputs that do not predict. Rows stay innermost, as in a network's."""
+    if values.shape[-1] == n_outputs:
+        return values
+    return (np.eye(n_outputs, values.shape[-1]) @ values.swapaxes(-1, -2)).swapaxes(-1, -2)
+
+
 def combined(network: Outputs, share: float, mean: Any) -> Outputs:
     """Take a share off a network's predicting outputs, and add a mean to them."""
     n_targets, n_outputs = mean.shape[-1], network.mean.shape[-1]
     kept = 1 - share * (np.arange(n_outputs) < n_targets)
-    mean = mean if n_targets == n_outputs else mean @ np.eye(n_targets, n_outputs)
     spread = None if network.variance is None else kept**2 * network.variance
-    return Outputs(kept * network.mean + mean, spread, network.noise)
+    return Outputs(kept * network.mean + _padded(mean, n_outputs), spread, network.noise)
 
 
 def widened(likelihood: Likelihood, outputs: Outputs, added: Any) -> Outputs:
     """Add variance to the predicting outputs, and leave the predicted mean as it is."""
     mean, variance, noise = outputs
     before = 0 * mean if variance is None else variance
-    places = np.eye(likelihood.n_targets, likelihood.n_outputs)
-    after = before + (added + np.zeros(likelihood.n_targets)) @ places
+    after = before + _padded(added + np.zeros((1, likelihood.n_targets)), likelihood.n_outputs)
     # ``keep_mean`` is affine in the outputs: undo it for the old variance, and do it anew.
     zero, one = (likelihood.keep_mean(0 * mean + value, before) for value in (0, 1))
     return Outputs(likelihood.keep_mean((mean - zero) / (one - zero), after), after, noise)

@@ -35,13 +35,23 @@ class Linear(Stored, tag="linear"):
 
     @cached_property
     def _root(self) -> np.ndarray:
-        return self.root.astype(np.float64)
+        return self.root.astype(np.float64, order="C")
+
+    @cached_property
+    def _is_triangular(self) -> bool:
+        """Whether the root is as ``whitening`` gives it, which halves the work of a product."""
+        return self.root.shape[0] == self.root.shape[1] and not np.tril(self.root, -1).any()
+
+    def _variances(self, own: Any) -> Any:
+        if not (isinstance(own, np.ndarray) and self._is_triangular):
+            return ((own @ self._root) ** 2).sum(axis=1)
+        white = linalg.blas.dtrmm(1.0, self._root.T, own.T, lower=True).T
+        return np.vecdot(white, white)
 
     def moments(self, x: Any, spread: bool) -> tuple[Any, Any]:
         """Return the outputs' means and, with ``spread``, their variances."""
         own = features(self.blocks, x)
-        variance = ((own @ self._root) ** 2).sum(axis=1)[:, None] * self.spreads if spread else 0.0
-        return own @ self.weights, variance
+        return own @ self.weights, self._variances(own)[:, None] * self.spreads if spread else 0.0
 
     def draws(self, x: np.ndarray, count: int, seed: int) -> np.ndarray:
         """Return the same functions on any rows, shaped (functions, rows, targets)."""

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .._engines.choice import COMPILES
+from .._kernels.prediction import cosines
 from .._storage import Stored
 
 N_UNITS = 96
@@ -41,7 +43,11 @@ class Smooth(Stored, tag="smooth"):
 
     def features(self, x: Any) -> Any:
         """Return the features of some rows' inputs."""
-        return np.cos(self._angles(x)) if self.periodic else np.tanh(self._angles(x))
+        angles = self._angles(x)
+        if self.periodic and COMPILES and isinstance(angles, np.ndarray):
+            cosines((angles := np.ascontiguousarray(angles)).reshape(-1))
+            return angles
+        return np.cos(angles) if self.periodic else np.tanh(angles)
 
     def slopes(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return the derivatives of one output of cosines by the inputs, at each row."""

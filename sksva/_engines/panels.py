@@ -33,10 +33,10 @@ class Panels(NamedTuple):
     def run(self, kernel: Any, *arguments: Any, n_results: int = 1) -> np.ndarray:
         """Return the results, shaped (results, networks, rows, outputs), in float64."""
         work = aligned_zeros(7, (self.sizes.max() + 1) * PANEL).reshape(7, -1, PANEL)
-        out = np.empty((n_results, self.n_networks, len(self.inputs) * PANEL, self.sizes[-1]))
+        out = np.empty((n_results, self.n_networks, self.sizes[-1], len(self.inputs) * PANEL))
         # A memory-mapped model's arrays are read-only, for which Numba would compile again.
         arguments = tuple(
             np.require(a, None, ["C", "W"]) if isinstance(a, np.ndarray) else a for a in arguments
         )
         kernel(self.inputs, self.sizes, *arguments, work, out)
-        return out[:, :, : self.n_rows]
+        return out[..., : self.n_rows].mT  # rows stay innermost, where NumPy's loops are long

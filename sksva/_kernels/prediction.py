@@ -3,6 +3,7 @@
 A row has a lane of its own throughout, so its result does not depend on the rows beside it.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,18 @@ from .compile import helper, inline, kernel, with_views
 from .filtering import TINY, activate_moments
 from .network import activate
 from .products import combine
-from .special import ONE, ZERO
+from .special import ONE, ZERO, clip
 
 PANEL = 32  # rows: a multiple of the products' tile at any vector width
 N_PIECES, KNEE = 4096, 4.0  # of a table of a cdf, which is cubic in z / (KNEE + |z|) along each
+_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(9, -1, -1))  # Taylor's series
 
 
 @helper
 def _write(values: np.ndarray, first_row: int, out: np.ndarray) -> None:
-    for row in range(PANEL):
-        for output in range(len(values)):
-            out[first_row + row, output] = values[output, row]
+    for output in range(len(values)):
+        for row in range(PANEL):
+            out[output, first_row + row] = values[output, row]
 
 
 @with_views
@@ -114,6 +116,18 @@ def output_moments(
             _write(work[4][: sizes[-1]], panel * PANEL, out[1, member])
 
 
+@kernel
+def cosines(angles: np.ndarray) -> None:
+    """Replace angles by their cosines. NumPy's are not vectorised in float64."""
+    for index in range(angles.size):
+        turns = angles[index] / (2 * math.pi)
+        half = math.pi * (turns - np.rint(turns))
+        series = 0.0
+        for coefficient in _SINE:
+            series = series * (half * half) + coefficient
+        angles[index] = 1 - 2 * (half * series) ** 2
+
+
 @inline
 def _tabled(table: np.ndarray, z: float) -> tuple[float, float]:
     """Return a standard law's cdf and density."""
@@ -140,10 +154,15 @@ def mixture_quantiles(
     """
     n_components = centres.shape[1]
     for row in range(len(out)):
-        low, high, x = np.inf, -np.inf, 0.0
+        low, high, middle, width, spread = np.inf, -np.inf, 0.0, 0.0, 0.0
         for k in range(n_components):
             own = centres[row, k] + standard / precisions[row, k]
-            low, high, x = min(low, own), max(high, own), x + own / n_components
+            low, high = min(low, own), max(high, own)
+            middle, width = middle + centres[row, k], width + 1 / precisions[row, k]
+        middle, width = middle / n_components, width / n_components
+        for k in range(n_components):
+            spread += (centres[row, k] - middle) ** 2 / n_components
+        x = clip(middle + standard * math.sqrt(width * width + spread), low, high)
         for _ in range(200):
             excess, density = -level * n_components, 0.0
             for k in range(n_components):

@@ -92,6 +92,33 @@ def test_smooth_features_give_a_gaussian_kernel_and_their_own_slopes():
     assert_allclose(blocks[0].slopes(x, weights)[0], slope, atol=1e-4)
 
 
+@given(seeds, st.sampled_from([0.1, 10, 1e5]))
+def test_smooth_features_are_the_cosines_of_angles_of_any_size(seed, size):
+    rng = np.random.default_rng(seed)
+    x, block = size * rng.normal(size=(9, 2)), Smooth.draw(np.arange(2), np.ones(2), 1, rng)
+    assert_allclose(block.features(x), np.cos(x @ block.directions + block.phases), atol=1e-9)
+
+
+@given(seeds, st.integers(1, 70), st.integers(1, 40))
+def test_a_triangular_root_gives_each_row_its_quadratic_form(seed, n_rows, width):
+    rng = np.random.default_rng(seed)
+    X, root = rng.normal(size=(n_rows, width)), np.triu(rng.normal(size=(width + 1, width + 1)))
+    blocks, weights = (Line(np.arange(width)),), np.zeros((width + 1, 1))
+    linear = Linear(blocks, weights, root, np.full(1, 2.0), np.zeros(1))
+    design = np.column_stack([np.ones(n_rows), X])
+    expected = 2 * np.diag(design @ root @ root.T @ design.T)
+    assert_allclose(linear.moments(X, True)[1][:, 0], expected)
+
+
+@given(seeds, st.integers(1, 100), st.sampled_from([1, 512]))
+def test_rows_share_a_cell_where_they_share_its_code(seed, n_rows, stride):
+    rng = np.random.default_rng(seed)
+    codes = stride * rng.integers(30, size=(n_rows, 3)) + cells.APART * np.arange(3.0)
+    scale = cells.Scale.of(codes)
+    assert_array_equal(np.sort(scale.codes), np.unique(codes))
+    assert_array_equal(scale.members.toarray() > 0, (codes[..., None] == scale.codes).any(axis=1))
+
+
 @given(seeds)
 def test_the_evidence_its_gradient_and_its_leave_one_out_error(seed):
     rng = np.random.default_rng(seed)
