@@ -49,6 +49,16 @@ class Belief:
                 v[:-1] = 1 - m[:-1] ** 2
         return belief
 
+    def unpadded(self, layout: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the arrays that the batched filter moves."""
+        return layout.unpadded(self.means), layout.unpadded(self.variances), self.noise
+
+    def adopt(self, layout: Layout, *arrays: np.ndarray) -> None:
+        """Undo ``unpadded``, in place."""
+        means, variances, self.noise[:] = arrays
+        layout.fill(self.means, means)
+        layout.fill(self.variances, variances)
+
     def widened(self, old: Layout, new: Layout, warm_up: WarmUp) -> "Belief":
         """Return the belief at the end of warm-up, with the outputs that it lacked."""
         means, variances = aligned_zeros(2, new.size)

@@ -1,7 +1,10 @@
 """Runs rows through a belief, with the compiled or the batched filter."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 import torch
@@ -77,6 +80,13 @@ class Filter:
         """Repeat each row as often as a pass visits it."""
         return np.repeat(rows, self._visits[rows])
 
+    def orders(self, rows: np.ndarray, rng: np.random.Generator) -> Iterator[Any]:
+        """Yield the visits to some rows in a new order for each pass, shuffled where they are."""
+        visits = self.visits(rows)
+        return (
+            map(rng.permutation, repeat(visits)) if self.compiled else self.rows.orders(visits, rng)
+        )
+
     def draws(self, rng: np.random.Generator) -> np.ndarray:
         """Return the sets of normal numbers that a stochastic tilt takes."""
         if not self.likelihood.tilt_is_stochastic:
@@ -86,9 +96,7 @@ class Filter:
         # Mirrored pairs cancel the largest part of the variance gradient's noise.
         return np.concatenate([half, -half], axis=-1)
 
-    def run(
-        self, belief: Belief, rows: np.ndarray, rows_seen: int, rng: np.random.Generator
-    ) -> float:
+    def run(self, belief: Belief, rows: Any, rows_seen: int, rng: np.random.Generator) -> float:
         """Update the belief in place with rows in order, and return the sum of ln Z."""
         draws = self.draws(rng)
         if not self.compiled:
@@ -119,10 +127,9 @@ class Filter:
         )
 
     def _run_batches(self, belief: Belief, schedule: Schedule, draws: np.ndarray) -> float:
-        arrays = belief.means, belief.variances, belief.noise
-        *flat, noise = (tensor(array, self.device) for array in arrays)
-        views = [self.layout.layers(vector) for vector in flat]
-        means, variances = ([layer.contiguous() for layer in layers] for layers in views)
+        state = means, variances, noise = [
+            tensor(array, self.device) for array in belief.unpadded(self.layout)
+        ]
         normals = tensor(draws, self.device).double()
         turns = torch.arange(len(schedule.rows), device=self.device) % len(draws)
         update = partial(filter_batch, self.layout, self.likelihood, means, variances, noise)
@@ -132,8 +139,5 @@ class Filter:
         evidence = torch.stack(
             [update(own, normals[turn], self.noise_share) for own, turn in batches]
         )
-        for view, layer in zip([*views[0], *views[1]], [*means, *variances], strict=True):
-            view.copy_(layer)
-        for array, result in zip(arrays, [*flat, noise], strict=True):
-            array[:] = result.cpu().numpy()
+        belief.adopt(self.layout, *(part.cpu().numpy() for part in state))
         return float(evidence.sum())

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from .._kernels.filtering import padded
 from .._network.architecture import Architecture
 from .._storage import Stored
@@ -58,3 +60,12 @@ class Layout(Stored, tag="filter layout"):
             views.append(block[..., : self.sizes[number] + 1, : self.sizes[number + 1]])
             start = stop
         return views
+
+    def unpadded(self, padded: np.ndarray) -> np.ndarray:
+        """Return a copy of a padded vector, laid out as ``compact``."""
+        return np.concatenate([layer.ravel() for layer in self.layers(padded)])
+
+    def fill(self, padded: np.ndarray, compact: np.ndarray) -> None:
+        """Undo ``unpadded``, in place."""
+        for layer, own in zip(self.layers(padded), self.compact.layers(compact), strict=True):
+            layer[:] = own

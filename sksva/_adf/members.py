@@ -140,7 +140,7 @@ def _attempt(
     likelihood = warm_up.simple if n_warm else settings.likelihood
     current = Filter(layout, likelihood, data, settings.batch_size, settings.engine)
     learners = [_Learner(settings, current, rng) for rng in rngs]
-    visits = [current.visits(rows) for rows in team]
+    shuffled = list(map(current.orders, team, rngs))
     evidence, errors = np.full((2, len(team), settings.n_passes), np.nan)
     weights = np.array([[data.weight[rows].sum(dtype=np.float64)] for rows in team])
     with progress(settings.verbose, settings.n_passes, label, "pass") as bar:
@@ -151,7 +151,7 @@ def _attempt(
                 current.adopt(final, settings.likelihood)
             for learner in learners if number and settings.forgetting else ():
                 learner.forget(current, number)
-            orders = [rng.permutation(own) for rng, own in zip(rngs, visits, strict=True)]
+            orders = list(map(next, shuffled))
             beliefs = [learner.belief for learner in learners]
             evidence[:, number] = run_team(current, beliefs, orders, number, rngs)
             if not len(sound := np.flatnonzero(np.isfinite(evidence[:, : number + 1]).all(axis=1))):

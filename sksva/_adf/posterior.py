@@ -42,13 +42,8 @@ class FilterPosterior(Posterior, tag="filters"):
         cls, layout: Layout, likelihood: Likelihood, beliefs: Sequence[Belief], rows_seen: int = 0
     ) -> "FilterPosterior":
         """Return the posterior of beliefs, without their padding."""
-        means, variances = np.empty((2, len(beliefs), layout.compact.size), np.float32)
-        for belief, *compact in zip(beliefs, means, variances, strict=True):
-            for flat, padded in zip(compact, (belief.means, belief.variances), strict=True):
-                for layer, own in zip(
-                    layout.compact.layers(flat), layout.layers(padded), strict=True
-                ):
-                    layer[:] = own
+        means = np.stack([layout.unpadded(belief.means) for belief in beliefs])
+        variances = np.stack([layout.unpadded(belief.variances) for belief in beliefs])
         noise = np.stack([belief.noise for belief in beliefs])
         return cls(layout, likelihood, means, variances, noise, rows_seen)
 
@@ -84,8 +79,7 @@ class FilterPosterior(Posterior, tag="filters"):
         layout = self.layout
         padded = np.zeros((2, len(self.means), layout.size), np.float32)
         for flat, compact in zip(padded, (self.means, self.variances), strict=True):
-            for layer, own in zip(layout.layers(flat), layout.compact.layers(compact), strict=True):
-                layer[:] = own
+            layout.fill(flat, compact)
         return [Belief(*arrays) for arrays in zip(*padded, np.array(self.noise), strict=True)]
 
     @property
@@ -117,7 +111,7 @@ class FilterPosterior(Posterior, tag="filters"):
     def formula(self, x: Any) -> Outputs:
         layers = self.layout.compact.layers
         return self._reported(
-            *propagate(self.layout, layers(self.means), layers(self.variances), x)[:2]
+            *propagate(self.layout, layers(self.means), layers(self.variances), x)
         )
 
     def outputs(self, x: Inputs, spread: bool) -> Outputs:
@@ -131,7 +125,7 @@ class FilterPosterior(Posterior, tag="filters"):
         means, variances = (
             layout.compact.layers(self._on(x.device, n)) for n in ("means", "variances")
         )
-        mean, variance, _ = propagate(layout, means, variances, x)
+        mean, variance = propagate(layout, means, variances, x)
         return self._reported(mean.cpu().numpy(), variance.cpu().numpy())
 
     def functions(self, x: Inputs) -> Outputs:

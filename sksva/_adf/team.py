@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from .._data.batches import Batch
 from .._engines.devices import tensor
@@ -19,14 +21,14 @@ from .layout import Layout
 
 
 def team_step(layout: Layout, likelihood: Likelihood, noise_share: float) -> Callable[..., Tensor]:
-    """Return ``filter_batch`` for layers, noise, batches and draws with an axis of members."""
+    """Return ``filter_batch`` for weights, noise, batches and draws with an axis of members."""
     return torch.vmap(partial(filter_batch, layout, likelihood, noise_share=noise_share))
 
 
 def run_team(
     current: Filter,
     beliefs: Sequence[Belief],
-    orders: Sequence[np.ndarray],
+    orders: Sequence[Any],
     n_earlier: int,
     rngs: Sequence[np.random.Generator],
 ) -> np.ndarray:
@@ -35,26 +37,20 @@ def run_team(
     if len(beliefs) == 1:
         return np.array([current.run(beliefs[0], orders[0], n_earlier * length, rngs[0])])
     # A member with fewer rows ends on rows of no weight.
-    order = tensor(np.stack([np.resize(own, length) for own in orders]), device)
-    counts = tensor(np.arange(length) < np.array([[len(own)] for own in orders]), device)
+    placed = [torch.as_tensor(own, device=device) for own in orders]
+    order = pad_sequence(placed, batch_first=True)
+    counts = pad_sequence(list(map(torch.ones_like, placed)), batch_first=True)
     normals = tensor(np.stack([current.draws(rng) for rng in rngs]), device).double()
     turns = torch.arange(length, device=device) % normals.shape[1]
-    arrays = zip(*((b.means, b.variances, b.noise) for b in beliefs), strict=True)
-    *flat, noise = (tensor(np.stack(array), device) for array in arrays)
-    views = [layout.layers(vector) for vector in flat]
-    means, variances = ([layer.contiguous() for layer in layers] for layers in views)
+    arrays = zip(*(belief.unpadded(layout) for belief in beliefs), strict=True)
+    state = [tensor(np.stack(array), device) for array in arrays]
     step, rows = team_step(layout, current.likelihood, current.noise_share), current.rows
-
-    def filtered(index: Tensor, counted: Tensor, turn: Tensor) -> Tensor:
-        batch = Batch(rows.X[index], rows.y[index], rows.weight[index] * counted)
-        return step(means, variances, noise, batch, normals[:, turn])
-
-    evidence = noise.new_zeros(len(beliefs))
+    evidence = normals.new_zeros(len(beliefs))
     for ends in pairwise(ramped_bounds(length, current.batch_size, n_earlier * length).tolist()):
         check_stop()
-        evidence += filtered(order[:, (part := slice(*ends))], counts[:, part], turns[part])
-    for view, layer in zip([*views[0], *views[1]], [*means, *variances], strict=True):
-        view.copy_(layer)
-    for belief, *results in zip(beliefs, *(r.cpu().numpy() for r in (*flat, noise)), strict=True):
-        belief.means[:], belief.variances[:], belief.noise[:] = results
+        index = order[:, (part := slice(*ends))]
+        batch = Batch(rows.X[index], rows.y[index], rows.weight[index] * counts[:, part])
+        evidence += step(*state, batch, normals[:, turns[part]])
+    for belief, *results in zip(beliefs, *(part.cpu().numpy() for part in state), strict=True):
+        belief.adopt(layout, *results)
     return current.discount * evidence.cpu().numpy()

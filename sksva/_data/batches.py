@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,17 +70,25 @@ class Batch(NamedTuple):
     weight: torch.Tensor  # (rows,), or (networks, rows)
 
 
+def device_orders(
+    rows: np.ndarray, rng: np.random.Generator, device: torch.device
+) -> Iterator[torch.Tensor]:
+    """Copy row numbers to a device once, and yield them there in ever new orders."""
+    placed, source = tensor(rows, device), generator(rng, device)
+    while True:
+        yield placed[torch.empty_like(placed).random_(generator=source).argsort()]
+
+
 class _DeviceShuffler(Shuffler):
     def __init__(
         self, n_rows: int, batch_size: int, rng: np.random.Generator, device: torch.device
     ) -> None:
         super().__init__(n_rows, batch_size, rng)
-        self._generator = generator(rng, device)
+        self._orders = device_orders(np.arange(n_rows), rng, device)
         self._rest = torch.empty(0, dtype=torch.int64, device=device)
 
     def _deal(self, n_passes: int) -> None:
-        keys = self._rest.new_empty(n_passes, self.n_rows).random_(generator=self._generator)
-        self._rest = torch.cat([self._rest, keys.argsort(dim=1).ravel()])
+        self._rest = torch.cat([self._rest, *islice(self._orders, n_passes)])
 
 
 class DeviceRows:
@@ -98,6 +106,12 @@ class DeviceRows:
         if self.device == CPU or self.is_sparse:
             return Shuffler(len(self.y), batch_size, rng)
         return _DeviceShuffler(len(self.y), batch_size, rng, self.device)
+
+    def orders(self, rows: np.ndarray, rng: np.random.Generator) -> Iterator[Any]:
+        """Yield ever new orders of some of the rows, shuffled where they are."""
+        if self.device == CPU or self.is_sparse:
+            return map(rng.permutation, repeat(rows))
+        return device_orders(rows, rng, self.device)
 
     def _indices(self, schedule: Schedule) -> Iterator[torch.Tensor]:
         order = schedule.rows

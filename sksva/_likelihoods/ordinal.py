@@ -11,7 +11,7 @@ import torch
 from scipy import special
 from torch import Tensor
 
-from .._kernels.compile import formula
+from .._kernels.compile import formula, operation
 from .._kernels.operations import clip, exp, log1p, sigmoid, softplus, where
 from .._predictive.ratings import RatingMixture
 from .base import Likelihood
@@ -27,6 +27,22 @@ LEAST_NOISE, MOST_NOISE = -10.0, 2.0  # logarithms
 @formula
 def _width(noise: Any) -> Any:
     return LEAST_WIDTH + UNIT * exp(clip(noise, LEAST_NOISE, MOST_NOISE))
+
+
+def _steps_of_tensors(y: Tensor, constants: Tensor) -> tuple[Tensor, Tensor]:
+    count = len(constants) // 3
+    cuts, is_above = constants[:count].T, y[..., None] > constants[count : 2 * count].T
+    return torch.where(is_above, cuts, -FAR).amax(-1), torch.where(is_above, FAR, cuts).amin(-1)
+
+
+def _step_of_a_number(y: float, constants: Any) -> tuple[float, float]:
+    count, rank = len(constants) // 3, 0
+    while rank < count and y > constants[count + rank]:
+        rank += 1
+    return constants[rank - 1] if rank else -FAR, constants[rank] if rank < count else FAR
+
+
+_step = operation(_steps_of_tensors, _step_of_a_number)  # the cuts on each side of a target
 
 
 class Ordinal(Pointwise):
@@ -73,11 +89,7 @@ class Ordinal(Pointwise):
     @staticmethod
     @formula
     def terms(y: Any, f: Any, noise: Any, constants: Any) -> Terms:
-        count, low, high = len(constants) // 3, 0.0 * y - FAR, 0.0 * y + FAR
-        for cut in range(count):
-            low = where(y > constants[count + cut], constants[cut], low)
-            high = where(y < constants[2 * count - 1 - cut], constants[count - 1 - cut], high)
-        width = _width(noise)
+        (low, high), width = _step(y, constants), _width(noise)
         a, b, gap = (low - f[0]) / width, (high - f[0]) / width, (high - low) / width
         ratio, under, over = exp(-clip(gap, 0.0, 80.0)), sigmoid(a), sigmoid(-b)
         by_width = b * over - a * under + gap * ratio / (1 - ratio)

@@ -31,6 +31,7 @@ class Pointwise(Likelihood):
     # A faster or more exact tilt of uncensored targets: a formula that ``loops`` compiles,
     # and its twin, ``_own_tilt``.
     compiled_tilt: ClassVar[Callable[..., float] | None] = None
+    tables: ClassVar = Likelihood.tables | quadrature.TABLES
 
     @staticmethod
     def terms(y: Any, f: Any, noise: Any, constants: Any) -> Terms:
@@ -85,10 +86,8 @@ class Pointwise(Likelihood):
     def _terms(
         self, y: Tensor, upper: Tensor | None, f: list[Tensor], noise: Tensor, constants: Any
     ) -> Terms:
+        """Do as ``terms``, or as ``censored`` where a target is."""
         value, slopes, by_noise = self.terms(y, f, noise, constants)
-        if self.normaliser is not Pointwise.normaliser:
-            rest, slope = self.normaliser(y, noise, constants)
-            value, by_noise = value + rest, by_noise + slope
         if upper is None:
             return value, slopes, by_noise
         hidden, other = upper > y, self.censored(y, upper, f, noise, constants)
@@ -98,12 +97,24 @@ class Pointwise(Likelihood):
             torch.where(hidden, other[2], by_noise) if self.has_noise else by_noise,
         )
 
+    def _completed(
+        self, y: Tensor, upper: Tensor | None, noise: Tensor, value: Tensor, by_noise: Any
+    ) -> tuple[Tensor, Any]:
+        """Add the normaliser to the loss of uncensored targets, and to its slope by the noise."""
+        if self.normaliser is Pointwise.normaliser:
+            return value, by_noise
+        rest, slope = self.normaliser(y, noise, self.tensors["constants"])
+        if upper is not None:
+            rest, slope = (torch.where(upper > y, 0.0, part) for part in (rest, slope))
+        return value + rest, by_noise + slope
+
     def loss(self, outputs: Tensor, y: Tensor, noise: Tensor) -> Loss:
         dtype = outputs.dtype
         if self.needs_float64 or y.shape[-1] > self.n_targets:
             outputs, y, noise = outputs.double(), y.double(), noise.double()
         f, y, upper = self._unpack(outputs, y)
         value, slopes, by_noise = self._terms(y, upper, f, noise, self.tensors["constants"])
+        value, by_noise = self._completed(y, upper, noise, value, by_noise)
         by_noise = by_noise.to(dtype) if self.has_noise else None
         return Loss(value.sum(dim=-1), _joined(slopes).to(dtype), by_noise)
 
@@ -122,15 +133,17 @@ class Pointwise(Likelihood):
         if self.compiled_tilt is not None:
             tilt = self._own_tilt(means, variances, y, noise)
         if self.compiled_tilt is None or upper is not None:
-            level, constants = self.noise_of(*noise.unbind(dim=1)), list(self.tensors["constants"])
+            constants: Any = self.tensors["constants"]
+            level = self.noise_of(*noise.unbind(dim=1))
             if self.adds_variances:
-                constants[0] = constants[0] + quadrature.FOLDED * variances[0]
+                constants = [constants[0] + quadrature.FOLDED * variances[0], *constants[1:]]
                 variances = [(1 - quadrature.FOLDED) * variances[0], *variances[1:]]
-            log_z, g, c, score = quadrature.tilt(
+            value, g, c, by_noise = quadrature.tilt(
                 lambda f: self._terms(y, upper, f, level, constants), means, variances, self.tensors
             )
-            evidence = self._evidence(noise, score) if self.has_noise else None
-            general = Tilt(log_z, _joined(g), _joined(c), evidence)
+            value, by_noise = self._completed(y, upper, level, value, by_noise)
+            evidence = self._evidence(noise, -by_noise) if self.has_noise else None
+            general = Tilt(-value, _joined(g), _joined(c), evidence)
             if self.compiled_tilt is None or upper is None:
                 tilt = general
             else:

@@ -1,8 +1,9 @@
 """The tilt of any pointwise likelihood, on PyTorch and compiled.
 
 Each output is integrated in turn with the others at their means, which is exact if the
-likelihood is a product over its outputs. A target can be far sharper than N(m, v), so the secant
-method first finds the tilted mode, and Gauss-Hermite nodes are laid around that.
+likelihood is a product over its outputs. A target can be far sharper than N(m, v), so the tilted
+mode is found first, and the nodes are laid around that. Compiled code pays for each point: it
+takes secant steps and few nodes. PyTorch pays for each call: it makes two, on many points.
 """
 
 import math
@@ -14,7 +15,7 @@ import torch
 from torch import Tensor
 
 from .._kernels.compile import formula
-from .._kernels.constants import HERMITE_NODES, HERMITE_WEIGHTS
+from .._kernels.constants import HALF_LOG_TWO_PI, HERMITE_NODES, HERMITE_WEIGHTS
 from .._kernels.operations import clip, sqrt
 
 N_STEPS = 12
@@ -24,6 +25,16 @@ LONGEST_STEP = 2.0  # beyond this an exponential's slope says nothing
 # smooth across the nodes, however small the noise, and ln Z is the same function of the mean.
 FOLDED = 0.9
 SETTLED = 0.2  # a step, in standard deviations of the tilted output
+# PyTorch's points thin out as a sinh does. The first seek the mode, in standard deviations of the
+# output. The others are a trapezoid rule around it, in those of the tilted output.
+_PROBES, _EVEN = np.sinh(np.linspace(-8, 8, 65)), np.linspace(-3.75, 3.75, 31)
+_NODES, _WIDTHS = 2.5 * np.sinh(_EVEN), 2.5 * np.cosh(_EVEN) * (_EVEN[1] - _EVEN[0])
+TABLES = {
+    "probes": _PROBES.reshape(-1, 1, 1, 1),
+    "around": _NODES.reshape(-1, 1, 1, 1),
+    "log_widths": (np.log(_WIDTHS) - HALF_LOG_TWO_PI).reshape(-1, 1, 1, 1),
+    "powers": np.stack([_NODES, _NODES**2]),
+}
 
 
 @formula
@@ -40,36 +51,43 @@ def _message(gap: Any, variance: Any, precision: Any, first: Any, second: Any) -
     return (gap + first / sqrt(precision)) / variance, (1 - left / variance) / variance
 
 
+def _mode(gaps: Tensor, slopes: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the tilted mode's gap to the mean, and its precision, by the secant across it."""
+    pulls = torch.addcdiv(slopes, gaps, variance)
+    after = (pulls < 0).sum(dim=0).clamp(1, len(gaps) - 1)
+    sides = torch.stack([after - 1, after])
+    (low, high), (left, right) = gaps.gather(0, sides), pulls.gather(0, sides)
+    precision = torch.maximum((right - left) / (high - low), variance.reciprocal())
+    return torch.addcdiv(low, left, precision, value=-1), precision
+
+
 def tilt(
     terms: Callable[[list[Tensor]], Any],
     means: list[Tensor],
     variances: list[Tensor],
     tables: dict[str, Tensor],
-) -> tuple[Tensor, list[Tensor], list[Tensor], Tensor]:
-    """Return each target's ln Z, each block's g and c, and d ln Z by the noise."""
-    nodes, log_weights = tables["nodes"][:, None, None], tables["weights"].log()[:, None, None]
-    central, slopes, _ = terms(means)
-    log_z, messages = (len(means) - 1) * central, []
-    for block, (mean, variance) in enumerate(zip(means, variances, strict=True)):
-        before, after = means[:block], means[block + 1 :]
-        slope, step = slopes[block], PROBE * variance.sqrt()
-        gap, precision, moving = step, 1 / variance, variance > 0
-        for _ in range(N_STEPS):
-            new = terms([*before, mean + gap, *after])[1][block]
-            sharper, step = _secant(gap, variance, new, new - slope, step)
-            precision, slope = torch.where(moving, sharper, precision), new
-            gap = torch.where(moving, gap + step, gap)
-            moving = moving & (step * step * precision >= SETTLED**2)
-        gaps = gap + nodes * precision.rsqrt()
-        losses, _, by_noise = terms([*before, mean + gaps, *after])
-        logs = log_weights + 0.5 * (nodes**2 - gaps**2 / variance) - losses
-        shares = logs.softmax(dim=0)
-        log_z = log_z + logs.logsumexp(dim=0) - 0.5 * (precision * variance).log()
-        moments = (shares * nodes).sum(dim=0), (shares * nodes**2).sum(dim=0)
-        messages.append(_message(gap, variance, precision, *moments))
-        if block == 0:
-            score = -(shares * by_noise).sum(dim=0)
-    return log_z, [g for g, _ in messages], [c for _, c in messages], score
+) -> tuple[Tensor, Tensor, Tensor, Any]:
+    """Return each target's -ln Z, each block's g and c, and the slope of -ln Z by the noise.
+
+    Points are laid out (points, the block that moves, rows, targets).
+    """
+    variance, n_blocks = torch.stack(variances), len(means)
+    moves = torch.eye(n_blocks, dtype=variance.dtype, device=variance.device)[..., None, None]
+
+    def at(gaps: Tensor) -> Any:
+        return terms([torch.addcmul(m, gaps, own) for m, own in zip(means, moves, strict=True)])
+
+    probed, slopes, _ = at(gaps := tables["probes"] * variance.sqrt())
+    own = torch.stack([slope[:, block] for block, slope in enumerate(slopes)], dim=1)
+    gap, precision = _mode(gaps, own, variance)
+    losses, _, by_noise = at(gaps := torch.addcdiv(gap, tables["around"], precision.sqrt()))
+    logs = torch.addcdiv(tables["log_widths"] - losses, gaps * gaps, variance, value=-0.5)
+    shares = logs.softmax(dim=0)
+    value = (0.5 * (precision * variance).log() - logs.logsumexp(dim=0)).sum(dim=0)
+    if n_blocks > 1:  # each block's integral holds the others' losses at their means
+        value = value.sub(probed[len(probed) // 2, 0], alpha=n_blocks - 1)
+    g, c = _message(gap, variance, precision, *torch.tensordot(tables["powers"], shares, 1))
+    return value, g, c, (shares * by_noise).sum(dim=0)[0]
 
 
 def tilt_loop(kind: Any) -> Callable[..., float]:

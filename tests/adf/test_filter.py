@@ -169,7 +169,7 @@ def test_a_batch_sums_each_row_s_own_change_of_precision():
 
 @given(st.floats(-6, 6), st.floats(0.01, 9))
 def test_rectified_moments_match_quadrature(mean, variance):
-    units = activate("relu", *torch.tensor([[mean], [variance]]), jacobian=False)
+    units = activate("relu", *torch.tensor([[mean], [variance]]))
     density, top = stats.norm(mean, variance**0.5), abs(mean) + 10 * variance**0.5
     first, second = (
         integrate.quad(lambda x, k=k: x**k * density.pdf(x), 0, top, points=[abs(mean)])[0]
@@ -180,7 +180,7 @@ def test_rectified_moments_match_quadrature(mean, variance):
 
 
 def test_a_tiny_variance_survives_float32():
-    units = activate("relu", torch.tensor([100.0]), torch.tensor([1e-6]), jacobian=False)
+    units = activate("relu", torch.tensor([100.0]), torch.tensor([1e-6]))
     assert units.variance.item() == pytest.approx(1e-6, rel=1e-5)
 
 
@@ -188,7 +188,7 @@ def test_a_tiny_variance_survives_float32():
 def test_one_hidden_layer_s_moments_match_sampled_networks(activation):
     layout, _, rows, belief = set_up("gaussian", (6,), activation=activation)
     means, variances = (layout.layers(torch.tensor(a)) for a in (belief.means, belief.variances))
-    mean, variance, _ = propagate(layout, means, variances, torch.tensor(rows.X[:1]))
+    mean, variance = propagate(layout, means, variances, torch.tensor(rows.X[:1]))
     rng = np.random.default_rng(0)
     first, last = (
         rng.normal(m, v.sqrt(), (200_000, *m.shape)) for m, v in zip(means, variances, strict=True)

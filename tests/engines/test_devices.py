@@ -177,7 +177,7 @@ def test_transitions_neither_mix_devices_nor_wait_nor_copy(fake, dynamics, name,
 def filter_step(name, is_sparse=False, weights="gaussian", device=CUDA, noise_device=CUDA):
     likelihood, rows = rows_for(name, is_sparse)
     layout = Layout((5, 4, 3, likelihood.n_outputs), 0.4, weights=weights)
-    means, variances = (layout.layers(torch.ones(layout.size, device=device)) for _ in range(2))
+    means, variances = (torch.ones(layout.compact.size, device=device) for _ in range(2))
     noise = torch.ones(likelihood.n_targets, 2, dtype=torch.float64, device=noise_device)
     batch = next(
         DeviceRows(rows, device).batches(Shuffler(24, 8, np.random.default_rng(0)).take(1))
@@ -208,12 +208,12 @@ def test_filter_steps_neither_mix_devices_nor_wait_nor_copy(fake, name, weights,
 def test_a_team_s_step_neither_mixes_devices_nor_waits_nor_copies(fake, name):
     likelihood, rows = rows_for(name, False)
     layout = Layout((5, 4, 3, likelihood.n_outputs), 0.4)
-    layers = [layout.layers(torch.ones(2, layout.size, device=CUDA)) for _ in range(2)]
+    weights = [torch.ones(2, layout.compact.size, device=CUDA) for _ in range(2)]
     noise = torch.ones(2, likelihood.n_targets, 2, dtype=torch.float64, device=CUDA)
     batch = Batch(*(torch.stack([part, part]) for part in DeviceRows(rows, CUDA).blocks(8)[0]))
     draws = torch.ones(2, 8, likelihood.n_outputs, 10, dtype=torch.float64, device=CUDA)
     step = team_step(layout, likelihood.on(CUDA, torch.float64), 1.0)
-    assert uploads(fake, lambda: step(*layers, noise, batch, draws)) == 0
+    assert uploads(fake, lambda: step(*weights, noise, batch, draws)) == 0
 
 
 @pytest.mark.parametrize("name", ["heteroscedastic", "poisson", "softmax"])
