@@ -29,7 +29,7 @@ class Counter(TorchDispatchMode):
 
     def __torch_dispatch__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         """Count one operation, and run it."""
-        self.count += not function.is_view
+        self.count += not (function.is_view or function is torch.ops.aten._unsafe_view.default)
         return function(*args, **(kwargs or {}))
 
 

@@ -27,7 +27,7 @@ FOLDED = 0.9
 SETTLED = 0.2  # a step, in standard deviations of the tilted output
 # PyTorch's points thin out as a sinh does. The first seek the mode, in standard deviations of the
 # output. The others are a trapezoid rule around it, in those of the tilted output.
-_PROBES, _EVEN = np.sinh(np.linspace(-8, 8, 65)), np.linspace(-3.75, 3.75, 31)
+_PROBES, _EVEN = np.sinh(np.linspace(-8, 8, 257)), np.linspace(-3.75, 3.75, 31)
 _NODES, _WIDTHS = 2.5 * np.sinh(_EVEN), 2.5 * np.cosh(_EVEN) * (_EVEN[1] - _EVEN[0])
 TABLES = {
     "probes": _PROBES.reshape(-1, 1, 1, 1),

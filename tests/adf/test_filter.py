@@ -143,7 +143,7 @@ def test_a_team_learns_what_its_members_would_alone(name, weights):
         return [Belief.initial(layout, likelihood, False, rng) for rng in rngs], rngs
 
     (team, rngs), (alone, own_rngs) = fresh(), fresh()
-    evidence = run_team(engine, team, orders, 100, rngs)
+    evidence = run_team(engine, team, [torch.tensor(orders[0]), *orders[1:]], 100, rngs)
     for n, belief in enumerate(alone):
         expected = engine.run(belief, orders[n], 2400, own_rngs[n]), belief
         assert_same((evidence[n], team[n]), expected)

@@ -143,6 +143,22 @@ def test_tilt_matches_quadrature(name, y, mean, variance):
     assert variance - variance**2 * c.item() == pytest.approx(tilted_variance, rel=0.02)
 
 
+@given(log_count=st.floats(0, 9), mean=st.floats(-3, 3), log_variance=st.floats(-11, 3))
+def test_a_tilt_finds_a_sharp_target_far_from_the_mean(log_count, mean, log_variance):
+    y, variance = np.floor(np.exp(log_count)), np.exp(log_variance)
+    f = np.linspace(-30, 30, 2001)
+    for _ in range(3):  # each grid spans the mass that the one before found
+        logs = y * f - np.exp(f) + stats.norm.logpdf(f, mean, np.sqrt(variance))
+        held, gap = f[logs > logs.max() - 30], f[1] - f[0]
+        mass, grid = special.softmax(logs), f
+        f = np.linspace(held[0] - gap, held[-1] + gap, 2001)
+    moved = mass @ grid
+    left = mass @ (grid - moved) ** 2
+    _, g, c, _ = tilt(REGRESSION["poisson"](np.zeros(1)), mean, variance, y, [0.0, 1.0])
+    assert mean + variance * g.item() == pytest.approx(moved, abs=0.05 * np.sqrt(left))
+    assert variance - variance**2 * c.item() == pytest.approx(left, rel=0.1)
+
+
 @pytest.mark.parametrize("name", ["gamma", "lognormal", "hurdle", "beta"])
 @given(seed=st.integers(0, 1000))
 def test_each_output_s_tilt_matches_a_fine_grid(name, seed):
