@@ -19,12 +19,23 @@ _PLAIN = {
     **{"logical_and": "And", "logical_or": "Or", "logical_not": "Not"},
 }
 LAST = np.iinfo(np.int64).max
+MANY_COLUMNS = 300  # from which Gather, which copies each by a call, loses to GatherElements
+
+
+def _is_stack(node: fx.Node, value: torch.Tensor) -> bool:
+    """Tell whether an array is a stack of matrices that serves only as a right-hand factor."""
+    uses = (user.target is torch.matmul and user.args[1] is node for user in node.users)
+    return value.ndim == 3 and all(uses)
 
 
 class Writer:
-    """The nodes of one graph. Its branches share its names and its constants."""
+    """The nodes of one graph. Its branches share its names and its constants.
 
-    def __init__(self, outer: "Writer | None" = None) -> None:
+    With ``single``, products by a stack of networks' weights are in float32, as they are in Python.
+    """
+
+    def __init__(self, outer: "Writer | None" = None, single: bool = False) -> None:
+        self.single = single
         self.nodes: list[Any] = []
         self.outer: Writer = outer or self
         self.initializers: list[Any] = []
@@ -103,6 +114,11 @@ class Writer:
                 return self.node(reduction, first, rest[:1], keepdims=int(rest[1]))
             case "cumsum":
                 return self.node("CumSum", *given)
+            case "index_select" if x.ndim == 2 and rest[0] and result.shape[1] > MANY_COLUMNS:
+                shape = self.node("Concat", self.node("Shape", first, end=1), [1], axis=0)
+                return self.node(
+                    "GatherElements", first, self.node("Expand", rest[1], shape), axis=1
+                )
             case "index_select":
                 return self.node("Gather", first, rest[1], axis=rest[0])
             case "nonzero":
@@ -135,12 +151,20 @@ class Writer:
         with torch.no_grad():
             examples.run(torch.zeros(1, n_columns, dtype=torch.float64, device="cpu"))
         names: dict[fx.Node, Any] = {}
+        narrowed: set[Any] = set()
         for node in module.graph.nodes:
             given = fx.node.map_arg(node.args, names.__getitem__)
             if node.op == "placeholder":
                 names[node] = matrix
             elif node.op == "get_attr":
-                names[node] = self.constant(examples.env[node].detach().numpy())
+                value = examples.env[node].detach()
+                if self.single and _is_stack(node, value):
+                    value = value.float()
+                    narrowed.add(node)
+                names[node] = self.constant(value.numpy())
+            elif node.target is torch.matmul and node.args[1] in narrowed:
+                inputs = self.cast(given[0], TensorProto.FLOAT)
+                names[node] = self.cast(self.node("MatMul", inputs, given[1]))
             elif node.op != "output":
                 x, kind = fx.node.map_arg(node.args, examples.env.__getitem__)[0], node.target
                 kind = getattr(kind, "__name__", kind)

@@ -83,7 +83,7 @@ def _answers(writer: Writer, fitted: Fitted, matrix: str, n_columns: int) -> lis
     has_std = fitted.posterior.has_spread
 
     def branch(mixes: bool) -> Any:
-        own = Writer(writer)
+        own = Writer(writer, getattr(fitted.posterior, "single", False))
         found = own.run(serving_module(fitted, n_columns, has_std, mixes), matrix, n_columns)
         results = [own.node("Identity", name) for name in (found if has_std else [found])]
         outputs = [helper.make_tensor_value_info(n, TensorProto.DOUBLE, None) for n in results]
