@@ -118,7 +118,7 @@ class Filtering:
             beliefs = [own for number in numbers for own in trained[number].posterior.beliefs()]
             rows_seen = len(problem.data) * settings.n_passes
             posterior = FilterPosterior.of(settings.layout, problem.likelihood, beliefs, rows_seen)
-            return replace(posterior, single=problem.is_table)
+            return replace(posterior, single=problem.is_table or self.scaling == "standard")
 
         report = _report(problem, trained[-n_members:])
         passes = min(settings.n_passes, 1 / max(self.forgetting, 1e-9))

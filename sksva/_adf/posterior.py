@@ -35,7 +35,7 @@ class FilterPosterior(Posterior, tag="filters"):
     rows_seen: int
     fitted_rows: float = 0.0  # the rows' worth of evidence from ``fit``, until a stream goes on
     doubt: float = 1.0  # a factor on the predicting outputs' variances
-    single: bool = False  # whether float32 will do, as it does for a table's inputs
+    single: bool = False  # whether float32 will do, as it does for standardised inputs
 
     @classmethod
     def of(
@@ -143,7 +143,7 @@ class FilterPosterior(Posterior, tag="filters"):
     def _drawn_outputs(self, x: Inputs, n_rows: int, member: int, count: int) -> np.ndarray:
         """Return the outputs of so many networks that are drawn from a member."""
         network, is_relu = self.layout.compact, self.layout.activation == "relu"
-        if self.single and is_relu and (panels := Panels.of(x, network.sizes, count)):
+        if is_relu and (panels := Panels.of(x, network.sizes, count)):
             return panels.run(exact_outputs, self._drawn(member, range(count)), codes.RELU)[0]
         size = MAX_DRAWN // (network.size + n_rows * max(network.sizes[1:]))
         size, parts = max(size * isinstance(x, torch.Tensor), 1), []
