@@ -6,12 +6,13 @@ that it did see, so the held-out rows show what the whole model does on new ones
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._data.rows import Rows, chunks, spaced
 from .._engines.devices import CPU
+from .._engines.parallel import shared_out
 from .._likelihoods import Likelihood
 from .._network.passes import affine
 from .._predictive.posterior import Outputs, Posterior
@@ -73,11 +74,13 @@ def _share_belief(n_rows: int) -> Belief:
 
 
 def _share(likelihood: Likelihood, models: list[_Model], held: list[Rows], n_rows: int) -> float:
-    pairs = list(zip(models, held, strict=True))
-    network = Outputs.stack([model.posterior.of_rows(rows, CPU) for model, rows in pairs])
-    dense = (m.linear.moments(rows.X.astype(np.float64), False)[0] for m, rows in pairs)
-    rows = Rows.join(held)
-    change = np.vstack(list(dense)) - centre(likelihood, network)
+    def parts(model: _Model, rows: Rows) -> tuple[Outputs, np.ndarray]:
+        dense = model.linear.moments(rows.X.astype(np.float64), False)[0]
+        return model.posterior.of_rows(rows, CPU), dense
+
+    networks, dense = zip(*shared_out(parts, models, held), strict=True)
+    network, rows = Outputs.stack(list(networks)), Rows.join(held)
+    change = np.vstack(dense) - centre(likelihood, network)
     change += 0 if rows.offset is None else rows.offset
     return float(weigh(likelihood, network, change[None], rows, _share_belief(n_rows))[0])
 
@@ -104,7 +107,7 @@ def _cells(
         return scale, np.vstack(list(found)), last
 
     every = scales_of(grids, np.vstack([rows.X, judged.rows.X]))
-    scales, terms, duals = map(list, zip(*map(kriged, every), strict=True))
+    scales, terms, duals = map(list, zip(*shared_out(kriged, every), strict=True))
     factors = weigh(likelihood, judged.outputs, np.array(terms), judged.rows, FACTOR)
     limit = LOG_LIMIT if likelihood.exponential else LIMIT
     cells = Cells.empty(grids, scales, factors, likelihood.n_targets, limit).plus(scales, duals)
@@ -132,25 +135,25 @@ def fit_after(
     )
     if not judges:
         return layer, None
-    models, held = (
-        [_Model(likelihood, j.posterior, dense.on(j.train)) for j in judges],
-        [j.held for j in judges],
-    )
+    models = shared_out(lambda j: _Model(likelihood, j.posterior, dense.on(j.train)), judges)
+    held = [judge.held for judge in judges]
     share = _share(likelihood, models, held, len(data))
-    outputs = (model.outputs(rows, share) for model, rows in zip(models, held, strict=True))
-    layer, judged = (
-        replace(layer, share=share),
-        Judged(Rows.join(held), Outputs.stack(list(outputs))),
-    )
+    outputs = shared_out(lambda model, rows: model.outputs(rows, share), models, held)
+    layer, judged = replace(layer, share=share), Judged(Rows.join(held), Outputs.stack(outputs))
 
     sample = spaced(len(data), MAX_ROWS)
     if (grids := Grids.draw(data.X, gains, rng)) is None:
         return layer, judged
-    rows, fits = data.take(sample), []
+    rows = data.take(sample)
     every, trained = [*models, whole], [*(judge.train for judge in judges), sample]
-    for model, mean, train in zip(every, _dense_means(every, rows.X), trained, strict=True):
+
+    def left(model: _Model, mean: np.ndarray, train: np.ndarray) -> tuple[Any, Any]:
         errors, weight = residuals(likelihood, own := model.outputs(rows, share, mean), rows)
-        fits.append((errors, kriging_weight(likelihood, weight) * np.isin(sample, train)[:, None]))
+        weight = kriging_weight(likelihood, weight) * np.isin(sample, train)[:, None]
+        return (errors, weight), own if model is whole else None
+
+    found = shared_out(left, every, _dense_means(every, rows.X), trained)
+    fits, own = [fit for fit, _ in found], found[-1][1]
     *lines, line = residual_lines(likelihood, rows, dense.blocks[0].positions, fits)
     fits = [(e - affine(rows.X, c), w) for (e, w), c in zip(fits, [*lines, line], strict=True)]
     added = np.vstack([affine(part.X, own) for part, own in zip(held, lines, strict=True)])

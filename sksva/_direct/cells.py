@@ -15,6 +15,7 @@ from scipy import sparse
 
 from .._data.rows import chunks, spaced
 from .._engines.choice import COMPILES
+from .._engines.parallel import shared_out
 from .._engines.symbols import looked_up
 from .._kernels.cells import BLOCK, cell_codes, cell_sums, number_cells
 from .._storage import Stored
@@ -218,4 +219,4 @@ class Cells(Stored, tag="cells"):
 def scales_of(grids: Grids, x: np.ndarray) -> list[Scale]:
     """Return the cells of some rows at each scale."""
     codes = np.concatenate([grids.codes(x[part]) for part in chunks(x, grids.positions.size)])
-    return list(map(Scale.of, codes.swapaxes(0, 1)))
+    return shared_out(Scale.of, codes.swapaxes(0, 1))

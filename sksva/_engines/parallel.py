@@ -1,8 +1,9 @@
-"""Runs an estimator's members or chains side by side."""
+"""Runs an estimator's members or chains side by side, and shares out a fit's smaller steps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import partial
 from threading import Event
 from typing import Any, TypeVar
@@ -17,6 +18,44 @@ from .stopping import STOP, check_stop
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+_THREADS = ContextVar("threads", default=1)  # a worker thread starts from the default again
+
+
+def _n_threads(n_jobs: int | None, prefer: str | None) -> int:
+    """Return the threads that ``n_jobs`` asks for, or 1 if joblib is to use other workers."""
+    backend, configured = get_active_backend(prefer=prefer)
+    if not isinstance(backend, ThreadingBackend):
+        return 1
+    return backend.effective_n_jobs(n_jobs or configured or 1)
+
+
+@contextmanager
+def with_jobs(n_jobs: int | None) -> Iterator[None]:
+    """Let ``shared_out`` use so many threads."""
+    token = _THREADS.set(_n_threads(n_jobs, "threads"))
+    try:
+        yield
+    finally:
+        _THREADS.reset(token)
+
+
+def shared_out(run: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
+    """Do as ``map``, on the present fit's threads. The calls must not depend on each other."""
+    calls = list(zip(*arguments, strict=True))
+    if min(_THREADS.get(), len(calls)) <= 1:
+        return [run(*own) for own in calls]
+    work = partial(_as_the_caller, run, torch.get_num_threads())
+    # On joblib's own threads, for which the caller polls, short fits can take half as long again.
+    stop = Event()
+    with ThreadPoolExecutor(_THREADS.get(), initializer=STOP.set, initargs=(stop,)) as pool:
+        try:
+            futures = [pool.submit(work, *own) for own in calls]
+            for future in as_completed(futures):
+                future.result()  # the first error stops the rest
+            return [future.result() for future in futures]
+        finally:
+            stop.set()
 
 
 def side_by_side(
@@ -34,21 +73,11 @@ def side_by_side(
     """
     labels = [f"{noun} {number + 1}/{len(tasks)}" for number in range(len(tasks))]
     arguments, prefer = (tasks, rng.spawn(len(tasks)), labels), "threads" if threads else None
-    backend, configured = get_active_backend(prefer=prefer)
-    n_workers = backend.effective_n_jobs(n_jobs or configured or 1)
+    if _n_threads(n_jobs, prefer) > 1:
+        with with_jobs(n_jobs):
+            return shared_out(run, *arguments)
     work = partial(_as_the_caller, run, torch.get_num_threads())
-    if not isinstance(backend, ThreadingBackend) or n_workers == 1:
-        return Parallel(n_jobs, prefer=prefer, max_nbytes=None)(map(delayed(work), *arguments))
-    # On joblib's own threads, for which the caller polls, short fits can take half as long again.
-    stop = Event()
-    with ThreadPoolExecutor(n_workers, initializer=STOP.set, initargs=(stop,)) as pool:
-        try:
-            futures = [pool.submit(work, *own) for own in zip(*arguments, strict=True)]
-            for future in as_completed(futures):
-                future.result()  # the first error stops the rest
-            return [future.result() for future in futures]
-        finally:
-            stop.set()
+    return Parallel(n_jobs, prefer=prefer, max_nbytes=None)(map(delayed(work), *arguments))
 
 
 def _as_the_caller(run: Callable[..., Result], n_threads: int, *arguments: Any) -> Result:

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from .._columns.schema import Schema
 from .._engines.devices import choose_device, usual_arithmetic
+from .._engines.parallel import with_jobs
 from .._engines.process import fit_settings
 from .._fitted import Fitted
 from .._functions import Drawn, draw
@@ -62,7 +63,7 @@ def all_or_nothing(method: Function) -> Function:
     def run(self: Any, *args: Any, **kwargs: Any) -> Any:
         check_parameters(self)
         draft = self._copy()
-        with usual_arithmetic(), fit_settings():
+        with usual_arithmetic(), fit_settings(), with_jobs(getattr(self, "n_jobs", 1)):
             method(draft, *args, **kwargs)
         self.__dict__ = draft.__dict__
         return self

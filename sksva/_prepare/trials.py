@@ -13,6 +13,7 @@ from .._data.rows import Rows
 from .._data.targets import TargetScaler
 from .._engines.choice import choose_engine
 from .._engines.devices import CPU
+from .._engines.parallel import shared_out
 from .._likelihoods import Likelihood, shortlist
 from .._likelihoods.support import REALS
 from .._network.architecture import Architecture
@@ -63,7 +64,10 @@ def best_screening(problem: Problem, idle: np.ndarray) -> float:
         objective, weights = _trained(likelihood, train, problem.split_seed, alpha)
         return objective.on_rows(held).errors(weights[0])
 
-    return selector.best(SCREENING, losses, MARGIN) if idle.any() else 1.0
+    if not (idle.any() and len(selector.held)):
+        return 1.0
+    found = dict(zip(SCREENING, shared_out(losses, SCREENING), strict=True))
+    return selector.best(SCREENING, found.__getitem__, MARGIN)
 
 
 def _strongest(data: Rows, gains: np.ndarray | None) -> np.ndarray:
@@ -115,11 +119,9 @@ def best_likelihood(
     X = _strongest(problem.data.take(sample), gains)
     rows = rows._replace(X=X, weight=rows.weight / rows.weight.mean())
     train, held, seed = rows.take(~is_held), rows.take(is_held), problem.split_seed
+    logs = shared_out(lambda own: _log_probabilities(own, train, held, seed), candidates)
     scores: dict[str, float] = {}
-
-    def losses(own: Units) -> np.ndarray:
-        logs, name = _log_probabilities(own, train, held, seed), own[1].name
-        scores[name] = max(float(selector.weight @ logs), scores.get(name, -np.inf))
-        return -logs
-
-    return selector.best(candidates, losses, MARGIN), scores
+    for (_, likelihood), own in zip(candidates, logs, strict=True):
+        name = likelihood.name
+        scores[name] = max(float(selector.weight @ own), scores.get(name, -np.inf))
+    return candidates[selector.best(range(len(logs)), lambda n: -logs[n], MARGIN)], scores

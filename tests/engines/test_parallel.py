@@ -8,7 +8,7 @@ import pytest
 from joblib import parallel_config
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from sksva._engines.parallel import side_by_side
+from sksva._engines.parallel import shared_out, side_by_side, with_jobs
 from sksva._engines.process import fit_settings
 
 
@@ -30,6 +30,19 @@ def test_two_threads_run_at_once_and_change_no_result(n_jobs, config):
     with parallel_config(**config):
         assert run(meet, n_jobs) == expected
     assert [label for *_, label in expected] == ["task 1/2", "task 2/2"]
+
+
+def test_a_fit_s_steps_share_its_threads_and_start_no_further_ones():
+    barrier = threading.Barrier(2, timeout=30)
+
+    def meet(first, second):
+        barrier.wait()
+        assert shared_out(lambda _: threading.get_ident(), "ab") == [threading.get_ident()] * 2
+        return first + second
+
+    with with_jobs(2):
+        assert shared_out(meet, "ab", "cd") == ["ac", "bd"]
+    assert shared_out(lambda _: threading.get_ident(), "ab") == [threading.get_ident()] * 2
 
 
 def test_one_job_stays_on_the_caller_s_thread():
