@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._kernels.compile import formula
 from .._kernels.constants import MAX_LOG
-from .._kernels.operations import clip, digamma, lgamma, log, log1p, sigmoid, where
+from .._kernels.operations import clip, digamma, lgamma, log, log1p, sigmoid
 from .._predictive.inflated import Inflated
 from .._predictive.mixtures import Mixture
 from .base import Likelihood
@@ -107,8 +107,9 @@ class OpenBeta(Pointwise, tag="open beta"):
     def terms(y: Any, f: Any, noise: Any, constants: Any) -> Terms:
         (precision, by_noise), odds = _precision(noise, constants), _odds(f[0], constants)
         a, b, y = precision * sigmoid(odds), precision * sigmoid(-odds), clip(y, 1e-40, 1 - EDGE)
-        by_a, by_b = digamma(a) - log(y), digamma(b) - log1p(-y)
-        loss = lgamma(a) + lgamma(b) - (a - 1) * log(y) - (b - 1) * log1p(-y)
+        log_y, log_rest = log(y), log1p(-y)
+        by_a, by_b = digamma(a) - log_y, digamma(b) - log_rest
+        loss = lgamma(a) + lgamma(b) - (a - 1) * log_y - (b - 1) * log_rest
         by_mean = constants[SPREAD] * a * b / precision * (by_a - by_b)
         return loss, (by_mean,), (a * by_a + b * by_b) * by_noise
 
@@ -184,15 +185,15 @@ class Beta(OpenBeta):
         zero, by_zero = event_terms(y <= 0, f[1] + constants[AT_ZERO])
         one, by_one = event_terms(y >= 1, f[2] + constants[AT_ONE])
         (loss, (by_mean,), by_noise), inside = _inner_terms(y, f, noise, constants), y * (1 - y) > 0
-        slopes = where(inside, by_mean, 0.0), by_zero, where(y > 0, by_one, 0.0)
-        loss = zero + where(y > 0, one, 0.0) + where(inside, loss, 0.0)
-        return loss, slopes, where(inside, by_noise, 0.0)
+        positive = y > 0
+        slopes = inside * by_mean, by_zero, positive * by_one
+        return zero + positive * one + inside * loss, slopes, inside * by_noise
 
     @staticmethod
     @formula
     def normaliser(y: Any, noise: Any, constants: Any) -> tuple[Any, Any]:
         (loss, by_noise), inside = _inner_normaliser(y, noise, constants), y * (1 - y) > 0
-        return where(inside, loss, 0.0), where(inside, by_noise, 0.0)
+        return inside * loss, inside * by_noise
 
     def _masses(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         (_, zero, one), constants = self._blocks(outputs), self.tensors["constants"]

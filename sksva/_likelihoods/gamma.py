@@ -58,7 +58,7 @@ def _shape(noise: Any, constants: Any) -> tuple[Any, Any]:
     """Return the shape, and its logarithm's slope by the noise parameter."""
     free = free_variance(noise)
     square = free + constants[FLOOR]
-    return 1 / (constants[SPREAD] ** 2 * square), -2 * free / square
+    return constants[SPREAD] ** -2 / square, -2 * free / square
 
 
 @formula
@@ -100,7 +100,7 @@ class Gamma(Amounts):
     @formula
     def terms(y: Any, f: Any, noise: Any, constants: Any) -> Terms:
         (shape, by_noise), logarithm = _shape(noise, constants), log_mean(f[0], constants)
-        ratio = y * exp(-logarithm)
+        ratio = y / exp(logarithm)
         loss = shape * (logarithm + ratio)
         return loss, (constants[SPREAD] * shape * (1 - ratio),), loss * by_noise
 

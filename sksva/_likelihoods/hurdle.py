@@ -6,7 +6,6 @@ import numpy as np
 from torch import Tensor
 
 from .._kernels.compile import formula
-from .._kernels.operations import where
 from .._predictive.inflated import Inflated
 from .base import Likelihood
 from .chances import chance, event_terms, first_odds, flattening
@@ -37,15 +36,14 @@ class Hurdle(Gamma):
     @formula
     def terms(y: Any, f: Any, noise: Any, constants: Any) -> Terms:
         loss, by_odds = event_terms(y <= 0, f[1] + constants[ODDS])
-        amount, (by_mean,), by_noise = _gamma_terms(y, f, noise, constants)
-        slopes = where(y > 0, by_mean, 0.0), by_odds
-        return loss + where(y > 0, amount, 0.0), slopes, where(y > 0, by_noise, 0.0)
+        (amount, (by_mean,), by_noise), positive = _gamma_terms(y, f, noise, constants), y > 0
+        return loss + positive * amount, (positive * by_mean, by_odds), positive * by_noise
 
     @staticmethod
     @formula
     def normaliser(y: Any, noise: Any, constants: Any) -> tuple[Any, Any]:
-        loss, by_noise = _gamma_normaliser(y, noise, constants)
-        return where(y > 0, loss, 0.0), where(y > 0, by_noise, 0.0)
+        (loss, by_noise), positive = _gamma_normaliser(y, noise, constants), y > 0
+        return positive * loss, positive * by_noise
 
     def _positive(self, outputs: Tensor) -> Tensor:
         return (-self._blocks(outputs)[1] - self.tensors["constants"][ODDS]).sigmoid()
