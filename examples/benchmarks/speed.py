@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from harness import Benchmark, Scores, target, timed
+from harness import Benchmark, Scores, target
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
 from table_peers import CatBoost, with_text
@@ -93,8 +93,11 @@ def served(name: str, family: str) -> Scores:
 def two_cores(family: str) -> Scores:
     """Time a default fit to 10,000 rows with one worker and with two."""
     X, y = make_friedman1(10_000, noise=1, random_state=0)
-    one, two = (timed(FAMILIES[family](n_jobs=n, random_state=0).fit, X, y) for n in (1, 2))
-    return {"figure": one / two}
+    fits = {
+        name: partial(FAMILIES[family](n_jobs=n, random_state=0).fit, X, y)
+        for name, n in (("two", 2), ("figure", 1))
+    }
+    return in_turns(fits, 1)
 
 
 def first_fit() -> Scores:
