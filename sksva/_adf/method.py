@@ -213,6 +213,7 @@ class Filtering:
         jacobian = data.total_weight * np.log(np.abs(problem.target_scale)).sum()
         report["log_marginal_likelihood_value_"] += float(np.mean(evidence) - jacobian)
         posterior = FilterPosterior.of(layout, likelihood, beliefs, rows_seen + len(data))
-        if start and isinstance(start.posterior, FilterPosterior) and corrections is not None:
-            posterior = replace(posterior, doubt=start.posterior.doubt)
+        if start and isinstance(old := start.posterior, FilterPosterior):
+            doubt = 1.0 if corrections is None else old.doubt
+            posterior = replace(posterior, doubt=doubt, single=old.single)
         return Solution(posterior, corrections, report)

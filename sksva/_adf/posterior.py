@@ -9,7 +9,7 @@ import torch
 
 from .._data.batches import Inputs
 from .._engines.devices import tensor
-from .._engines.panels import Panels
+from .._engines.panels import Panels, limited
 from .._kernels import codes
 from .._kernels.prediction import exact_outputs, output_moments
 from .._likelihoods import Likelihood
@@ -109,7 +109,7 @@ class FilterPosterior(Posterior, tag="filters"):
         return Outputs(means, variances, self.likelihood.believed_noise(self.noise)[:, None])
 
     def formula(self, x: Any) -> Outputs:
-        layers = self.layout.compact.layers
+        layers, x = self.layout.compact.layers, limited(x) if self.single else x
         return self._reported(
             *propagate(self.layout, layers(self.means), layers(self.variances), x)
         )
@@ -125,7 +125,7 @@ class FilterPosterior(Posterior, tag="filters"):
         means, variances = (
             layout.compact.layers(self._on(x.device, n)) for n in ("means", "variances")
         )
-        mean, variance = propagate(layout, means, variances, x)
+        mean, variance = propagate(layout, means, variances, limited(x) if self.single else x)
         return self._reported(mean.cpu().numpy(), variance.cpu().numpy())
 
     def functions(self, x: Inputs) -> Outputs:

@@ -24,11 +24,12 @@ def as_table(X: Any) -> Any:
     """Return a narwhals frame or a 2-D array, or None for anything else."""
     if isinstance(X, np.ndarray):
         return X if X.ndim == 2 else None
-    frame = nw.from_native(X, pass_through=True)
-    if isinstance(frame, nw.LazyFrame) or hasattr(X, "__dask_graph__"):
+    is_dask = hasattr(X, "__dask_graph__")
+    if is_dask or isinstance(frame := nw.from_native(X, pass_through=True), nw.LazyFrame):
         raise TypeError(
             "X is a lazy frame. Load its rows first, with collect() or compute(). Only PBP's fit, "
-            "and the methods that predict an array for each row, take a Dask frame as it is."
+            "score, and the predictions of means, stds, intervals, quantiles and classes take a "
+            "Dask frame as it is."
         )
     return frame if isinstance(frame, nw.DataFrame) else None
 

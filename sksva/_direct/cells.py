@@ -24,6 +24,7 @@ N_GRIDS, DEPTHS = 64, (3, 8, 20, 60)
 RIDGE, N_STEPS = 0.5, 10
 SLOTS_PER_ROW, LEAST_SLOTS = 128, 2**20  # the second is shared among the targets
 MAX_PLACING_ROWS = 5000
+ROUNDING = 1e-9  # of an input's range
 APART = 2**40  # each grid's codes lie below the next one's
 LARGEST_ENTRY = np.iinfo(np.int16).max
 
@@ -33,7 +34,9 @@ def _thresholds(values: np.ndarray, count: int, rng: np.random.Generator) -> np.
     values, counts = np.unique(values.astype(np.float64), return_counts=True)
     below, gaps = np.cumsum(counts)[:-1] / counts.sum(), np.diff(values)
     masses = counts[:-1] + counts[1:], gaps * np.sqrt(below * (1 - below))
-    chosen = rng.choice(len(gaps), count, p=sum(mass / mass.sum() for mass in masses) / 2)
+    # Rounding must not decide a row's side, as it would among a cycle's zeros.
+    kept = [mass * (gaps > ROUNDING * gaps.sum()) for mass in masses]
+    chosen = rng.choice(len(gaps), count, p=sum(mass / mass.sum() for mass in kept) / 2)
     return values[chosen] + gaps[chosen] * rng.uniform(0.2, 0.8, count)
 
 

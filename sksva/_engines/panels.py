@@ -1,15 +1,24 @@
 """Runs a kernel that predicts, on rows that it takes a panel at a time."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from .._data.batches import SparseBatch
 from .._kernels.memory import aligned_zeros
 from .._kernels.prediction import PANEL
 from .choice import COMPILES
 
 LIMIT = 1e12  # of an input, so that float32 can square it
+
+
+def limited(x: Any) -> Any:
+    """Cut off huge inputs as panels do, so that every engine gives one answer."""
+    if isinstance(x, SparseBatch):
+        return replace(x, values=limited(x.values))
+    return x.clip(-LIMIT, LIMIT)
 
 
 class Panels(NamedTuple):

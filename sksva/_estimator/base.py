@@ -136,6 +136,7 @@ class Estimator(SharedParameters):
                 f"y{suffix} is None."
             )
         for name, values in given.per_row.items():
+            frames.check_loaded(values, name)
             check_order(given.X, values, name)
         y = self._encode(given, reset)
         check_length(y, X.shape[0], "y" + suffix)
@@ -224,6 +225,7 @@ class Estimator(SharedParameters):
             validation = validation or (sample.held and Given(*sample.held, suffix="_val"))
         old = self._old(getattr(self, "warm_start", False))
         every = self._check_rows(given, not old, old)
+        frames.check_loaded(groups, "groups")
         check_order(given.X, groups, "groups")
         groups, kept = check_groups(groups, len(every.y)), every.weight > 0
         rows = self._with_words(given, every, True, groups).weighted()

@@ -30,7 +30,8 @@ def _as_whole(writer: Writer, text: str) -> str:
     """Cut off a final ".0": integer codes with gaps are floats. Other text matches no level."""
     marked = writer.node("StringConcat", text, writer.node("Constant", value_string=END))
     pieces, _ = writer.node("StringSplit", marked, n_outputs=2, delimiter=".0" + END, maxsplit=1)
-    return writer.node("Gather", pieces, 0, axis=-1)
+    first = writer.node("Slice", pieces, [0], [1], [-1])  # no rows have no pieces
+    return writer.node("Reshape", first, writer.node("Shape", text), allowzero=1)
 
 
 def _stacked(writer: Writer, names: list[str]) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._data.batches import Inputs
-from .._engines.panels import Panels
+from .._engines.panels import Panels, limited
 from .._kernels import prediction as kernels
 from .._likelihoods import Likelihood
 from .._network.activations import ACTIVATIONS
@@ -75,12 +75,14 @@ class SampledPosterior(Posterior, tag="draws"):
         return self.draws.reshape(self._count, -1)
 
     def formula(self, x: Any) -> Outputs:
+        x = limited(x) if self.single else x
         return self._reported(forward_formula(self.network, self.network.layers(self._flat), x)[0])
 
     def outputs(self, x: Inputs, spread: bool) -> Outputs:
         if self.single and (panels := Panels.of(x, self.network.sizes, self._count)):
             code = ACTIVATIONS[self.network.activation].code
             return self._reported(panels.run(kernels.exact_outputs, self._flat, code)[0])
+        x = limited(x) if self.single else x
         outputs, _ = forward(self.network, self._on(x.device, "draws").flatten(0, 1), x)
         return self._reported(outputs.cpu().numpy())
 

@@ -31,6 +31,15 @@ def check_fits(name: str, fits_parts: bool, groups: Any, cv: Any) -> None:
         )
 
 
+def check_loaded(values: Any, name: str) -> None:
+    """Refuse a Dask collection that goes with rows in memory."""
+    if is_parted(values):
+        raise TypeError(
+            f"{name} is a Dask collection, but X is in memory. Load it with compute(). To fit in "
+            "parts, give PBPRegressor or PBPClassifier X and y from one Dask frame."
+        )
+
+
 def loaded(values: Any) -> Any:
     """Return values that are in memory."""
     return values.compute() if is_parted(values) else values

@@ -60,6 +60,7 @@ def test_a_frame_s_model_takes_columns_by_name(kind, tmp_path):
     model = quick(kind).fit(X, np.where(y > 1, "high", "low") if kind in CLASSIFIERS else y)
     session = assert_served(model, new, feed(new), path := tmp_path / "model.onnx")
     assert_allclose(session.run(["std"], feed(X[:1]))[0], model.predict_std(X[:1]), rtol=1e-3)
+    assert [len(own) for own in session.run(None, feed(X[:0]))] == [0, 0]
     onnx.checker.check_model(path)
     assert not any(word.encode() in path.read_bytes() for word in ("Århus", "shop1"))
     if kind in CLASSIFIERS:
@@ -73,6 +74,24 @@ def test_every_likelihood(name, tmp_path):
         HEADLINE[list(REGRESSION).index(name) % 3] if name in TILTS else sksva.LangevinMLPRegressor
     )
     model, rows = quick(kind, likelihood=name).fit(X, in_support(name, y)), np.r_[X[:5], 30 * X[:2]]
+    assert_served(model, rows, {"X": rows}, tmp_path / "model.onnx")
+
+
+def test_rounding_puts_no_hour_in_another_cell(tmp_path):
+    rng = np.random.default_rng(1)
+    hours = rng.integers(900 * 24, size=600)
+    X = pd.DataFrame({"t": pd.to_datetime(hours, unit="h")})
+    y = hours // 3 % 8 % 3 + rng.normal(0, 0.1, 600)
+    model = quick(sksva.PBPRegressor, direct_layer=True).fit(X, y)
+    assert_served(model, X, {"t": hours * 3600.0}, tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("kind", [sksva.PBPRegressor, sksva.EBPClassifier])
+def test_a_huge_cell_gets_one_answer_under_standard_scaling(kind, tmp_path):
+    X, y = data_for(kind)
+    model, rows = quick(kind, scaling="standard").fit(X, y), X[:3].copy()
+    rows[:, 0] = 1e15, -1e20, 3e38
+    assert np.isfinite(answers(model, rows)).all()
     assert_served(model, rows, {"X": rows}, tmp_path / "model.onnx")
 
 

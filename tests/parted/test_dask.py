@@ -70,6 +70,8 @@ def test_predictions_are_lazy_and_the_same():
     assert all(isinstance(own, da.Array) for own in lazy)
     assert_allclose(lazy[2].compute(), model.predict_interval(X.compute()), rtol=1e-5)
     assert model.score(X, frame.y) == pytest.approx(model.score(X.compute(), frame.y.compute()))
+    means = dd.from_dask_array(lazy[0], columns="mean").to_frame()
+    assert_allclose(means.compute()["mean"], model.predict(X.compute()), rtol=1e-5)
     with pytest.raises(TypeError, match="lazy frame"):
         model.sample_y(X)
 
@@ -134,6 +136,8 @@ def test_other_families_name_pbp(kind):
     frame = dd.from_pandas(table(30), npartitions=2)
     with pytest.raises(TypeError, match="PBPRegressor and PBPClassifier fit a Dask frame"):
         quick(kind).fit(frame[["a"]], frame.y > 0)
+    with pytest.raises(TypeError, match="y is a Dask collection, but X is in memory"):
+        quick(kind).fit(frame[["a"]].compute(), frame.y > 0)
 
 
 def test_the_sample_keeps_rare_ratings_and_categories_and_the_summary_counts_all_rows():
