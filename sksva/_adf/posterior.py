@@ -136,14 +136,14 @@ class FilterPosterior(Posterior, tag="filters"):
         each = [self._drawn_outputs(x, mean.shape[1], n, count) for n in range(n_members)]
         drawn = np.array(each, np.float64)
         drawn -= drawn.mean(axis=1, keepdims=True)
-        drawn *= np.sqrt(variance[:, None] / (np.mean(drawn**2, axis=1, keepdims=True) + 1e-300))
+        drawn *= np.sqrt(variance[:, None]) / (drawn.std(axis=1, keepdims=True) + 1e-150)
         drawn += mean[:, None]
         return Outputs(drawn.reshape(-1, *mean.shape[1:]), None, noise.repeat(count, axis=0))
 
     def _drawn_outputs(self, x: Inputs, n_rows: int, member: int, count: int) -> np.ndarray:
         """Return the outputs of so many networks that are drawn from a member."""
         network, is_relu = self.layout.compact, self.layout.activation == "relu"
-        if is_relu and (panels := Panels.of(x, network.sizes, count)):
+        if self.single and is_relu and (panels := Panels.of(x, network.sizes, count)):
             return panels.run(exact_outputs, self._drawn(member, range(count)), codes.RELU)[0]
         size = MAX_DRAWN // (network.size + n_rows * max(network.sizes[1:]))
         size, parts = max(size * isinstance(x, torch.Tensor), 1), []
