@@ -4,7 +4,6 @@ import argparse
 import json
 import multiprocessing
 import re
-import resource
 import textwrap
 import time
 import warnings
@@ -175,8 +174,8 @@ def timed(action: Callable[..., Any], *args: Any) -> float:
 
 
 def peak_megabytes() -> float:
-    """Return the most memory that this process has held."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000  # on Linux
+    """Return the most memory that this process has held. ``getrusage`` would count its parent's."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
 
 
 def _use_threads(threads: int) -> None:
