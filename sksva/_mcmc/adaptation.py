@@ -10,6 +10,7 @@ from .._network.objective import Objective
 
 N_PROBES = 32
 STABLE = 0.5  # step size times the fastest frequency; motion is unstable beyond 2
+STRAINED = 1.0  # what that may rise to once the mass is frozen
 # How far batch noise may raise a network's loss, which binds when rows have large weights, and a
 # linear model's temperature.
 NATS_PER_ROW, NATS_PER_WEIGHT = 0.1, 0.5

@@ -17,13 +17,13 @@ from .._network.objective import Objective
 from .._network.start import optimised_start
 from .._predictive.sanity import N_ATTEMPTS, is_wild
 from .._progress import progress
-from .adaptation import Probe, force_limit, uncorrected_step
+from .adaptation import STRAINED, Probe, force_limit, uncorrected_step
 from .dynamics import TRANSITIONS, Motion
 from .posterior import SampledPosterior
 from .potential import Chains, Potential
 from .prior import Prior
 
-WARMUP_BLOCKS = 24
+WARMUP_BLOCKS, N_RESTRAINTS = 24, 16
 MAX_RECOVERIES = 8  # of one block
 # At an optimiser's end gradients are small, and understate the curvature. So a network's steps
 # start at a share of their size, and regain it by a factor in each block of warm-up.
@@ -126,6 +126,7 @@ class _Runner:
         )
         careful = self.guarded and settings.n_warmup >= WARMUP_BLOCKS
         self.caution = torch.full_like(self.chains.step, FIRST_CAUTION if careful else 1.0)
+        self.restraint = torch.ones_like(self.caution)
         self.recoveries = np.zeros(n_chains, np.int64)
         self.sample = self.objective.on_rows(data.at_most(CHECKED_ROWS))
         self.loss = self._sample_loss()
@@ -185,6 +186,14 @@ class _Runner:
             if self.guarded:
                 self.caution = (self.caution * REGAINED).clamp(max=1)
             chains.step = step if first else (chains.step * step).sqrt()
+
+    def restrain(self) -> None:
+        """Shorten the step while it is unstable: curvature rises as loose weights drift."""
+        chains = self.chains
+        probe = Probe.at(self.objective, chains.position, np.random.default_rng(0))
+        frequency, free = probe.spectrum(chains.scale)[0].sqrt(), chains.step / self.restraint
+        self.restraint = (STRAINED / (free * frequency)).clamp(1e-3, 1)
+        chains.step = free * self.restraint
 
     def _transit(self, length: int, motion: Motion) -> np.ndarray:
         parts = (
@@ -291,7 +300,9 @@ def _attempt(
             bar.update(length)
         early = runner.recoveries.copy()
         lengths, blocks = _block_lengths(settings.n_transitions, settings.n_draws), []
-        for length in lengths:
+        for number, length in enumerate(lengths):
+            if runner.guarded and number and not number % max(len(lengths) // N_RESTRAINTS, 1):
+                runner.restrain()
             blocks.append(runner.block(length, tuning=False, settled=True))
             bar.set_postfix(loss=runner.mean_loss.mean() / data.total_weight, refresh=False)
             bar.update(length)

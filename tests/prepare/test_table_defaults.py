@@ -142,10 +142,11 @@ def test_a_grown_network_that_fits_ten_rows_exactly_keeps_sane_intervals():
         assert np.median(model.predict_std(X[10:])) < 4 * y.std()
 
 
-def test_a_samplers_intervals_hold_at_a_few_replicated_doses():
+@pytest.mark.parametrize("seed", [0, 2, 4])
+def test_a_samplers_intervals_hold_at_a_few_replicated_doses(seed):
     dose = np.repeat(np.arange(4), 40)
     y = np.round(np.array([2, 9, 4, 12])[dose] + np.random.default_rng(0).normal(size=160))
-    model = sksva.LangevinMLPRegressor(random_state=0).fit(dose[:, None], y)
+    model = sksva.LangevinMLPRegressor(random_state=seed).fit(dose[:, None], y)
     assert 0.9 < model.predict_std(np.arange(4)[:, None]).max() < 1.3
 
 
