@@ -26,6 +26,7 @@ class Belief:
     means: np.ndarray
     variances: np.ndarray
     noise: np.ndarray
+    average: np.ndarray | None = None  # of the means along a stream, which then predicts
 
     @classmethod
     def initial(
@@ -82,6 +83,11 @@ class Belief:
         A sudden turn in a clean stream throws weights far out, where later steps are unstable.
         """
         self.means -= np.float32(1 - keep) * (self.means - self.means.clip(-REACH, REACH))
+
+    def smooth(self, pace: float) -> None:
+        """Move the average of the means by this share of its way to them."""
+        if self.average is not None:
+            self.average += np.float32(pace) * (self.means - self.average)
 
     def regress(self, layout: Layout, keep: float, priors: np.ndarray) -> None:
         """Forget the first layer's means too, and move each input's prior variance in place.

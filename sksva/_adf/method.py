@@ -172,6 +172,16 @@ class Filtering:
         )
         return replace(new, single=member.single)
 
+    def _averages(self, settings: MemberSettings, data: Rows) -> bool:
+        """Whether a stream that began without ``fit`` predicts with the average of its means.
+
+        Row by row, a network's means lean towards the latest rows. An average would lag behind
+        drift, and cost more than the update of a sparse row.
+        """
+        is_usual = self.scaling == "auto" and not (settings.published or self.half_life)
+        is_network = len(settings.layout.sizes) > 2
+        return is_usual and is_network and settings.batch_size == 1 and not sparse.issparse(data.X)
+
     def update(self, problem: Problem, start: Solution | None, change: Change) -> Solution:
         likelihood, data = problem.likelihood, problem.data
         if start is None:
@@ -203,6 +213,10 @@ class Filtering:
             [],
         )
         for belief in beliefs:
+            if not self._averages(settings, data):
+                belief.average = None
+            elif start is None:
+                belief.average = belief.means.copy()
             if change.targets:
                 belief.reopen(layout, None)
                 belief.noise[:] = likelihood.initial_belief(settings.published)

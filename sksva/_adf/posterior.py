@@ -36,6 +36,7 @@ class FilterPosterior(Posterior, tag="filters"):
     fitted_rows: float = 0.0  # the rows' worth of evidence from ``fit``, until a stream goes on
     doubt: float = 1.0  # a factor on the predicting outputs' variances
     single: bool = False  # whether float32 will do, as it does for standardised inputs
+    latest: np.ndarray | None = None  # where a stream's means are, if ``means`` is their average
 
     @classmethod
     def of(
@@ -45,7 +46,12 @@ class FilterPosterior(Posterior, tag="filters"):
         means = np.stack([layout.unpadded(belief.means) for belief in beliefs])
         variances = np.stack([layout.unpadded(belief.variances) for belief in beliefs])
         noise = np.stack([belief.noise for belief in beliefs])
-        return cls(layout, likelihood, means, variances, noise, rows_seen)
+        averages = [layout.unpadded(own.average) for own in beliefs if own.average is not None]
+        if not averages:
+            return cls(layout, likelihood, means, variances, noise, rows_seen)
+        return cls(
+            layout, likelihood, np.stack(averages), variances, noise, rows_seen, latest=means
+        )
 
     def members(self) -> list["FilterPosterior"]:
         """Return each member on its own."""
@@ -72,15 +78,19 @@ class FilterPosterior(Posterior, tag="filters"):
             layout=replace(self.layout, sizes=network.with_inputs(count).sizes),
             means=network.more_inputs(self.means, count, 0),
             variances=network.more_inputs(self.variances, count, prior),
+            latest=None if self.latest is None else network.more_inputs(self.latest, count, 0),
         )
 
     def beliefs(self) -> list[Belief]:
         """Return a copy of each member's belief, to train further."""
-        layout = self.layout
-        padded = np.zeros((2, len(self.means), layout.size), np.float32)
-        for flat, compact in zip(padded, (self.means, self.variances), strict=True):
-            layout.fill(flat, compact)
-        return [Belief(*arrays) for arrays in zip(*padded, np.array(self.noise), strict=True)]
+        arrays = [self.means, self.variances]
+        if self.latest is not None:
+            arrays = [self.latest, self.variances, self.means]
+        padded = np.zeros((len(arrays), len(self.means), self.layout.size), np.float32)
+        for flat, compact in zip(padded, arrays, strict=True):
+            self.layout.fill(flat, compact)
+        each = zip(*padded[:2], np.array(self.noise), *padded[2:], strict=True)
+        return [Belief(*own) for own in each]
 
     @property
     def hidden(self) -> tuple[int, ...]:

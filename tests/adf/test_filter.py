@@ -47,8 +47,8 @@ def filtered(layout, likelihood, rows, belief, compiled):
 
 def assert_same(first, second, rtol=2e-3):
     assert first[0] == pytest.approx(second[0], rel=rtol)
-    for name, value in vars(first[1]).items():
-        assert_allclose(value, getattr(second[1], name), rtol=rtol, atol=rtol)
+    for name in ("means", "variances", "noise"):
+        assert_allclose(getattr(first[1], name), getattr(second[1], name), rtol=rtol, atol=rtol)
 
 
 @pytest.mark.parametrize("name", TILTS)

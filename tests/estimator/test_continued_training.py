@@ -1,7 +1,10 @@
 """``partial_fit`` and ``warm_start`` keep what a model has learned, or say why they cannot."""
 
+import pickle
+
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from support import coverage, data_for, quick
 
 from sksva import BackpropMLPRegressor, GrowingMLPRegressor, PBPRegressor
@@ -64,3 +67,39 @@ def test_error_bars_outlive_the_first_batches_after_a_small_fit(likelihood, seed
     for start in range(120, 300, 30):
         model.partial_fit(X[start : start + 30], y[start : start + 30])
         assert 0.8 < coverage(model, X[300:], y[300:]) < 0.98
+
+
+def skewed_amounts(n, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 4))
+    amounts = rng.gamma(5, np.exp(np.sin(X[:, 0]) + X[:, 1] / 2) / 5)
+    return X, amounts * (X[:, 2] + rng.normal(size=n) > 0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stream_s_predicted_total_does_not_swing(seed):
+    (X, y), model, totals = skewed_amounts(4000, seed), PBPRegressor(random_state=0), []
+    for rows in np.split(np.arange(2000), 20):
+        totals.append(model.partial_fit(X[rows], y[rows]).predict(X[2000:]).sum())
+    errors = np.array(totals[5:]) / y[2000:].sum() - 1
+    # The mean of 200 such rows is off by 0.13, and the total of the latest weights by 0.24 to 0.47.
+    assert np.sqrt(np.mean(errors**2)) < 0.17
+
+
+def test_a_stream_s_average_is_that_of_the_means_that_it_passed_through():
+    (X, y), model = skewed_amounts(60), PBPRegressor(n_members=2, random_state=0)
+    average = model.partial_fit(X[:30], y[:30])._fitted.posterior.means
+    for count in range(31, 61):
+        posterior = model.partial_fit(X[count - 1 : count], y[count - 1 : count])._fitted.posterior
+        average = average + 5 / count * (posterior.latest - average)
+    assert_allclose(posterior.means, average, atol=1e-5)
+    assert np.abs(posterior.means - posterior.latest).max() > 0.01
+
+
+def test_a_stream_s_average_outlives_a_pickle_and_ignores_how_batches_are_cut():
+    X, y = skewed_amounts(900)
+    whole = PBPRegressor(random_state=0).partial_fit(X[:200], y[:200])
+    cut = pickle.loads(pickle.dumps(whole))
+    for rows in np.array_split(np.arange(200, 900), 23):
+        cut = pickle.loads(pickle.dumps(cut.partial_fit(X[rows], y[rows])))
+    assert_allclose(cut.predict(X), whole.partial_fit(X[200:], y[200:]).predict(X), rtol=1e-6)
