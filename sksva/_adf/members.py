@@ -24,7 +24,7 @@ NOISE_KEPT = 0.5  # of the evidence about the noise, between passes
 # matter together.
 FREE_PASSES = 0.15
 DECAYS_PER_HALF_LIFE = 16
-# A stream's means are averaged over this share of its rows, at most so many, so many at a time.
+# The average of a stream's means fades over this share of its rows, or so many if that is fewer.
 AVERAGED_SHARE, AVERAGED_ROWS, AVERAGING_STRIDE = 0.2, 200, 16
 DIVERGED = (
     "The filter diverged: X, y or sample_weight is too large for it. Use scaling='auto', or a "
@@ -179,8 +179,8 @@ def stream_member(
 ) -> float:
     """Filter a stream's next rows in order, and return the sum of ln Z.
 
-    Evidence decays, and the means' average moves, at fixed counts of the stream's rows, so that
-    the way the stream is cut into batches does not matter.
+    Evidence decays at fixed counts of the stream's rows, so that the way the stream is
+    cut into batches does not matter to it.
     """
     position, end, evidence = rows_seen, rows_seen + len(current.data), 0.0
     period = max(int((half_life or 0) / DECAYS_PER_HALF_LIFE), 1)
@@ -191,15 +191,12 @@ def stream_member(
             checkpoint = 2 ** position.bit_length()
         else:
             checkpoint = (position // period + 1) * period
-        stride = min(max(2 ** position.bit_length() // 64, 1), AVERAGING_STRIDE)
-        mark = end if belief.average is None else (position // stride + 1) * stride
-        stop = min(checkpoint, mark, end)
+        stop = min(checkpoint, end, end if belief.average is None else position + AVERAGING_STRIDE)
         visits = current.visits(np.arange(position, stop) - rows_seen)
         evidence += current.run(belief, visits, position, rng)
         if not np.isfinite(evidence):
             raise ValueError(DIVERGED)
-        if stop == mark:
-            belief.smooth(stride / np.clip(AVERAGED_SHARE * mark, 1, AVERAGED_ROWS))
+        belief.smooth(min((stop - position) / min(AVERAGED_SHARE * stop, AVERAGED_ROWS), 1))
         if stop == checkpoint and half_life is None:
             current.likelihood.forget(belief.noise, 0.25)
         elif stop == checkpoint and half_life is not None:

@@ -175,8 +175,8 @@ class Filtering:
     def _averages(self, settings: MemberSettings, data: Rows) -> bool:
         """Whether a stream that began without ``fit`` predicts with the average of its means.
 
-        Row by row, a network's means lean towards the latest rows. An average would lag behind
-        drift, and cost more than the update of a sparse row.
+        Row by row, a network's means lean towards the latest rows. With a half-life that is
+        wanted, and on sparse rows an average would cost more than the updates.
         """
         is_usual = self.scaling == "auto" and not (settings.published or self.half_life)
         is_network = len(settings.layout.sizes) > 2
@@ -212,8 +212,9 @@ class Filtering:
             Filter(layout, likelihood, data, settings.batch_size, settings.engine),
             [],
         )
+        averages = self._averages(settings, data)
         for belief in beliefs:
-            if not self._averages(settings, data):
+            if not averages:
                 belief.average = None
             elif start is None:
                 belief.average = belief.means.copy()
@@ -224,10 +225,12 @@ class Filtering:
                 belief.reopen(layout, change.inputs)
             stream = rows_seen, self.half_life, problem.rng, self.scaling != "none"
             evidence.append(stream_member(current, belief, *stream))
+            if change.targets or change.inputs.any():
+                belief.smooth(1)  # the average was of weights in other units
         jacobian = data.total_weight * np.log(np.abs(problem.target_scale)).sum()
         report["log_marginal_likelihood_value_"] += float(np.mean(evidence) - jacobian)
         posterior = FilterPosterior.of(layout, likelihood, beliefs, rows_seen + len(data))
         if start and isinstance(old := start.posterior, FilterPosterior):
             doubt = 1.0 if corrections is None else old.doubt
             posterior = replace(posterior, doubt=doubt, single=old.single)
-        return Solution(posterior, corrections, report)
+        return Solution(posterior.tethered(data), corrections, report)

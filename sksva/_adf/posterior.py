@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from .._data.batches import Inputs
-from .._engines.devices import tensor
+from .._data.rows import Rows
+from .._engines.devices import CPU, tensor
 from .._engines.panels import Panels, limited
 from .._kernels import codes
 from .._kernels.prediction import exact_outputs, output_moments
@@ -91,6 +92,19 @@ class FilterPosterior(Posterior, tag="filters"):
             self.layout.fill(flat, compact)
         each = zip(*padded[:2], np.array(self.noise), *padded[2:], strict=True)
         return [Belief(*own) for own in each]
+
+    def tethered(self, rows: Rows) -> "FilterPosterior":
+        """Pull each average to within one std of its filter's own outputs, on all these rows.
+
+        The filter's noise and variances allow for no more. A larger gap is drift, or a new input.
+        """
+        if self.latest is None:
+            return self
+        mean, variance, _ = replace(self, means=self.latest).of_rows(rows, CPU)
+        assert variance is not None
+        gaps = np.abs(self.of_rows(rows, CPU)[0] - mean) / np.sqrt(variance)
+        kept = 1 / gaps.max(axis=(1, 2)).clip(min=1).astype(np.float32)
+        return replace(self, means=self.latest + kept[:, None] * (self.means - self.latest))
 
     @property
     def hidden(self) -> tuple[int, ...]:

@@ -1,10 +1,12 @@
 """``partial_fit`` and ``warm_start`` keep what a model has learned, or say why they cannot."""
 
+import copy
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_array_equal
 from support import coverage, data_for, quick
 
 from sksva import BackpropMLPRegressor, GrowingMLPRegressor, PBPRegressor
@@ -86,20 +88,27 @@ def test_a_stream_s_predicted_total_does_not_swing(seed):
     assert np.sqrt(np.mean(errors**2)) < 0.17
 
 
-def test_a_stream_s_average_is_that_of_the_means_that_it_passed_through():
-    (X, y), model = skewed_amounts(60), PBPRegressor(n_members=2, random_state=0)
-    average = model.partial_fit(X[:30], y[:30])._fitted.posterior.means
-    for count in range(31, 61):
-        posterior = model.partial_fit(X[count - 1 : count], y[count - 1 : count])._fitted.posterior
-        average = average + 5 / count * (posterior.latest - average)
-    assert_allclose(posterior.means, average, atol=1e-5)
-    assert np.abs(posterior.means - posterior.latest).max() > 0.01
-
-
-def test_a_stream_s_average_outlives_a_pickle_and_ignores_how_batches_are_cut():
+def test_a_stream_s_average_outlives_a_pickle_and_leaves_the_filter_alone():
     X, y = skewed_amounts(900)
     whole = PBPRegressor(random_state=0).partial_fit(X[:200], y[:200])
-    cut = pickle.loads(pickle.dumps(whole))
+    cut, stored = copy.deepcopy(whole), copy.deepcopy(whole)
     for rows in np.array_split(np.arange(200, 900), 23):
-        cut = pickle.loads(pickle.dumps(cut.partial_fit(X[rows], y[rows])))
-    assert_allclose(cut.predict(X), whole.partial_fit(X[200:], y[200:]).predict(X), rtol=1e-6)
+        cut.partial_fit(X[rows], y[rows])
+        stored = pickle.loads(pickle.dumps(stored.partial_fit(X[rows], y[rows])))
+    assert_array_equal(stored.predict(X), cut.predict(X))
+    whole.partial_fit(X[200:], y[200:])
+    assert_array_equal(cut._fitted.posterior.latest, whole._fitted.posterior.latest)
+
+
+@pytest.mark.parametrize("change", ["step", "ramp", "units", "level"])
+def test_a_stream_s_intervals_follow_a_change(change):
+    rng, place = np.random.default_rng(0), np.arange(1300)
+    X, is_late = pd.DataFrame(rng.normal(size=(1300, 2)), columns=["a", "b"]), place >= 1000
+    y = np.sin(X.a) + X.b + 0.1 * rng.normal(size=1300)
+    X["shop"] = np.where(is_late & (place % 2 == 0) & (change == "level"), "new", "old")
+    X.loc[1::4, "shop"] = "other"
+    shifts = {"step": 2 * is_late, "ramp": place.clip(max=1200) / 500, "units": 50 * is_late}
+    y += shifts.get(change, 3 * (X.shop == "new"))
+    model = PBPRegressor(random_state=0).partial_fit(X[:1000], y[:1000])
+    model.partial_fit(X[1000:1200], y[1000:1200])
+    assert coverage(model, X[1200:], y[1200:].to_numpy()) > 0.8
