@@ -1,5 +1,6 @@
 """Trains members: over many passes, or along a stream."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -25,7 +26,7 @@ NOISE_KEPT = 0.5  # of the evidence about the noise, between passes
 FREE_PASSES = 0.15
 DECAYS_PER_HALF_LIFE = 16
 # The average of a stream's means fades over this share of its rows, or so many if that is fewer.
-AVERAGED_SHARE, AVERAGED_ROWS, AVERAGING_STRIDE = 0.2, 200, 16
+AVERAGED_SHARE, AVERAGED_ROWS, AVERAGING_STEPS = 0.2, 200, 5
 DIVERGED = (
     "The filter diverged: X, y or sample_weight is too large for it. Use scaling='auto', or a "
     "smaller batch_size."
@@ -191,12 +192,14 @@ def stream_member(
             checkpoint = 2 ** position.bit_length()
         else:
             checkpoint = (position // period + 1) * period
-        stop = min(checkpoint, end, end if belief.average is None else position + AVERAGING_STRIDE)
+        fade = min(AVERAGED_SHARE * position, AVERAGED_ROWS) + 1
+        stride = end if belief.average is None else math.ceil(fade / AVERAGING_STEPS)
+        stop = min(checkpoint, end, position + stride)
         visits = current.visits(np.arange(position, stop) - rows_seen)
         evidence += current.run(belief, visits, position, rng)
         if not np.isfinite(evidence):
             raise ValueError(DIVERGED)
-        belief.smooth(min((stop - position) / min(AVERAGED_SHARE * stop, AVERAGED_ROWS), 1))
+        belief.smooth(-math.expm1((position - stop) / fade))
         if stop == checkpoint and half_life is None:
             current.likelihood.forget(belief.noise, 0.25)
         elif stop == checkpoint and half_life is not None:

@@ -21,6 +21,7 @@ from .layout import Layout
 from .moments import propagate
 
 MAX_DRAWN = 200_000  # weights and units of the drawn networks that run together: a cache's worth
+TETHERED_ROWS = 1000  # an average has caught up with earlier ones
 NUMPY_WORK = 3e5  # below this many multiply-adds, PyTorch's cost per call dominates
 
 
@@ -94,15 +95,19 @@ class FilterPosterior(Posterior, tag="filters"):
         return [Belief(*own) for own in each]
 
     def tethered(self, rows: Rows) -> "FilterPosterior":
-        """Pull each average to within one std of its filter's own outputs, on all these rows.
+        """Pull each average to within one std of its filter's own outputs, on the last rows.
 
         The filter's noise and variances allow for no more. A larger gap is drift, or a new input.
         """
         if self.latest is None:
             return self
-        mean, variance, _ = replace(self, means=self.latest).of_rows(rows, CPU)
+        rows = rows.take(np.arange(len(rows))[-TETHERED_ROWS:])
+        (averaged, *_), (mean, variance, _) = (
+            replace(self, means=means, single=True).of_rows(rows, CPU)
+            for means in (self.means, self.latest)
+        )
         assert variance is not None
-        gaps = np.abs(self.of_rows(rows, CPU)[0] - mean) / np.sqrt(variance)
+        gaps = np.abs(averaged - mean) / np.sqrt(variance)
         kept = 1 / gaps.max(axis=(1, 2)).clip(min=1).astype(np.float32)
         return replace(self, means=self.latest + kept[:, None] * (self.means - self.latest))
 

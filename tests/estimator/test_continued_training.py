@@ -78,14 +78,19 @@ def skewed_amounts(n, seed=0):
     return X, amounts * (X[:, 2] + rng.normal(size=n) > 0)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_stream_s_predicted_total_does_not_swing(seed):
+def swing_of_the_total(seed):
     (X, y), model, totals = skewed_amounts(4000, seed), PBPRegressor(random_state=0), []
     for rows in np.split(np.arange(2000), 20):
         totals.append(model.partial_fit(X[rows], y[rows]).predict(X[2000:]).sum())
-    errors = np.array(totals[5:]) / y[2000:].sum() - 1
-    # The mean of 200 such rows is off by 0.13, and the total of the latest weights by 0.24 to 0.47.
-    assert np.sqrt(np.mean(errors**2)) < 0.17
+    return np.sqrt(np.mean((np.array(totals[5:]) / y[2000:].sum() - 1) ** 2))
+
+
+def test_an_average_steadies_a_stream_s_predicted_total(monkeypatch):
+    averaged = np.array([swing_of_the_total(seed) for seed in range(6)])
+    monkeypatch.setattr("sksva._adf.method.Filtering._averages", lambda *_: False)
+    latest = np.array([swing_of_the_total(seed) for seed in range(6)])
+    assert (averaged < latest).all()
+    assert averaged.mean() < 2 / 3 * latest.mean()
 
 
 def test_a_stream_s_average_outlives_a_pickle_and_leaves_the_filter_alone():
