@@ -196,9 +196,8 @@ class Filtering:
                 "history_": {"log_evidence": np.empty(0)},
             }
         else:
-            old = start.posterior
-            assert isinstance(old, FilterPosterior)
-            old = old.with_inputs(data.X.shape[1])
+            assert isinstance(start.posterior, FilterPosterior)
+            old = start.posterior.with_inputs(data.X.shape[1])
             layout, rows_seen, beliefs = old.layout, old.rows_seen, old.beliefs()
             settings, _ = self._settings(problem, layout)
             if self.half_life is not None and old.fitted_rows:
@@ -208,11 +207,8 @@ class Filtering:
                     belief.forget(keep)
                     likelihood.forget(belief.noise, keep)
             report, corrections = dict(start.report), None if change.targets else start.corrections
-        current, evidence = (
-            Filter(layout, likelihood, data, settings.batch_size, settings.engine),
-            [],
-        )
-        averages = self._averages(settings, data)
+        current = Filter(layout, likelihood, data, settings.batch_size, settings.engine)
+        averages, evidence = self._averages(settings, data), []
         for belief in beliefs:
             if not averages:
                 belief.average = None
@@ -230,7 +226,7 @@ class Filtering:
         jacobian = data.total_weight * np.log(np.abs(problem.target_scale)).sum()
         report["log_marginal_likelihood_value_"] += float(np.mean(evidence) - jacobian)
         posterior = FilterPosterior.of(layout, likelihood, beliefs, rows_seen + len(data))
-        if start and isinstance(old := start.posterior, FilterPosterior):
+        if start:
             doubt = 1.0 if corrections is None else old.doubt
             posterior = replace(posterior, doubt=doubt, single=old.single)
         return Solution(posterior.tethered(data), corrections, report)
