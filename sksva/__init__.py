@@ -9,10 +9,10 @@ from ._adf import estimators as _filters
 from ._backprop import fixed as _fixed
 from ._backprop import growing as _growing
 from ._estimator.parameters import public as _public
+from ._estimator.workflow import cross_val_predict_dist, predict_dist
 from ._mcmc import estimators as _samplers
-from ._workflow import cross_val_predict_dist, predict_dist
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "BackpropMLPClassifier",

@@ -14,8 +14,8 @@ import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._estimator.validation import check_weights
+from ._estimator.workflow import predict_dist
 from ._predictive.regression import RegressionDistribution
-from ._workflow import predict_dist
 
 __all__ = [
     "interval_coverage",

@@ -14,9 +14,10 @@ torch.set_num_threads(1)
 threadpool_limits(1)
 
 
-# Most tests in these make whole default fits, or start other processes.
+# Most tests in these make whole default fits, start other processes, or trace memory.
 SLOW = {"weights_and_copies", "table_defaults", "messy_data", "targets", "forecasts", "samplers"}
-SLOW |= {"ecosystem", "widths", "layer"}
+SLOW |= {"ecosystem", "widths", "layer", "memory", "cache", "lifetimes", "wrappers"}
+SLOW |= {"screening", "effects", "words", "functions", "attributions", "dask"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -38,14 +39,14 @@ def pytest_make_parametrize_id(val):
 
 # The least effort that still runs every step of a default fit.
 LIGHT = {
-    "_direct.gains.N_STEPS": 5,
-    "_direct.smooth.N_UNITS": 8,
-    "_direct.solver.MAX_ROUNDS": 3,
-    "_direct.cells.DEPTHS": (3, 8),
-    "_direct.cells.N_STEPS": 3,
-    "_prepare.trials.PASSES": 30,
-    "_prepare.advice.N_PROBES": 2,
-    "_prepare.accounting.N_ROWS": 10,
+    "_fit.relevance.N_STEPS": 5,
+    "_terms.blocks.N_UNITS": 8,
+    "_terms.solver.MAX_ROUNDS": 3,
+    "_terms.cells.DEPTHS": (3, 8),
+    "_terms.cells.N_STEPS": 3,
+    "_fit.trials.PASSES": 30,
+    "_fit.trees.N_PROBES": 2,
+    "_fit.reporting.N_ROWS": 10,
 }
 
 

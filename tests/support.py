@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from sklearn.base import is_classifier
 
 import sksva
@@ -69,6 +70,28 @@ def pinned(model, X, y):
     dist = model.predict_dist(X[:20])
     quantiles = [] if is_classifier(model) else [dist.quantile([0.001, 0.1, 0.5, 0.95])]
     return np.column_stack([dist.log_prob(y[:20]), *(q.reshape(20, -1) for q in quantiles)])
+
+
+def strange_rows(X):
+    """Return 12 rows with far cells, later dates, new levels and gaps."""
+    rows = pd.DataFrame(X).iloc[-12:].infer_objects()
+    for name, column in rows.items():
+        if column.dtype.kind == "f":
+            column = column * np.r_[30, -8, 3, np.ones(9)]
+        elif column.dtype.kind == "M":
+            column = column + pd.to_timedelta(np.r_[400, 30, 30_000, np.zeros(9)], "D")
+        elif column.dtype.kind == "O":
+            column = column.mask(np.arange(12) % 4 == 1, "07")
+        rows[name] = column.mask(np.arange(12) == 3 + rows.columns.get_loc(name))
+    return rows if isinstance(X, pd.DataFrame) else rows.to_numpy(X.dtype, na_value=np.nan)
+
+
+def further_answers(model, X):
+    """Return the answers for strange rows, their drawn functions, and their novelty."""
+    refuses_gaps = model._fitted.encoder.stand_ins is None or hasattr(model, "image_shape")
+    rows = 3 * X[:12] if refuses_gaps or sparse.issparse(X) else strange_rows(X)
+    draws = model.sample_functions(rows, 3, random_state=0).reshape(12, -1)
+    return np.column_stack([answers(model, rows), draws, model.predict_novelty(rows)])
 
 
 def stored_rows(X):

@@ -24,11 +24,13 @@ def assert_examples_pass(text, name):
 
 
 @pytest.mark.parametrize("item", CLASSES + FUNCTIONS)
+@pytest.mark.slow
 def test_docstring_examples(item):
     assert_examples_pass(item.__doc__, item.__name__)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.slow
 def test_manual_examples(page):
     assert_examples_pass(page.read_text(), page.name)
 

@@ -1,9 +1,9 @@
-"""A likelihood, a kind of column and a family can each be added as doc/extending.rst says."""
+"""A likelihood, a kind of column, a term and a family can be added as doc/extending.rst says."""
 
 import inspect
 import pickle
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -14,23 +14,26 @@ from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
-from support import CLASSES, COMPILED, HEADLINE, data_for, likelihood_and_rows, quick
+from support import CLASSES, COMPILED, HEADLINE, answers, data_for, likelihood_and_rows, quick
 
 import sksva
 from sksva._columns import encoder
 from sksva._columns.base import Column
 from sksva._estimator.parameters import public
 from sksva._estimator.regressor import Regressor
+from sksva._fit import recipe
+from sksva._fit.needs import Needs
+from sksva._fit.problem import Solution
 from sksva._kernels.compile import formula
 from sksva._kernels.operations import exp, softplus
 from sksva._likelihoods import REGRESSION, Probit, compiled
 from sksva._likelihoods.normal import LocationScale
+from sksva._model.functions import fixed_functions
 from sksva._network.activations import ACTIVATIONS
 from sksva._network.architecture import Architecture
 from sksva._network.objective import Objective
-from sksva._predictive.posterior import Outputs, Posterior
-from sksva._prepare.needs import Needs
-from sksva._problem import Solution
+from sksva._predictive.posterior import Outputs, Posterior, fixed_draws
+from sksva._terms.base import Moments, Term
 
 
 class LogisticNoise(LocationScale):
@@ -43,6 +46,58 @@ class LogisticNoise(LocationScale):
         z = (y - f[0]) * exp(-noise)
         pull = 1 - 2 * exp(-softplus(z))
         return softplus(z) + softplus(-z) + noise, (-pull * exp(-noise),), 1 - pull * z
+
+
+@dataclass(frozen=True)
+class Tilt(Term, tag="tilt of a test"):
+    """An uncertain slope along the first input, which counts a stream's batches."""
+
+    slope: float
+    std: float
+    n_batches: int = 0
+
+    name = "tilt"
+
+    def moments(self, query, centre):
+        return Moments(self.slope * query.x[:, :1], novelty=(self.std * query.x[:, :1]) ** 2)
+
+    def draws(self, query, functions):
+        slopes = self.slope + self.std * fixed_draws(len(functions.mean), 1, 1, seed=77)
+        return functions.plus(slopes * query.x[:, :1])
+
+    def updated(self, batch):
+        offset = self.moments(batch.query, None).mean
+        return replace(self, n_batches=self.n_batches + 1), batch.plus(offset, 0 * offset)
+
+    @property
+    def notes(self):
+        return [(0, "tilted")]
+
+
+@pytest.mark.usefixtures("light")
+def test_a_term_is_predicted_drawn_streamed_summarised_exported_and_pickled(monkeypatch):
+    (X, y), fit_after = data_for(None, n=200), recipe.fit_after
+    plain = quick(sksva.PBPRegressor, likelihood="gaussian").fit(X, y)
+
+    def with_tilt(*arguments):
+        terms, held_out = fit_after(*arguments)
+        return (*terms, Tilt(0.5, 1.0)), held_out
+
+    monkeypatch.setattr(recipe, "fit_after", with_tilt)
+    model = pickle.loads(pickle.dumps(quick(sksva.PBPRegressor, likelihood="gaussian").fit(X, y)))
+    along = model._fitted.targets.scale * model._fitted.query(X).x[:, 0]
+    assert_allclose(model.predict(X) - plain.predict(X), 0.5 * along, atol=1e-5)
+    far = np.argsort(-np.abs(along))[:20]
+    added = model.predict_std(X[far]) ** 2 - plain.predict_std(X[far]) ** 2
+    assert_allclose(added, along[far] ** 2, rtol=0.02)
+    drawn = fixed_functions(model._fitted, X[far]).mean[..., 0] / along[far]
+    assert np.corrcoef(drawn.T).min() > 0.8
+    mean, std = model.to_torch(return_std=True)(model.to_tensor(X))
+    assert_allclose(np.c_[mean.detach(), std.detach()], answers(model, X), atol=1e-3)
+    summary = sksva.inspection.summary(model)
+    assert summary.blocks["tilt"] > 0
+    assert "tilted" in str(summary)
+    assert Tilt(0.5, 1.0, 1) in model.partial_fit(X, y)._fitted.terms
 
 
 @pytest.mark.parametrize("kind", HEADLINE)

@@ -53,9 +53,11 @@ def _damping(g: Tensor, c: Tensor, variance: Tensor, v: Tensor, sums: Sums) -> T
     stand-in for each row's own term, g**2 / c.
     """
     square = g * g
-    own = torch.maximum(variance * square, square / (c.abs() + square + TINY)).sum() + TINY
+    most_shrinkage = (
+        torch.maximum(variance * square, square / (c.abs() + square + TINY)).sum() + TINY
+    )
     against = v @ torch.addcmul(sums.g_squared, sums.g, sums.g, value=-1)
-    return (own / (own - against.clamp(max=0))).float()
+    return (most_shrinkage / (most_shrinkage - against.clamp(max=0))).float()
 
 
 def _moved(m: Tensor, v: Tensor, pull: Tensor, sums: Sums, is_one: bool) -> tuple[Tensor, Tensor]:
@@ -100,8 +102,8 @@ def filter_batch(
     else:
         first, m, v, n_biases = DenseInputs(x, gain), means, variances, 1
     outputs, layers = first.forward(ms[0], vs[0]), []
-    for own in zip(ms[1:], vs[1:], gains, strict=True):
-        layers.append(Later(layout.activation, outputs, *own))
+    for layer_moments in zip(ms[1:], vs[1:], gains, strict=True):
+        layers.append(Later(layout.activation, outputs, *layer_moments))
         outputs = layers[-1].outputs
 
     log_z, g, c = _messages(likelihood, outputs, noise, batch, draws, noise_share)

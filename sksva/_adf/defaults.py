@@ -3,11 +3,11 @@
 import numpy as np
 
 from .._engines.choice import batch_growth
-from .._problem import Problem
+from .._fit.problem import Problem
 
 # With its bias, a layer of so many units, or 16 more, fills the kernel's vectors exactly.
 NARROW, WIDE, WIDENING_ROWS = 31, 63, (10_000, 40_000)
-MAX_MEMBERS = 8
+MAX_MEMBERS = 6
 ALL_MEMBERS_WEIGHTS = 2e7  # the members' weights together, at most
 # Weight updates in one pass of all members: beyond the first there are only four, and
 # beyond the second as few as one.

@@ -18,9 +18,9 @@ from .._estimator.parameters import (
     with_parameters,
 )
 from .._estimator.streaming import StreamingClassifier, StreamingRegressor
+from .._fit.needs import Needs
+from .._fit.problem import resolve
 from .._likelihoods import Likelihood, Probit, Softmax, SoftmaxLogBound
-from .._prepare.needs import Needs
-from .._problem import resolve
 from .defaults import NARROW, WIDE, WIDENING_ROWS
 from .method import Filtering
 
@@ -36,7 +36,7 @@ class _Filter(Estimator):
         "n_members": Parameter(
             "The number of filters. Each leaves out a fold of the rows, on which the error "
             "bars are calibrated; but a single one that forgets nothing is the published "
-            "algorithm, on all rows. 'auto' is 8, and fewer for a large model.",
+            "algorithm, on all rows. 'auto' is 6, and fewer for a large model.",
             integer(1),
             "auto",
         ),

@@ -137,7 +137,7 @@ class Filter:
             self.rows.batches(schedule), turns.split(np.diff(schedule.bounds).tolist()), strict=True
         )
         evidence = torch.stack(
-            [update(own, normals[turn], self.noise_share) for own, turn in batches]
+            [update(batch, normals[turn], self.noise_share) for batch, turn in batches]
         )
         belief.adopt(self.layout, *(part.cpu().numpy() for part in state))
         return float(evidence.sum())

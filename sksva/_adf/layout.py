@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._kernels.filtering import padded
+from .._model.storage import Stored
 from .._network.architecture import Architecture
-from .._storage import Stored
 
 
 @dataclass(frozen=True)
@@ -67,5 +67,5 @@ class Layout(Stored, tag="filter layout"):
 
     def fill(self, padded: np.ndarray, compact: np.ndarray) -> None:
         """Undo ``unpadded``, in place."""
-        for layer, own in zip(self.layers(padded), self.compact.layers(compact), strict=True):
-            layer[:] = own
+        for layer, source in zip(self.layers(padded), self.compact.layers(compact), strict=True):
+            layer[:] = source

@@ -9,11 +9,11 @@ import numpy as np
 
 from .._data.rows import Rows
 from .._engines.choice import Engine
+from .._engines.progress import progress
 from .._kernels.prior import refine_prior
 from .._likelihoods import Likelihood
 from .._network.warm_up import WarmUp
 from .._predictive.sanity import N_ATTEMPTS, is_wild
-from .._progress import progress
 from .belief import PRIOR_GAMMA, PRIOR_VARIANCE, TYPICAL_VARIANCE, Belief
 from .filtering import Filter
 from .layout import Layout
@@ -166,7 +166,9 @@ def _attempt(
             bar.set_postfix(loss=-evidence[sound, number].mean() / weights.mean(), refresh=False)
             bar.update()
     evidence /= weights
-    posteriors = [FilterPosterior.of(current.layout, current.likelihood, [own]) for own in beliefs]
+    posteriors = [
+        FilterPosterior.of(current.layout, current.likelihood, [belief]) for belief in beliefs
+    ]
     return [Member(*parts) for parts in zip(posteriors, evidence, errors, strict=True)]
 
 

@@ -11,9 +11,9 @@ from .._data.rows import Rows
 from .._engines.choice import COMPILES, choose_engine
 from .._engines.devices import CPU, choose_device, require_memory
 from .._engines.parallel import side_by_side
-from .._holdout import HoldOut
+from .._fit.holdout import HoldOut
+from .._fit.problem import Change, Problem, Solution, resolve
 from .._predictive.sanity import errors
-from .._problem import Change, Problem, Solution, resolve
 from . import defaults
 from .belief import Belief
 from .filtering import Filter
@@ -115,7 +115,9 @@ class Filtering:
         trained = [member for team in results for member in team]
 
         def together(numbers: Any) -> FilterPosterior:
-            beliefs = [own for number in numbers for own in trained[number].posterior.beliefs()]
+            beliefs = [
+                belief for number in numbers for belief in trained[number].posterior.beliefs()
+            ]
             rows_seen = len(problem.data) * settings.n_passes
             posterior = FilterPosterior.of(settings.layout, problem.likelihood, beliefs, rows_seen)
             return replace(posterior, single=problem.is_table or self.scaling == "standard")
@@ -123,7 +125,7 @@ class Filtering:
         report = _report(problem, trained[-n_members:])
         passes = min(settings.n_passes, 1 / max(self.forgetting, 1e-9))
         kept = replace(together(range(-n_members, 0)), fitted_rows=passes * len(problem.data))
-        return Solution(kept, None, report, plan.judged_by(together))
+        return Solution(kept, None, report, plan.fold_models_of(together))
 
     def _with_best_passes(self, problem: Problem, settings: MemberSettings) -> MemberSettings:
         """Let held-out rows cut the passes short. The fewer of the rows they saw, the less so."""
@@ -227,6 +229,6 @@ class Filtering:
         report["log_marginal_likelihood_value_"] += float(np.mean(evidence) - jacobian)
         posterior = FilterPosterior.of(layout, likelihood, beliefs, rows_seen + len(data))
         if start:
-            doubt = 1.0 if corrections is None else old.doubt
-            posterior = replace(posterior, doubt=doubt, single=old.single)
+            variance_factor = 1.0 if corrections is None else old.variance_factor
+            posterior = replace(posterior, variance_factor=variance_factor, single=old.single)
         return Solution(posterior.tethered(data), corrections, report)

@@ -11,6 +11,7 @@ from .._data.batches import Inputs
 from .._data.rows import Rows
 from .._engines.devices import CPU, tensor
 from .._engines.panels import Panels, limited
+from .._engines.symbols import in_turns
 from .._kernels import codes
 from .._kernels.prediction import exact_outputs, output_moments
 from .._likelihoods import Likelihood
@@ -36,7 +37,7 @@ class FilterPosterior(Posterior, tag="filters"):
     noise: np.ndarray
     rows_seen: int
     fitted_rows: float = 0.0  # the rows' worth of evidence from ``fit``, until a stream goes on
-    doubt: float = 1.0  # a factor on the predicting outputs' variances
+    variance_factor: float = 1.0  # on the predicting outputs' variances
     single: bool = False  # whether float32 will do, as it does for standardised inputs
     latest: np.ndarray | None = None  # where a stream's means are, if ``means`` is their average
 
@@ -48,7 +49,9 @@ class FilterPosterior(Posterior, tag="filters"):
         means = np.stack([layout.unpadded(belief.means) for belief in beliefs])
         variances = np.stack([layout.unpadded(belief.variances) for belief in beliefs])
         noise = np.stack([belief.noise for belief in beliefs])
-        averages = [layout.unpadded(own.average) for own in beliefs if own.average is not None]
+        averages = [
+            layout.unpadded(belief.average) for belief in beliefs if belief.average is not None
+        ]
         if not averages:
             return cls(layout, likelihood, means, variances, noise, rows_seen)
         return cls(
@@ -64,7 +67,7 @@ class FilterPosterior(Posterior, tag="filters"):
     def together(cls, members: Sequence["FilterPosterior"]) -> "FilterPosterior":
         """Undo ``members``."""
         names = ("means", "variances", "noise")
-        arrays: Any = {n: np.concatenate([getattr(own, n) for own in members]) for n in names}
+        arrays: Any = {n: np.concatenate([getattr(member, n) for member in members]) for n in names}
         return replace(members[0], **arrays)
 
     def with_inputs(self, count: int) -> "FilterPosterior":
@@ -92,7 +95,7 @@ class FilterPosterior(Posterior, tag="filters"):
         for flat, compact in zip(padded, arrays, strict=True):
             self.layout.fill(flat, compact)
         each = zip(*padded[:2], np.array(self.noise), *padded[2:], strict=True)
-        return [Belief(*own) for own in each]
+        return [Belief(*arrays) for arrays in each]
 
     def tethered(self, rows: Rows) -> "FilterPosterior":
         """Pull each average to within one std of its filter's own outputs, on the last rows.
@@ -132,16 +135,18 @@ class FilterPosterior(Posterior, tag="filters"):
         if self.layout.weights != "gaussian":
             # EBP's variance is a fixed step size, and must not shift the prediction.
             means = self.likelihood.keep_mean(means, variances)
-        if self.doubt != 1:
+        if self.variance_factor != 1:
             predicts = np.arange(self.likelihood.n_outputs) < self.likelihood.n_targets
-            variances = variances * np.where(predicts, self.doubt, 1)
+            variances = variances * np.where(predicts, self.variance_factor, 1)
         return Outputs(means, variances, self.likelihood.believed_noise(self.noise)[:, None])
 
     def formula(self, x: Any) -> Outputs:
         layers, x = self.layout.compact.layers, limited(x) if self.single else x
-        return self._reported(
-            *propagate(self.layout, layers(self.means), layers(self.variances), x)
-        )
+        moments = [
+            propagate(self.layout, layers(self.means[members]), layers(self.variances[members]), x)
+            for members in in_turns(x, len(self.means), 12 * max(self.layout.sizes[1:]))
+        ]
+        return self._reported(*map(np.concatenate, zip(*moments, strict=True)))
 
     def outputs(self, x: Inputs, spread: bool) -> Outputs:
         layout = self.layout
@@ -189,7 +194,7 @@ class FilterPosterior(Posterior, tag="filters"):
     def _drawn(self, member: int, places: range) -> np.ndarray:
         """Return a member's weights, moved by its stds in fixed directions, times their gains."""
         size = self.means.shape[1]
-        bits = [np.random.PCG64([member, own]).random_raw(size // 64 + 1) for own in places]
+        bits = [np.random.PCG64([member, place]).random_raw(size // 64 + 1) for place in places]
         flips = np.unpackbits(np.array(bits, "<u8").view(np.uint8), axis=1)[:, :size]
         signs = 2 * flips.astype(np.float32) - 1
         weights = self.means[member] + np.sqrt(self.variances[member]) * signs

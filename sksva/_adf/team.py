@@ -37,7 +37,7 @@ def run_team(
     if len(beliefs) == 1:
         return np.array([current.run(beliefs[0], orders[0], n_earlier * length, rngs[0])])
     # A member with fewer rows ends on rows of no weight.
-    placed = [torch.as_tensor(own, device=device) for own in orders]
+    placed = [torch.as_tensor(order, device=device) for order in orders]
     order = pad_sequence(placed, batch_first=True)
     counts = pad_sequence(list(map(torch.ones_like, placed)), batch_first=True)
     normals = tensor(np.stack([current.draws(rng) for rng in rngs]), device).double()

@@ -12,7 +12,7 @@ GAMMA = 1.0
 STEPS, RATE = 12_000, 0.005
 # On a table, each input pays so many nats for the norm of its weights. With that, many passes gain
 # little on many inputs, so the multiply-adds of the first network's forward passes have a budget.
-INPUT_LASSO, TABLE_WORK, TABLE_PASSES = 10.0, 5e8, 80
+INPUT_LASSO, TABLE_WORK, TABLE_PASSES = 10.0, 3.5e8, 60
 LASSO_CELLS = 100  # with fewer, the penalty fades, or no input could pay it
 PRECISION = 10.0  # of the Laplace approximation's prior
 # Up to so many rows, none is spared for the error bars, which are cross-validated instead, unless
@@ -23,7 +23,7 @@ REFITTED_ROWS, REFITTED_WEIGHTS = 5000, 100_000
 class Dial(NamedTuple):
     """How a table's network is held: a factor on each input's penalty, and its kind of unit."""
 
-    firmness: float
+    input_penalty: float
     activation: str
 
 

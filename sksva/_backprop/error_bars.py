@@ -10,7 +10,7 @@ from .laplace import Curvature, fits_in_full
 from .posterior import LaplacePosterior
 from .training import Snapshot, Trainer
 
-# Of a judge's log noise. One that calls all rows noise has no doubt to explain its errors by, so at
+# Of a fold model's log noise. One that calls all rows noise has no epistemic variance left, so at
 # the level of an exact fit it would ask for enormous corrections.
 MAX_LOWERED = 0.7
 
@@ -23,15 +23,15 @@ def with_error_bars(likelihood: Likelihood, trainers: Sequence[Trainer]) -> list
     for trainer in trainers:
         network, weights = trainer.architecture, trainer.state.weights
         # A fitted noise level reflects how far that one network overfits. Corrections carry
-        # over from judges to the final network only if all start from the same level.
-        own, level = network.noise(weights), final.architecture.noise(final.state.weights)
-        own.copy_(level.maximum(own - MAX_LOWERED))
+        # over from fold models to the final network only if all start from one level.
+        fold_level, level = network.noise(weights), final.architecture.noise(final.state.weights)
+        fold_level.copy_(level.maximum(fold_level - MAX_LOWERED))
         exact = LaplacePosterior.exact(
             Snapshot(network, trainer.state), likelihood, trainer.settings.solver
         )
         curvature = Curvature.of(trainer.objective, weights, in_full)
         if curvature.full is not None and trainer.settings.input_lasso:
-            # An input that the charge has switched off must not add its prior's doubt.
+            # An input that the charge has switched off must not add its prior's variance.
             ridge = trainer.input_precision().expand(-1, network.sizes[1]).flatten().cpu().numpy()
             curvature.full[np.diag_indices(len(ridge))] += ridge
         posteriors.append(exact.around(curvature, PRECISION))

@@ -10,7 +10,7 @@ from .._estimator.parameters import (
     with_parameters,
 )
 from .._estimator.streaming import StreamingClassifier, StreamingRegressor
-from .._prepare.needs import Needs
+from .._fit.needs import Needs
 from .parameters import OptimiserParameters
 from .stream import StreamingBackprop
 
@@ -39,7 +39,7 @@ class _Fixed(OptimiserParameters):
             hidden=widths(self.hidden_layer_sizes),
             image_shape=None,
             rule=None,
-            firmness=0.0,
+            input_penalty=0.0,
         )
 
 

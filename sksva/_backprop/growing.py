@@ -20,8 +20,8 @@ from .._estimator.parameters import (
 )
 from .._estimator.regressor import Regressor
 from .._estimator.validation import check_finite
-from .._prepare.needs import Needs
-from .._problem import resolve
+from .._fit.needs import Needs
+from .._fit.problem import resolve
 from .defaults import GAMMA
 from .growth import Rule
 from .method import Backprop
@@ -126,7 +126,7 @@ class _Growing(OptimiserParameters):
         )
         shape: dict[str, Any] = {"hidden": self._hidden(), "image_shape": self._image()}
         shape["activation"] = resolve(self.activation, None)
-        shape["firmness"] = 1.0 * self._sizes_itself
+        shape["input_penalty"] = 1.0 * self._sizes_itself
         return self._build(Backprop, rule=rule, group_lasso=0.0, **shape)
 
 

@@ -16,10 +16,10 @@ from torch.nn.functional import pad
 
 from .._data.batches import SparseBatch
 from .._likelihoods import Likelihood
+from .._model.storage import Stored
 from .._network.architecture import Architecture
 from .._network.objective import Objective
 from .._network.passes import Record, dense_deltas, forward
-from .._storage import Stored
 
 MAX_FULL = 900  # weights times targets; a row's prediction reads this many squared
 MAX_FEATURES = 4096  # a last layer with more inputs has a diagonal curvature

@@ -11,14 +11,14 @@ from .._data.rows import Rows
 from .._engines.choice import Engine, choose_engine, kernels_suit
 from .._engines.devices import require_memory, tensor
 from .._engines.parallel import side_by_side
-from .._holdout import HoldOut
+from .._engines.progress import progress
+from .._engines.warnings import warn
+from .._fit.holdout import HoldOut
+from .._fit.problem import Problem, Solution, resolve
 from .._network.architecture import Architecture
 from .._network.objective import Objective
 from .._network.optimiser import Descent
 from .._predictive.calibration import MAX_ROWS
-from .._problem import Problem, Solution, resolve
-from .._progress import progress
-from .._warnings import warn
 from . import defaults
 from .error_bars import with_error_bars
 from .growth import Decision, Growth, Rule, as_arrays
@@ -71,10 +71,12 @@ class Backprop:
     batch_size: int | str
     device: Any
     verbose: int
-    firmness: float = 0.0  # of the penalty on inputs; with it, a table gets layers and passes too
+    input_penalty: float = (
+        0.0  # of the penalty on inputs; with it, a table gets layers and passes too
+    )
 
     def _on_table(self, problem: Problem) -> bool:
-        return bool(self.firmness) and problem.is_table
+        return bool(self.input_penalty) and problem.is_table
 
     def _architecture(self, problem: Problem) -> Architecture:
         likelihood = problem.likelihood
@@ -114,7 +116,7 @@ class Backprop:
             self.group_lasso,
             resolve(self.n_iter_no_change, max(n_passes // 4, 10)) if stops else None,
             self.tol,
-            self.firmness * defaults.input_lasso(n_rows * data.X.shape[1]) * is_table,
+            self.input_penalty * defaults.input_lasso(n_rows * data.X.shape[1]) * is_table,
         )
         # Units must pay their charge, so a layer rarely outgrows the root of the rows.
         has_kernel = kernels_suit(self._grown(first, math.isqrt(n_rows)), data.X)
@@ -226,8 +228,8 @@ class Backprop:
         held, is_open = problem.data.take(selector.held), is_new and self.activation is None
 
         def turned(dial: defaults.Dial) -> Backprop:
-            method = replace(self, firmness=dial.firmness)
-            if dial.firmness > 1 and self.rule:  # new units would pay their penalty with noise
+            method = replace(self, input_penalty=dial.input_penalty)
+            if dial.input_penalty > 1 and self.rule:  # new units would pay their penalty with noise
                 method = replace(method, rule=replace(self.rule, max_units=width))
             return replace(method, activation=dial.activation) if is_open else method
 
@@ -243,10 +245,10 @@ class Backprop:
             )
             return trainer.objective.on_rows(held).errors(trainer.state.weights)
 
-        judged = cache(losses)
-        dial = selector.best(defaults.DIALS, judged, defaults.MARGIN, gives_up=True)
+        cached_losses = cache(losses)
+        dial = selector.best(defaults.DIALS, cached_losses, defaults.MARGIN, gives_up=True)
         kinds = (dial, dial._replace(activation="relu"))[: 1 + is_open]
-        return turned(selector.best(kinds, judged, defaults.MARGIN))
+        return turned(selector.best(kinds, cached_losses, defaults.MARGIN))
 
     def fit(self, problem: Problem, start: Solution | None) -> Solution:
         method = self._with_best_dial(problem, start is None) if self._on_table(problem) else self
@@ -260,9 +262,9 @@ class Backprop:
             problem = replace(problem, rng=np.random.default_rng(seed))
         plan = self._plan(problem, first, settings.patience is not None)
         watches = plan.held and (settings.patience is not None or problem.validation is not None)
-        *folds, own = plan.training
+        *folds, last = plan.training
         run = Run(
-            self._start(problem, engine, start), data.take(own), plan.held[0] if watches else None
+            self._start(problem, engine, start), data.take(last), plan.held[0] if watches else None
         )
         trainer, decisions = self._train(
             problem, settings, engine, run, problem.rng.spawn(1)[0], "training"
@@ -277,5 +279,5 @@ class Backprop:
         settings = replace(settings, n_passes=report["n_iter_"], patience=None)
         refits = self._refits(problem, settings, engine, trainer, folds)
         posteriors = with_error_bars(problem.likelihood, [*refits, trainer])
-        judges = plan.judged_by(lambda numbers: posteriors[numbers[0]])
-        return Solution(posteriors[-1].compact(), plan.fallback(), report, judges)
+        fold_models = plan.fold_models_of(lambda numbers: posteriors[numbers[0]])
+        return Solution(posteriors[-1].compact(), plan.fallback(), report, fold_models)

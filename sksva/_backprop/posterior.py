@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .._data.batches import Inputs
 from .._engines.devices import CPU, tensor
+from .._engines.symbols import in_turns
 from .._likelihoods import Likelihood
 from .._network.architecture import Architecture
 from .._network.optimiser import Descent
@@ -43,11 +44,11 @@ class LaplacePosterior(Posterior, tag="laplace"):
     curvature: Curvature | None = None  # of the last layer
     solver: str = "adam"  # whose moments they are
     determined: float | None = None  # ``n_determined``, if ``basis`` is a sketch
-    doubt: float = 1.0  # a factor on a regressor's variances
+    variance_factor: float = 1.0  # on a regressor's variances
 
     @classmethod
     def exact(cls, snapshot: Snapshot, likelihood: Likelihood, solver: str) -> "LaplacePosterior":
-        """Return the posterior of a network that has no doubt."""
+        """Return the posterior of a network whose weights are certain."""
         weights, first, second = (vector.cpu().numpy() for vector in snapshot.state.tensors)
         return cls(
             snapshot.architecture,
@@ -76,17 +77,18 @@ class LaplacePosterior(Posterior, tag="laplace"):
 
         Every direction matters to a row's variance, so none can be cut. A large covariance's
         symmetric root is projected on k fixed, random axes instead. A variance is then unbiased,
-        with a relative error below sqrt(2 / k).
+        with a relative error below sqrt(2 / k). A direction in which the rows say less than the
+        prior gets the prior's variance: on few rows, such directions would reveal each row.
         """
-        if not self.full or self.basis is None or self.variances is None:
+        if not self.full or self.basis is None or self.variances is None or not self.precision:
             return self
-        basis, size = self.basis, len(self.basis)
-        if (count := MAX_BASIS // size) >= size:
-            return replace(self, basis=basis.astype(np.float32))
+        basis, size, prior = self.basis, len(self.basis), 1 / self.precision
+        count = min(MAX_BASIS // size, size)
         axes = np.linalg.qr(fixed_draws(size, count))[0]
+        variances = np.where(self.variances > prior / 2, prior, self.variances)
         return replace(
             self,
-            basis=(basis * np.sqrt(self.variances) @ (basis.T @ axes)).astype(np.float32),
+            basis=(basis * np.sqrt(variances) @ (basis.T @ axes)).astype(np.float32),
             variances=np.full(count, size / count),
             determined=self.n_determined,
         )
@@ -173,7 +175,9 @@ class LaplacePosterior(Posterior, tag="laplace"):
         if self.likelihood.classifies and (draws := self.last_layer_draws(x.device)) is not None:
             return Outputs((outputs + phi @ draws).cpu().numpy(), None, self._noise)
         phi = phi if self.basis is None else phi @ self._on(x.device, "basis").double()
-        spreads = self.doubt * (phi.square() @ self._on(x.device, "variances")).cpu().numpy()
+        spreads = (
+            self.variance_factor * (phi.square() @ self._on(x.device, "variances")).cpu().numpy()
+        )
         mean = outputs.cpu().numpy()[None]
         variance = np.zeros_like(mean)
         variance[0, :, : self.likelihood.n_targets] = spreads.T if self.full else spreads
@@ -192,28 +196,26 @@ class LaplacePosterior(Posterior, tag="laplace"):
         if self.likelihood.classifies and (draws := self.last_layer_draws(CPU)) is not None:
             return Outputs(outputs + inputs[-1] @ draws.numpy(), None, self._noise)
 
-        def spread(phi: Any) -> Any:
-            return (phi if self.basis is None else phi @ self.basis) ** 2 @ self.variances
-
-        def slopes(target: int) -> Any:
-            delta, parts = 0 * outputs + np.eye(network.sizes[-1])[target], list[Any]()
+        def spread(target: int) -> Any:
+            """Add up the Jacobian's product with the basis, a few inputs' weights at a time."""
+            along: Any = 0.0
+            delta, end = 0 * outputs + np.eye(network.sizes[-1])[target], len(basis)
             for number, layer in reversed(list(enumerate(layers))):
-                parts.insert(
-                    0,
-                    (inputs[number][:, :, None] * delta[:, None]).reshape(
-                        -1, math.prod(layer.shape)
-                    ),
-                )
-                delta = (
-                    delta @ layer[:-1].swapaxes(0, 1) * tape[number - 1].slope if number else None
-                )
-            return np.concatenate(parts, axis=1)
+                (fan_in, width), end = layer.shape, end - math.prod(layer.shape)
+                for part in in_turns(x, fan_in, 2 * width):
+                    axes = basis[end + width * part.start : end + width * part.stop]
+                    slopes = inputs[number][:, part, None] * delta[:, None]
+                    along = along + slopes.reshape(-1, len(axes)) @ axes
+                if number:
+                    delta = delta @ layer[:-1].swapaxes(0, 1) * tape[number - 1].slope
+            return along**2 @ self.variances
 
+        basis: Any = self.basis
         if self.full:
-            own = np.stack([spread(slopes(target)) for target in range(n_targets)], 1)
+            per_target = np.stack([spread(target) for target in range(n_targets)], 1)
         else:
-            own = spread(inputs[-1])
-        variance = (self.doubt * own @ np.eye(n_targets, network.sizes[-1]))[None]
+            per_target = (inputs[-1] if basis is None else inputs[-1] @ basis) ** 2 @ self.variances
+        variance = (self.variance_factor * per_target @ np.eye(n_targets, network.sizes[-1]))[None]
         return Outputs(self.likelihood.keep_mean(outputs[None], variance), variance, self._noise)
 
     def functions(self, x: Inputs) -> Outputs:
@@ -227,5 +229,5 @@ class LaplacePosterior(Posterior, tag="laplace"):
         else:
             changes = phi @ self._changes(normals, x.device)
         outputs = outputs.repeat(N_FUNCTIONS, 1, 1)
-        outputs[..., :n_targets] += self.doubt**0.5 * changes
+        outputs[..., :n_targets] += self.variance_factor**0.5 * changes
         return Outputs(outputs.cpu().numpy(), None, self._noise)

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from .._data.rows import Rows
 from .._engines.devices import CPU
+from .._engines.progress import progress
+from .._fit.problem import Change, Problem, Solution, resolve
 from .._network.objective import Objective
 from .._predictive.calibration import Calibration
-from .._problem import Change, Problem, Solution, resolve
-from .._progress import progress
 from .defaults import PRECISION
 from .laplace import Curvature
 from .method import Backprop
@@ -34,7 +34,7 @@ def _follow_noise(objective: Objective, weights: Tensor, seen: float) -> None:
         network.noise(weights).add_((-share * slope).clamp(-0.9, 10).log1p() / 2)
 
 
-def _with_lost_doubt(
+def _with_lost_variance(
     new: LaplacePosterior, corrections: np.ndarray, start: Solution, rows: Rows
 ) -> LaplacePosterior:
     """Raise the noise by the variance that ``fit`` gave these rows and the last layer does not.
@@ -66,17 +66,20 @@ def _with_batch(
         return posterior.around(curvature, PRECISION), None
     if old.curvature.features.shape != curvature.features.shape:  # a linear model has new inputs
         return posterior.around(curvature, old.precision), None
-    new = replace(posterior.around(curvature.plus(old.curvature), old.precision), doubt=old.doubt)
+    new = replace(
+        posterior.around(curvature.plus(old.curvature), old.precision),
+        variance_factor=old.variance_factor,
+    )
     corrections = None if start is None else start.corrections
     if old.full and corrections is not None:
         # The last layer now stands for all. Mean epistemic variance is in proportion
         # to the number of directions that the data determines.
         corrections = np.array(corrections)
-        new = replace(new, doubt=(old.n_determined + 1e-9) / (new.n_determined + 1e-9))
+        new = replace(new, variance_factor=(old.n_determined + 1e-9) / (new.n_determined + 1e-9))
         if old.likelihood.scales_targets and old.network.n_noise:
             assert start is not None
             corrections[1] = 1
-            new = _with_lost_doubt(new, corrections, start, trainer.objective.data)
+            new = _with_lost_variance(new, corrections, start, trainer.objective.data)
     return new, corrections
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._storage import Stored
+from .._model.storage import Stored
 from .clocks import Clock
 
 
@@ -38,7 +38,7 @@ class Style(NamedTuple):
 
     def positions(self, kind: str) -> np.ndarray:
         """Return the positions of the columns of a kind."""
-        return np.flatnonzero([own == kind for own in self.kinds])
+        return np.flatnonzero([name == kind for name in self.kinds])
 
 
 class Column(Stored, ABC):

@@ -26,7 +26,8 @@ class CellError(ValueError, TypeError):
     """A cell of the wrong type, for which scikit-learn's callers expect a TypeError."""
 
 
-def _is_missing(cell: Any) -> bool:
+def is_missing(cell: Any) -> bool:
+    """Tell whether a cell is a gap, as any frame library writes one."""
     return cell is None or type(cell).__name__ in ("NAType", "NaTType") or cell != cell
 
 
@@ -87,6 +88,7 @@ class Cells:
     is_category: bool = False
     dtype_zone: datetime.tzinfo | None = None
     nulls: np.ndarray | None = None
+    is_string: bool = False  # whether the dtype is text, as it may be though every cell is missing
 
     @classmethod
     def of(cls, series: Any) -> "Cells":
@@ -97,7 +99,8 @@ class Cells:
             return cls(label, values, is_category, zone)
         nulls = series.is_null().to_numpy().astype(bool)
         if series.dtype == nw.String:  # no null changes text, and Arrow cannot filter its views
-            return cls(label, series.to_numpy(), nulls=nulls)
+            is_string = str(getattr(series.to_native(), "dtype", "")) != "object"
+            return cls(label, series.to_numpy(), nulls=nulls, is_string=is_string)
         present, zone = _present(series.drop_nulls())
         values = np.zeros(len(series), present.dtype)
         values[~nulls] = present
@@ -110,7 +113,7 @@ class Cells:
         for row in () if self.nulls is None else np.flatnonzero(self.nulls).tolist():
             cells[row] = None
         try:
-            present = [cell for cell in dict.fromkeys(cells) if not _is_missing(cell)]
+            present = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
         except TypeError:
             present = [cell for cell in cells if kind_of(cell) is None and cell is not None]
         for cell in () if self.is_category else present:
@@ -122,8 +125,8 @@ class Cells:
         is_zoned = present and getattr(present[0], "tzinfo", None)
         if is_zoned and any(getattr(cell, "fold", 0) for cell in cells):
             # Python takes both passes through a clock's repeated hour for equal.
-            kept = np.array([not _is_missing(cell) for cell in cells])
-            return [c for c in cells if not _is_missing(c)], np.where(kept, kept.cumsum() - 1, -1)
+            kept = np.array([not is_missing(cell) for cell in cells])
+            return [c for c in cells if not is_missing(c)], np.where(kept, kept.cumsum() - 1, -1)
         places = {cell: place for place, cell in enumerate(present)}
         return present, np.array([places.get(cell, -1) for cell in cells])
 
@@ -201,6 +204,15 @@ class Cells:
         cells = self.distinct[0]
         zoned = self.zone is not None and self.values.dtype == object
         return list(map(level_name, map(_numpy_time, cells) if zoned else cells))
+
+    @property
+    def aliases(self) -> list[tuple[str, str]]:
+        """The text and the name of each level, such as a time, whose name is not its text."""
+        cells = self.distinct[0]
+        if self.values.dtype.kind in "mM":  # as Python prints them
+            cells = np.array(cells, f"{self.values.dtype.kind}8[us]").tolist()
+        pairs = zip(cells, self.names, strict=True)
+        return [(str(c), name) for c, name in pairs if kind_of(c) != "number" and str(c) != name]
 
     @cached_property
     def level_counts(self) -> Counter[str]:

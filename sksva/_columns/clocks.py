@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._engines.symbols import looked_up
-from .._storage import Stored
+from .._model.storage import Stored
 
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 # Seconds from 1970, a week apart, from 1840 to 2100. Beyond these a zone keeps its offset.

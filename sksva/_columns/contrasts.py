@@ -55,11 +55,13 @@ def _families(cells: np.ndarray) -> list[_Family]:
             continue
         covariance = np.cov(complete.T, bias=True)
         inflation = np.linalg.inv(covariance + EXACT * np.eye(len(columns))).diagonal()
-        own = inflation > 0.25 / NARROW  # the rest play no part in a narrow axis
-        variances, axes = np.linalg.eigh(covariance[np.ix_(own, own)])
+        involved = inflation > 0.25 / NARROW  # the rest play no part in a narrow axis
+        variances, axes = np.linalg.eigh(covariance[np.ix_(involved, involved)])
         if (narrow := (variances > EXACT) & (variances < NARROW)).any():
             white, wide = axes[:, narrow] / np.sqrt(variances[narrow]), axes[:, variances >= NARROW]
-            families.append(_Family(columns[own], complete[:, own].mean(axis=0), white, wide))
+            families.append(
+                _Family(columns[involved], complete[:, involved].mean(axis=0), white, wide)
+            )
     return families
 
 
@@ -70,7 +72,7 @@ def _along(cells: np.ndarray, axes: np.ndarray) -> np.ndarray:
     return np.where(gaps @ (1.0 * (axes != 0)) > 0, np.nan, values)
 
 
-def _tamed(values: Any, low: Any, high: Any) -> Any:
+def _clipped(values: Any, low: Any, high: Any) -> Any:
     """Level off wild training values, but go on straight beyond them, so that distance shows."""
     inside = values.clip(low, high)
     return saturated(inside, 0.0, 0.0, WILD) + (values - inside)
@@ -92,10 +94,10 @@ class Contrasts(Column, tag="contrasts"):
 
     @classmethod
     def fit(cls, X: Any, weight: np.ndarray, style: Style) -> None:
-        """Return nothing: contrasts need advice, which comes after the other inputs."""
+        """Return nothing: contrasts are chosen later, given the other inputs."""
 
     @classmethod
-    def advised(
+    def selected(
         cls, X: np.ndarray, positions: np.ndarray, sample: np.ndarray, scores: np.ndarray
     ) -> Self | None:
         """Return the contrasts among some columns that go with a sample's scores, if any do."""
@@ -107,14 +109,14 @@ class Contrasts(Column, tag="contrasts"):
             return None
         columns = np.concatenate([family.columns for family in families])
         shift = np.concatenate([family.center for family in families])
-        axes, own = linalg.block_diag(*(f.narrow for f in families)), cells[:, columns] - shift
-        wide = _along(own, linalg.block_diag(*(f.wide for f in families)))
+        axes, centred = linalg.block_diag(*(f.narrow for f in families)), cells[:, columns] - shift
+        wide = _along(centred, linalg.block_diag(*(f.wide for f in families)))
         wide = np.nan_to_num(np.hstack([wide, np.delete(cells, columns, axis=1)]))
         if (n_free := len(cells) - wide.shape[1] - 1) < FREE_SHARE * len(cells):
             return None
         scores = scores - scores.mean(axis=0)
         left = scores - wide @ np.linalg.lstsq(wide, scores)[0]
-        values = np.nan_to_num(_along(own, axes))
+        values = np.nan_to_num(_along(centred, axes))
         squares = squared_scores(values, left) * n_free / len(cells)
         squares *= squares > LEAST_SCORE + 2 * np.log(squares.size)  # which chance rarely reaches
         chosen = np.argsort(-squares.sum(axis=1))[:MAX_CONTRASTS]
@@ -139,7 +141,7 @@ class Contrasts(Column, tag="contrasts"):
         return _along(cells, self.axes)
 
     def transform(self, X: Any) -> np.ndarray:
-        return np.nan_to_num(_tamed(self._values(X), self.low, self.high).clip(-LIMIT, LIMIT))
+        return np.nan_to_num(_clipped(self._values(X), self.low, self.high).clip(-LIMIT, LIMIT))
 
     def consistent(self, X: np.ndarray, unknown: np.ndarray, number: int, count: int) -> np.ndarray:
         # A typical end, beside this row's start, would make a wild difference.

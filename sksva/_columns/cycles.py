@@ -51,8 +51,10 @@ class Cycles(Column, tag="cycles"):
         return self.positions
 
     def transform(self, X: Any) -> np.ndarray:
-        columns, own = np.unique(self.positions, return_inverse=True)
+        columns, places = np.unique(self.positions, return_inverse=True)
         pairs = zip(columns.tolist(), self.clocks, strict=True)
-        times = np.stack([clock_seconds(X[:, column], clock) for column, clock in pairs], 1)[:, own]
+        times = np.stack([clock_seconds(X[:, column], clock) for column, clock in pairs], 1)[
+            :, places
+        ]
         turns = np.remainder(np.floor(times / self.steps) * self.steps, self.periods) / self.periods
         return np.where(np.isnan(times), 0, np.cos(2 * math.pi * turns - self.phases))

@@ -12,20 +12,20 @@ from .._data.moments import blurred
 from .._data.rows import chunks, spaced
 from .._engines.devices import CPU, require_memory
 from .._engines.symbols import Symbol
-from .._storage import Stored
+from .._model.storage import Stored
 from .base import Column, Style, saturated
 from .contrasts import Contrasts
 from .cycles import Cycles
+from .date_range import DateRange
 from .indicators import Indicators
 from .level_means import LevelMeans
 from .numbers import Numbers
-from .present import Present
-from .ramps import Ramps, Splits
+from .piecewise import PiecewiseLinear, Splits
 
 KINDS: tuple[type[Column], ...] = (Numbers, Indicators, LevelMeans, Cycles)
 MAX_ADDED = 20_000  # inputs beyond one for each column
 N_STAND_INS = 8
-# The furthest that a tamed input lies beyond the training rows' range. The fewer the rows, the more
+# The furthest that a clipped input lies beyond the training range. The fewer the rows, the more
 # often an ordinary one lies beyond that, so below so many rows the slack grows.
 SLACK, SLACK_ROWS, MAX_SLACK = 3.0, 750, 15.0
 TWO_VALUED_ROWS = 100
@@ -75,7 +75,8 @@ class Encoder(Stored, tag="encoder"):
     level_columns: np.ndarray | None = None
     reach: np.ndarray | None = None  # (2, kept inputs): the range of the training rows
     slack: Any = SLACK  # for each kept input, or for all
-    presents: tuple[Present, ...] = ()
+    date_ranges: tuple[DateRange, ...] = ()
+    unseen: np.ndarray | None = None  # (2, scores of free text): their columns, and unseen shares'
 
     @classmethod
     def fit(cls, X: Any, weight: np.ndarray, style: Style) -> "Encoder":
@@ -83,7 +84,11 @@ class Encoder(Stored, tag="encoder"):
         columns = tuple(filter(None, (kind.fit(X, weight, style) for kind in KINDS)))
         stand_ins = None if sparse.issparse(X) else _stand_ins(X, style)
         levels = style.positions("level")
-        return cls(_checked_width(columns, X.shape[1]), stand_ins=stand_ins, level_columns=levels)
+        columns, unseen = _checked_width(columns, X.shape[1]), None
+        if len(shares := style.positions("unseen")):
+            scores = style.positions("score")
+            unseen = np.stack([scores, shares[np.searchsorted(shares, scores)]])
+        return cls(columns, stand_ins=stand_ins, level_columns=levels, unseen=unseen)
 
     @cached_property
     def _replaceable(self) -> tuple[np.ndarray, np.ndarray]:
@@ -100,7 +105,10 @@ class Encoder(Stored, tag="encoder"):
     def to_replace(self, X: Any) -> Any:
         """Tell which cells of dense rows take stand-ins."""
         gaps, levels = self._replaceable
-        return (np.isnan(X) & gaps) | ((X < 0) & levels)
+        cells = (np.isnan(X) & gaps) | ((X < 0) & levels)
+        if self.unseen is None:
+            return cells
+        return cells | ((X > 0) & np.isin(np.arange(len(gaps)), self.unseen[1]))
 
     def unknown(self, X: Any) -> np.ndarray | None:
         """Tell which cells are new levels, or gaps in a column that had none. None means none."""
@@ -119,6 +127,10 @@ class Encoder(Stored, tag="encoder"):
         """Return copies of some rows, with each row of stand-ins in their unknown cells."""
         assert self.stand_ins is not None
         versions = [np.where(unknown, values, X) for values in self.stand_ins]
+        if self.unseen is not None:  # unseen words add their share of a score's variance
+            scores, shares = self.unseen
+            for version, values in zip(versions, self.stand_ins, strict=True):
+                version[:, scores] = X[:, scores] + np.sqrt(X[:, shares]) * values[scores]
         for column in self.columns:
             versions = [
                 column.consistent(v, unknown, n, len(versions)) for n, v in enumerate(versions)
@@ -159,11 +171,11 @@ class Encoder(Stored, tag="encoder"):
 
     def without(self, positions: np.ndarray) -> "Encoder":
         """Return the encoder whose inputs tell nothing of some columns, but for their gaps."""
-        told = np.isin(self.groups, positions) & ~self.of_kind(Indicators)
+        reveals = np.isin(self.groups, positions) & ~self.of_kind(Indicators)
         for column in self.columns:
             if isinstance(column, Contrasts):
-                told[self.of_kind(Contrasts)] = np.isin(column.positions, positions).any()
-        return self.muted(told)
+                reveals[self.of_kind(Contrasts)] = np.isin(column.positions, positions).any()
+        return self.muted(reveals)
 
     def muted(self, inputs: np.ndarray) -> "Encoder":
         """Return the encoder whose inputs are zero where a mask says."""
@@ -171,12 +183,11 @@ class Encoder(Stored, tag="encoder"):
             self, muting=np.where(inputs, 0.0, 1.0 if self.muting is None else self.muting)
         )
 
-    def with_effects(self, keyed: list[np.ndarray]) -> "Encoder":
+    def with_effects(self, keyed: list[int]) -> "Encoder":
         """Return the encoder without stand-ins for new levels of the columns that are keys."""
         if self.level_columns is None:
             return self
-        own = [positions[0] for positions in keyed if len(positions) == 1]
-        return replace(self, level_columns=self.level_columns[~np.isin(self.level_columns, own)])
+        return replace(self, level_columns=self.level_columns[~np.isin(self.level_columns, keyed)])
 
     def following(
         self, X: Any, weight: np.ndarray, style: Style, settling: bool
@@ -190,7 +201,9 @@ class Encoder(Stored, tag="encoder"):
         encoder, changed = replace(self, columns=columns), self._select(np.concatenate(moved))
         if self.stand_ins is not None and not sparse.issparse(X):
             fresh = np.vstack([_stand_ins(X, style)[: len(X)], self.stand_ins])[:N_STAND_INS]
-            keeps = np.isnan(fresh) | ~(settling | np.isnan(self.stand_ins))
+            renews = settling | np.isnan(self.stand_ins)
+            renews[:, style.positions("score")] = True  # which grow as the words are learned
+            keeps = np.isnan(fresh) | ~renews
             encoder = replace(encoder, stand_ins=np.where(keeps, self.stand_ins, fresh))
         if (more := Indicators.later(X, style, columns)) is None:
             return encoder, changed
@@ -207,30 +220,36 @@ class Encoder(Stored, tag="encoder"):
             kept=None if self.kept is None else np.append(self.kept, added),
         )
 
-    def ramps(self, X: np.ndarray, splits: Splits, height: float) -> Ramps | None:
+    def ramps(self, X: np.ndarray, splits: Splits, height: float) -> PiecewiseLinear | None:
         """Return ramps for the numeric columns that are kept, given splits of kept inputs."""
         if not isinstance(numbers := self.columns[0], Numbers):
             return None
         is_open = (np.arange(self.width) < numbers.width) & (self.input_relevance > 0)
         inputs = self.kept_inputs[splits.positions]
-        own = is_open[inputs]
-        splits = Splits(self.groups[inputs[own]], splits.rows[own], splits.gains[own])
-        return Ramps.advised(X, self.groups[is_open], splits, height) if is_open.any() else None
+        is_ramped = is_open[inputs]
+        splits = Splits(
+            self.groups[inputs[is_ramped]], splits.rows[is_ramped], splits.gains[is_ramped]
+        )
+        return (
+            PiecewiseLinear.from_splits(X, self.groups[is_open], splits, height)
+            if is_open.any()
+            else None
+        )
 
     def contrasts(self, X: np.ndarray, sample: np.ndarray, scores: np.ndarray) -> Contrasts | None:
         """Return the contrasts among the numeric columns, given a sample's target scores."""
         if not isinstance(numbers := self.columns[0], Numbers):
             return None
-        return Contrasts.advised(X, numbers.groups[numbers.varies > 0], sample, scores)
+        return Contrasts.selected(X, numbers.groups[numbers.varies > 0], sample, scores)
 
     def of_kind(self, *kinds: type[Column]) -> np.ndarray:
         """Tell for each input, dropped or not, whether it is of one of these kinds."""
         return np.concatenate([np.full(c.width, isinstance(c, kinds)) for c in self.columns])
 
     @property
-    def is_advised(self) -> np.ndarray:
+    def is_derived(self) -> np.ndarray:
         """For each input, dropped or not, whether it is a ramp or a contrast."""
-        return self.of_kind(Ramps, Contrasts)
+        return self.of_kind(PiecewiseLinear, Contrasts)
 
     @cached_property
     def width(self) -> int:
@@ -256,18 +275,20 @@ class Encoder(Stored, tag="encoder"):
         return values if self.kept is None else values.take(self.kept, axis=-1)
 
     def is_past(self, X: Any) -> Any:
-        """Return a column that is 1 for rows with no date after the present, and otherwise 0."""
-        return math.prod(np.where(own.is_later(X)[:, None], 0.0, 1.0) for own in self.presents)
+        """Return a column that is 1 for rows with no date in the future, and otherwise 0."""
+        return math.prod(
+            np.where(dates.is_later(X)[:, None], 0.0, 1.0) for dates in self.date_ranges
+        )
 
     def _held(self, X: Any) -> Any:
-        return reduce(lambda rows, present: present(rows), self.presents, X)
+        return reduce(lambda rows, date_range: date_range(rows), self.date_ranges, X)
 
     def _inputs(self, column: Column, X: Any, held: Any, y: np.ndarray | None) -> Any:
-        """Return one kind's inputs. Only the short cycles go on after the present."""
+        """Return one kind's inputs. Only the short cycles go on into the future."""
         inputs = column.transform(held) if y is None else column.for_training(held, y)
-        if not (self.presents and isinstance(column, Cycles)):
+        if not (self.date_ranges and isinstance(column, Cycles)):
             return inputs
-        longest = sum(own.longest * own.moves[column.positions] for own in self.presents)
+        longest = sum(dates.longest * dates.moves[column.positions] for dates in self.date_ranges)
         return np.where(column.periods <= longest, column.transform(X), inputs)
 
     def unmuted(self, X: Any, y: np.ndarray | None = None) -> Any:
@@ -304,7 +325,7 @@ class Encoder(Stored, tag="encoder"):
             slack[((inputs == low) | (inputs == high)).all(axis=0) & (high > low)] = SLACK / 30
         return replace(self, reach=np.stack([low, high]).astype(np.float64), slack=slack)
 
-    def tamed(self, inputs: Any) -> tuple[Any, Any]:
+    def clipped(self, inputs: Any) -> tuple[Any, Any]:
         """Return inputs that lie little beyond the reach, and the distance that they lost, if any.
 
         A network extrapolates in a straight line, so one wild cell would decide its row's mean.
@@ -312,8 +333,8 @@ class Encoder(Stored, tag="encoder"):
         if self.reach is None or sparse.issparse(inputs):
             return inputs, None
         if isinstance(inputs, Symbol):  # it cannot pick out the wild cells
-            tame = saturated(inputs, self.reach[0], self.reach[1], self.slack)
-            return tame, inputs - tame
+            clipped = saturated(inputs, self.reach[0], self.reach[1], self.slack)
+            return clipped, inputs - clipped
         rows, columns = np.nonzero(
             (inputs < self.reach[0] - 1e-6) | (inputs > self.reach[1] + 1e-6)
         )
@@ -321,9 +342,9 @@ class Encoder(Stored, tag="encoder"):
             return inputs, None
         wild, (low, high) = inputs[rows, columns], self.reach[:, columns]
         slack = np.broadcast_to(self.slack, inputs.shape[1])[columns]
-        tame = inputs.copy()
-        tame[rows, columns] = saturated(wild, low, high, slack)
-        return tame, inputs - tame
+        clipped = inputs.copy()
+        clipped[rows, columns] = saturated(wild, low, high, slack)
+        return clipped, inputs - clipped
 
     def for_training(self, X: Any, y: np.ndarray) -> Any:
         """Return the kept inputs in float32, with no full-size copy in float64."""

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._storage import Stored
-from .._warnings import warn
+from .._engines.warnings import warn
+from .._model.storage import Stored
 from . import prose, text
 from .cells import Cells
 from .clocks import Clock
@@ -33,7 +33,10 @@ class Field(Stored, tag="field"):
 
     Free text has ``words``. It is of the kind "level" if its cells repeat, and otherwise "text",
     whose number is the logarithm of its length.
-    A zoned time has a ``clock``. It is read as an instant, or if ``on_clock`` as a clock shows it.
+    A zoned time has a ``clock``. It is read as an instant.
+
+    A column that ``is_empty`` has had only gaps, and any cell counts as one
+    there. ``aliases`` pairs the hash of a level's text with its key, where the name is another.
     """
 
     kind: str
@@ -41,8 +44,9 @@ class Field(Stored, tag="field"):
     spellings: np.ndarray = field(default_factory=_no_keys)
     rare: np.ndarray | None = field(default_factory=partial(np.zeros, 0, np.int32))
     clock: Clock | None = None
-    on_clock: bool = False
     words: Words | None = None
+    is_empty: bool = False
+    aliases: np.ndarray = field(default_factory=partial(np.zeros, (0, 2), np.uint64))
 
     @classmethod
     def of(cls, cells: Cells, has_levels: bool | None, is_text: bool | None = False) -> "Field":
@@ -59,6 +63,8 @@ class Field(Stored, tag="field"):
                 return cls("text", rare=None, words=Words.blank())
             return cls("level", rare=None, words=Words.blank()).with_levels(cells)
         kind, is_declared = cells.kind, bool(has_levels) or cells.is_category
+        if kind is None:
+            return cls("level" if is_declared or cells.is_string else "number", is_empty=True)
         if has_levels is None:
             has_levels = cells.is_category or (kind == "text" and text.has_levels(cells))
         if has_levels:
@@ -70,23 +76,25 @@ class Field(Stored, tag="field"):
 
     @cached_property
     def _codes(self) -> dict[int, int]:
-        return {own: code for code, own in enumerate(self.keys.tolist())}
+        return {hashed: code for code, hashed in enumerate(self.keys.tolist())}
 
-    def _as_fitted(self, cells: Cells) -> Cells:
-        if self.on_clock and cells.zone is not None:
-            return Cells(cells.label, cells.as_times(self.clock))
-        return cells
+    @property
+    def cycle_clock(self) -> Clock | None:
+        """What ``clock_seconds`` needs to turn its numbers into a clock's."""
+        return self.clock
 
     def with_levels(self, cells: Cells) -> "Field":
         """Return the field with the levels that some cells add to it."""
-        cells = self._as_fitted(cells)
         counts = cells.level_counts
-        keys = {name: own for name in sorted(counts) if (own := key(name)) not in self._codes}
+        keys = {name: hashed for name in sorted(counts) if (hashed := key(name)) not in self._codes}
         least = 1 if len(self.keys) + len(keys) <= FEW_LEVELS else 2
         new = [name for name in keys if counts[name] >= least]
         new = new[: max(MAX_STREAMED_LEVELS - len(self.keys), 0)] if len(self.keys) else new
         if not self.words and (hint := _twins(list(keys)) or self._misspelt(list(keys))):
             warn(f"{cells.label}: {hint} They are kept apart: if they are one, spell them alike.")
+        learned = {*self._codes, *(keys[name] for name in new)}
+        aliases = [(key(text), key(name)) for text, name in cells.aliases if key(name) in learned]
+        aliases += map(tuple, self.aliases.tolist())
         rare = self.rare
         if rare is not None:
             left = [unlearned_code(keys[name]) for name in keys.keys() - set(new)]
@@ -96,6 +104,7 @@ class Field(Stored, tag="field"):
             keys=np.append(self.keys, np.array([keys[name] for name in new], np.uint64)),
             spellings=np.append(self.spellings, np.array([key(plain(n)) for n in new], np.uint64)),
             rare=None if rare is None or len(rare) > MAX_RARE else rare,
+            aliases=np.array(sorted(set(aliases)), np.uint64).reshape(-1, 2),
         )
 
     def continued(self, cells: Cells, is_declared: bool) -> "Field":
@@ -103,7 +112,10 @@ class Field(Stored, tag="field"):
 
         A first batch may be too small to tell, or hold a single date.
         """
-        new = self.with_levels(cells)
+        new = replace(self, is_empty=self.is_empty and cells.kind is None)
+        if self.kind != "level":
+            return new
+        new = new.with_levels(cells)
         if self.rare is None or new.rare is None:
             return new
         before, after = len(self.keys) + len(self.rare), len(new.keys) + len(new.rare)
@@ -128,6 +140,8 @@ class Field(Stored, tag="field"):
 
     def at_a_glance(self, cell: Any) -> float | None:
         """Return a cell's number, or None unless it is a plain number or a known level's text."""
+        if self.is_empty:
+            return np.nan
         if self.kind == "level" and type(cell) is str:
             return self._codes.get(key(cell))
         if type(cell) in PLAIN_NUMBERS and (self.kind == "number" or cell != cell):
@@ -136,16 +150,21 @@ class Field(Stored, tag="field"):
 
     def read(self, cells: Cells, warns: bool) -> np.ndarray:
         """Return a column's numbers."""
+        if self.is_empty:
+            return np.full(len(cells.values), np.nan)
         if self.kind == "text":
             return cells.spread(np.log1p([len(prose.words_of(name)) for name in cells.names]))
         if self.kind == "level":
-            return self._read_levels(self._as_fitted(cells), warns)
+            return self._read_levels(cells, warns)
+        self._check_zone(cells)
+        return cells.as_numbers(self.kind)
+
+    def _check_zone(self, cells: Cells) -> None:
         if cells.kind == self.kind == "time" and (cells.zone is None) != (self.clock is None):
             raise ValueError(
                 f"{cells.label} has the time zone {cells.zone}, but it was fitted with "
                 f"{self.clock and self.clock.name}. Give it a zone in both places, or in neither."
             )
-        return self._as_fitted(cells).as_numbers(self.kind)
 
     def scores(self, cells: Cells, codes: np.ndarray) -> np.ndarray:
         """Return the inputs that free text gets from its words, given what ``read`` gave."""
@@ -174,7 +193,9 @@ def _twins(names: list[str]) -> str:
     first: dict[str, str] = {}
     for name in names:
         if (other := first.setdefault(plain(name), name)) != name:
-            look_alike = len({unicodedata.normalize("NFC", own) for own in (name, other)}) == 1
+            look_alike = (
+                len({unicodedata.normalize("NFC", spelling) for spelling in (name, other)}) == 1
+            )
             show = ascii if look_alike else repr
             return f"the levels {show(other)} and {show(name)} differ {ALIKE}."
     return ""

@@ -64,7 +64,7 @@ class Indicators(Column, tag="indicators"):
     @classmethod
     def fit(cls, X: Any, weight: np.ndarray, style: Style) -> Self | None:
         pairs = [(p, code) for p, codes in common_levels(X, style).items() for code in codes]
-        pairs += cls._gaps(X)
+        pairs += [pair for pair in cls._gaps(X) if not np.isnan(X[:, pair[0]]).all()]
         return cls._of(pairs, [np.average(_matches(X[:, p], v), weights=weight) for p, v in pairs])
 
     @classmethod

@@ -9,14 +9,14 @@ from scipy import sparse
 
 from .._data.moments import WILD, Moments, filled
 from .._data.tracking import Tracker, far_from
-from .._warnings import warn
+from .._engines.warnings import warn
 from .base import Column, Style
 from .indicators import HEIGHT, RARE
 from .warping import Warp, fit_warp
 
 # Scaled values are clipped here, far beyond any data, so that no square overflows.
 LIMIT = 1e30
-SPARSE_REACH = 3.0  # times a sparse column's largest value, which one row may have set
+SPARSE_REACH = 1.0  # times a sparse column's largest value: one row may be all that set it
 
 
 def _pooled(moments: Moments, pixels: int) -> Moments:

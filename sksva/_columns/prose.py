@@ -12,15 +12,16 @@ from itertools import chain
 
 from .._data.rows import spaced
 from .cells import Cells
-from .text import in_figures
+from .text import LEAST_ROWS, hardly_repeats, in_figures
 
 MAX_LENGTH = 100_000  # characters in a cell
-MAX_JUDGED, FEW_TEXTS = 2000, 32  # distinct cells: so few are well served as levels
+MAX_READ, FEW_TEXTS = 2000, 32  # distinct cells: so few are well served as levels
 LEAST_WORDS, NAME_WORDS = 1.3, 3.0  # in a cell on average: of text, and of what may be a name
 SHARED = 0.2  # of the words, which must occur in another cell too
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han have no spaces, so each character is a word.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
 _PIECE = re.compile(rf"[{_UNSPACED}]|[^\s|,;/{_UNSPACED}]+")
+_RUN = re.compile(rf"[{_UNSPACED}]{{2,}}")
 _CODE = re.compile(r"[\d@]|\w[.:_]\w|^\W*$")
 _ADDRESS = re.compile(r"(?:\w+:)?/\S*")  # of a page or a file
 
@@ -39,26 +40,43 @@ def words_of(text: str) -> list[str]:
     return _word().findall(unicodedata.normalize("NFKC", text).casefold())
 
 
+def unspaced_runs(text: str) -> list[str]:
+    """Return a cell's stretches of a script without spaces."""
+    return [] if text.isascii() else _RUN.findall(unicodedata.normalize("NFKC", text))
+
+
+def _pieces(cells: Cells) -> list[list[str]]:
+    """Return the pieces of some distinct cells. An address has none."""
+    texts = [str(cells.distinct[0][n])[:2000] for n in spaced(len(cells.distinct[0]), MAX_READ)]
+    return [[] if _ADDRESS.fullmatch(text) else _PIECE.findall(text.casefold()) for text in texts]
+
+
 def _bags(cells: Cells) -> list[tuple[str, ...]]:
-    """Return the pieces of some distinct cells, without those in figures or in code."""
-    texts = [str(cells.distinct[0][n])[:2000] for n in spaced(len(cells.distinct[0]), MAX_JUDGED)]
-    pieces = ([] if _ADDRESS.fullmatch(text) else _PIECE.findall(text.casefold()) for text in texts)
-    return [tuple(piece for piece in own if not _CODE.search(piece)) for own in pieces]
+    """Return those pieces, without the ones in figures or in code."""
+    return [
+        tuple(piece for piece in pieces if not _CODE.search(piece)) for pieces in _pieces(cells)
+    ]
 
 
 def is_prose(cells: Cells) -> bool:
     """Tell whether cells differ by their words, and share some of them."""
-    if cells.is_category or cells.kind != "text" or len(cells.distinct[0]) <= FEW_TEXTS:
+    if cells.is_category or cells.kind != "text":
         return False
     bags = _bags(cells)
     counts = Counter(chain.from_iterable(map(set, bags)))
+    is_long = counts.total() > NAME_WORDS * len(bags)
+    if cells.level_counts.total() < LEAST_ROWS:  # a stream's first few cells need not share a word
+        return is_long and 2 * len(bags) > cells.level_counts.total()
+    # Without their figures, dates and numbered names are mostly alike, and short. So are titles
+    # with a serial number, but that has far more values than a day, and spoils them as levels.
+    n_figures = len(set(chain.from_iterable(_pieces(cells))) - set(counts))
+    has_serial = n_figures > 2 * FEW_TEXTS and hardly_repeats(cells) and len(set(bags)) > 1
+    differ = is_long or has_serial or 2 * len(set(bags)) > len(bags)
+    differ &= len(bags) > FEW_TEXTS or hardly_repeats(cells)
+    differ &= is_long or not in_figures(cells)
     shared = sum(count for count in counts.values() if count > 1)
-    # Without their figures, dates and numbered names are mostly alike, and short.
-    differ = 2 * len(set(bags)) > len(bags) or counts.total() > NAME_WORDS * len(bags)
-    differ &= not (may_be_names(cells) and in_figures(cells))
-    return (
-        differ and counts.total() >= LEAST_WORDS * len(bags) and shared >= SHARED * counts.total()
-    )
+    is_shared = shared >= SHARED * counts.total() or (is_long and len(bags) <= FEW_TEXTS)
+    return differ and is_shared and counts.total() >= LEAST_WORDS * len(bags)
 
 
 def may_be_names(cells: Cells) -> bool:

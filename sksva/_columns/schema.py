@@ -2,18 +2,20 @@
 
 In that matrix a missing cell is NaN, and a duration is in seconds. So is a time, from 1970, and a
 zoned one is an instant. A learned level is its code, from 0. Any other level is a negative whole
-number, which its name decides. The scores of free text follow the last column.
+number, which its name decides. The inputs of free text follow the last column.
 """
 
 import numbers
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
-from .._storage import Stored
+from .._model.storage import Stored
+from .._parted.frames import is_parted
 from .cells import WIDE_INTEGERS, Cells
 from .clocks import Clock
 from .field import Field
@@ -24,8 +26,7 @@ def as_table(X: Any) -> Any:
     """Return a narwhals frame or a 2-D array, or None for anything else."""
     if isinstance(X, np.ndarray):
         return X if X.ndim == 2 else None
-    is_dask = hasattr(X, "__dask_graph__")
-    if is_dask or isinstance(frame := nw.from_native(X, pass_through=True), nw.LazyFrame):
+    if is_parted(X) or isinstance(frame := nw.from_native(X, pass_through=True), nw.LazyFrame):
         raise TypeError(
             "X is a lazy frame. Load its rows first, with collect() or compute(). Only PBP's fit, "
             "score, and the predictions of means, stds, intervals, quantiles and classes take a "
@@ -46,6 +47,13 @@ def columns_of(table: Any) -> Iterator[Cells]:
     if isinstance(table, np.ndarray):
         return (Cells(f"Column {n}", values) for n, values in enumerate(table.T))
     return map(Cells.of, table.iter_columns())
+
+
+def _only_row(table: Any) -> tuple[Any, ...]:
+    """Return a frame's one row, which is far quicker than its columns, or () if that fails."""
+    with suppress(ValueError, NotImplementedError):  # Arrow, on a long integer or a string view
+        return () if isinstance(table, np.ndarray) else table.row(0)
+    return ()
 
 
 def _chosen(wanted: Any, table: Any, parameter: str) -> list[bool | None]:
@@ -89,21 +97,29 @@ class Schema(Stored, tag="schema"):
         return {n: field.words for n, field in enumerate(self.fields) if field.words}
 
     @property
+    def _added(self) -> list[tuple[int, str]]:
+        """For each column of the matrix that free text adds, that text's position and a kind."""
+        return [
+            (position, kind)
+            for position, words in self.texts.items()
+            if len(words.scales)
+            for kind in (*["score"] * len(words.scales), *words.last_kinds)
+        ]
+
+    @property
     def owners(self) -> np.ndarray:
         """For each column of the matrix, the position of the user's."""
-        scores = [n for n, words in self.texts.items() for _ in words.scales]
-        return np.array([*range(len(self.fields)), *scores])
+        return np.array([*range(len(self.fields)), *(position for position, _ in self._added)])
 
     @property
     def kinds(self) -> tuple[str, ...]:
         """The kind of each column of the matrix."""
-        added = len(self.owners) - len(self.fields)
-        return *(field.kind for field in self.fields), *("number",) * added
+        return *(field.kind for field in self.fields), *(kind for _, kind in self._added)
 
     @property
     def clocks(self) -> tuple[Clock | None, ...]:
         """For each column, what ``clock_seconds`` needs to turn its cells into a clock's."""
-        return tuple(None if field.on_clock else field.clock for field in self.fields)
+        return tuple(field.cycle_clock for field in self.fields)
 
     def unwary(self) -> "Schema":
         """Return the schema that warns of no new level."""
@@ -115,18 +131,13 @@ class Schema(Stored, tag="schema"):
     def with_levels(self, table: Any, categorical_features: Any) -> "Schema":
         """Return the schema with the levels that a stream's batch brings."""
         is_declared = not isinstance(categorical_features, str)
-        fields = (
-            field.continued(cells, is_declared) if field.kind == "level" else field
-            for field, cells in self._paired(table)
-        )
-        return Schema(tuple(fields))
+        return Schema(tuple(f.continued(cells, is_declared) for f, cells in self._paired(table)))
 
     def read(self, table: Any, warns: bool) -> np.ndarray:
         """Return a table's matrix. If it ``warns``, each column with new levels does so once."""
         matrix, scores = np.empty(table.shape), []
-        if len(matrix) == 1 and not self.texts and not isinstance(table, np.ndarray):
-            # Taking a frame apart into columns costs more than a row's prediction.
-            values = list(map(Field.at_a_glance, self.fields, table.row(0)))
+        if len(matrix) == 1 and not self.texts and (row := _only_row(table)):
+            values = list(map(Field.at_a_glance, self.fields, row))
             for position, field in enumerate(self.fields):
                 if values[position] is None:
                     series = table.get_column(table.columns[position])

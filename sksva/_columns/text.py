@@ -3,7 +3,7 @@
 import re
 from statistics import fmean
 
-from .._warnings import warn
+from .._engines.warnings import warn
 from .cells import Cells, as_number, kind_of
 
 MOSTLY = 0.8  # of a column's cells, which show what the rest were meant to be
@@ -36,7 +36,7 @@ def has_levels(cells: Cells) -> bool:
     if _is_code(cells):
         return True
     for kind in ("number", "time", "duration"):
-        if not any(odd := [own != kind for own in kinds]):
+        if not any(odd := [found != kind for found in kinds]):
             return False
         if 1 - cells.share(odd) >= MOSTLY:
             raise ValueError(

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._data.moments import WILD, Moments, as_float64, quantiles
 from .._data.rows import spaced
-from .._storage import Stored
+from .._model.storage import Stored
 
 FENCE = 4.0  # standard deviations of the bulk
 SKEWED = 0.75

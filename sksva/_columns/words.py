@@ -1,51 +1,58 @@
-"""Free text: ridge regression on hashed TF-IDF gives a network one input for each target.
+"""Free text: ridge regression on hashed TF-IDF gives a network one score for each target.
 
-A training row's input comes from a regression that never saw its text, so the network learns how
-far to trust it on a new one. Only the terms' hashes are kept.
+A training row's score comes from a regression that never saw its text, so the network learns how
+far to trust it on a new one. Only the hashes of terms that several texts share are kept.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import HashingVectorizer
+from scipy.sparse.linalg import LinearOperator
 
-from .._storage import Stored
-from .prose import words_of
+from .._model.storage import Stored
+from .vocabulary import BITS, CHUNK, Terms, terms_of
 
-N_BUCKETS, MAX_TERMS = 2**22, 2**18
-STEM = 4  # letters, which stand for a word's other forms
-MINOR = 0.5  # the weight of a stem or a pair, beside a word
-N_FOLDS, MAX_STEPS, PATIENCE, RIDGE = 5, 40, 2, 2.0
-CHUNK = 5000  # texts
-
-
-def _stems(words: list[str]) -> list[str]:
-    return [word[:STEM] + "-" for word in words if len(word) >= STEM]
+MAX_TERMS = 2**18
+LEAST_TEXTS = 3  # that have a term: the n-grams of a rarer word would spell it out
+N_FOLDS, MAX_STEPS, PATIENCE, RIDGE = 5, 40, 2, 0.7
+UNUSUAL = 0.02  # the share of training texts that count as partly unseen
+ENOUGH_BLANKS = 20  # training rows, from which the network knows what an empty cell means
 
 
-def _pairs(words: list[str]) -> list[str]:
-    return list(map(" ".join, pairwise(words)))
+class Design(LinearOperator):
+    """TF-IDF of about unit length, shaped (texts, known terms). The factors are never multiplied.
 
+    ``familiar`` has the share of each text's terms that are known, on average over its words.
+    """
 
-def hashed(texts: list[str]) -> Any:
-    """Return each text's counts: of words and their stems, then of pairs of words."""
-    words = list(map(words_of, texts or [""]))
-    settings = {
-        "n_features": N_BUCKETS // 2,
-        "alternate_sign": False,
-        "norm": None,
-        "dtype": np.float32,
-    }
-    whole, stems, pairs = (
-        HashingVectorizer(analyzer=terms, **settings).transform(words)
-        for terms in (list, _stems, _pairs)
-    )
-    counts = sparse.hstack([whole + MINOR * stems, MINOR * pairs], "csr")
-    return sparse.csr_array(counts)[: len(texts)]
+    def __init__(self, terms: Terms, buckets: np.ndarray, rarities: np.ndarray) -> None:
+        self.words, known = terms.words, terms.parts[:, buckets]
+        weights = sparse.diags_array(rarities.astype(np.float32))
+        self.parts, self.pairs = known @ weights, terms.pairs[:, buckets] @ weights
+        sizes, known_sizes = terms.parts.power(2).sum(axis=1), known.power(2).sum(axis=1)
+        n_words = self.words.sum(axis=1)
+        self.familiar = np.where(n_words, self.words @ (known_sizes / sizes), np.nan)
+        self.familiar /= n_words.clip(min=1)
+        # An unknown term counts as the commonest would, so a few known ones give a small score.
+        word_squares = self.parts.power(2).sum(axis=1) + sizes - known_sizes
+        squares = self.words.power(2) @ word_squares + self.pairs.power(2).sum(axis=1)
+        self.lengths = np.sqrt(squares + 1e-30)[:, None]
+        super().__init__(np.float32, self.pairs.shape)
+
+    def _matmat(self, weights: np.ndarray) -> np.ndarray:
+        return (self.words @ (self.parts @ weights) + self.pairs @ weights) / self.lengths
+
+    def _rmatmat(self, values: np.ndarray) -> np.ndarray:
+        values = values / self.lengths
+        return self.parts.T @ (self.words.T @ values) + self.pairs.T @ values
+
+    def column_squares(self) -> np.ndarray:
+        """Return each term's summed squares, as if no two words of a text shared it."""
+        inverse = self.lengths[:, 0] ** -2
+        return inverse @ self.words.power(2) @ self.parts.power(2) + inverse @ self.pairs.power(2)
 
 
 def _steps(design: Any, wanted: np.ndarray, weight: np.ndarray, ridge: Any) -> Iterator[np.ndarray]:
@@ -63,10 +70,10 @@ def _steps(design: Any, wanted: np.ndarray, weight: np.ndarray, ridge: Any) -> I
 
 def _stopped(design: Any, wanted: np.ndarray, weight: np.ndarray, held: np.ndarray) -> np.ndarray:
     """Return the solution on the other rows at which some rows' error stops falling."""
-    own, best, stalled = design[np.flatnonzero(held)], (np.inf, np.zeros(0)), 0
+    best, stalled = (np.inf, np.zeros(0)), 0
     for solution in _steps(design, wanted, weight * ~held[:, None], RIDGE):
         # The network sets the scale, so only the correlation counts.
-        scores = own @ solution
+        scores = (design @ solution)[held]
         pull, size = ((weight[held] * scores * v).sum(axis=0) for v in (wanted[held], scores))
         loss = -(pull * np.abs(pull) / (size + 1e-30)).sum()
         is_better = loss < best[0] - 0.005 * abs(loss)
@@ -76,63 +83,75 @@ def _stopped(design: Any, wanted: np.ndarray, weight: np.ndarray, held: np.ndarr
     return best[1]
 
 
+def _least_familiar(familiar: np.ndarray, otherwise: float) -> float:
+    """Return the familiar share that all but the unusual texts reach. A blank has none.
+
+    However many texts are under half as familiar as the median one, they are unusual.
+    """
+    if not len(familiar := familiar[~np.isnan(familiar)]):
+        return otherwise
+    return float(max(np.quantile(familiar, UNUSUAL), np.median(familiar) / 2))
+
+
 @dataclass(frozen=True)
-class Words(Stored, tag="words"):
+class Words(Stored, tag="n-grams"):
     """The sorted ``buckets`` of a column's terms, how many texts had each, and their weights.
 
-    If the column has levels too, ``known`` has the inputs that each learned level was trained with.
+    A text's inputs are its scores, and last its unseen share: 0 if it is as familiar as training
+    texts were, and 1 if nothing in it is known. If the column has levels too, ``known`` has the
+    inputs that each learned level was trained with.
     """
 
     buckets: np.ndarray
     counts: np.ndarray
     n_texts: int
-    weights: np.ndarray  # (buckets, inputs)
-    scales: np.ndarray  # that standardise the inputs
+    weights: np.ndarray  # (buckets, scores)
+    scales: np.ndarray  # that standardise the scores
     known: np.ndarray
+    familiar: float = 0.0  # the least share of known terms that is usual
+    n_blanks: int = 0  # the training rows without a word
+
+    last_kinds: ClassVar = ("unseen",)  # of the inputs after the scores
 
     @classmethod
     def blank(cls, width: int = 0) -> "Words":
-        """Return words that give so many inputs, all zero."""
+        """Return words that give so many scores, all zero."""
         none, weights = np.zeros(0, np.int32), np.zeros((0, width), np.float32)
-        return cls(none, none, 0, weights, np.ones(width), weights)
+        return cls(none, none, 0, weights, np.ones(width), np.zeros((0, width + 1)))
 
-    def _having_seen(self, terms: Any) -> "Words":
-        counts = np.bincount(terms.indices, minlength=N_BUCKETS)
+    def _having_seen(self, terms: Terms, streams: bool) -> "Words":
+        """Add new terms. A stream keeps every whole word, or small batches could teach it none."""
+        counts = terms.text_counts()
         counts[self.buckets] += self.counts
-        counts[N_BUCKETS // 2 :] *= counts[N_BUCKETS // 2 :] > 1  # most pairs never recur
-        buckets = np.flatnonzero(counts)
+        is_kept = counts >= LEAST_TEXTS
+        if streams:
+            is_kept[: 2**BITS] = counts[: 2**BITS] > 0
+        buckets = np.flatnonzero(is_kept).astype(np.int32)
         buckets = np.sort(buckets[np.argsort(-counts[buckets], kind="stable")[:MAX_TERMS]])
-        weights, kept = (
-            np.zeros((len(buckets), len(self.scales)), "f"),
-            np.isin(self.buckets, buckets),
+        weights = np.zeros((len(buckets), len(self.scales)), np.float32)
+        is_left = np.isin(self.buckets, buckets)
+        weights[np.searchsorted(buckets, self.buckets[is_left])] = self.weights[is_left]
+        n_texts = self.n_texts + terms.words.shape[0]
+        return replace(
+            self, buckets=buckets, counts=counts[buckets], n_texts=n_texts, weights=weights
         )
-        weights[np.searchsorted(buckets, self.buckets[kept])] = self.weights[kept]
-        seen = buckets.astype(np.int32), counts[buckets].astype(np.int32)
-        return Words(*seen, self.n_texts + terms.shape[0], weights, self.scales, self.known)
 
-    def _design(self, terms: Any) -> Any:
-        """Return TF-IDF of unit length, for the known terms."""
-        if not len(self.buckets):
-            return sparse.csr_array((terms.shape[0], 0), dtype=np.float32)
-        places = np.searchsorted(self.buckets, terms.indices).clip(max=len(self.buckets) - 1)
-        values = terms.data * (self.buckets[places] == terms.indices)
-        values *= (1 + np.log(self.n_texts / self.counts[places])).astype(np.float32)
-        shape = terms.shape[0], len(self.buckets)
-        design = sparse.csr_array((values, places.astype(np.int32), terms.indptr.copy()), shape)
-        design.eliminate_zeros()
-        lengths = np.sqrt(design.power(2) @ np.ones(shape[1], np.float32))
-        design.data /= np.repeat(lengths, np.diff(design.indptr))
-        return design
+    def _design(self, terms: Terms) -> Design:
+        return Design(terms, self.buckets, 1 + np.log(self.n_texts / self.counts).clip(min=0))
 
-    def _designs(self, terms: Any) -> Any:
-        starts = range(0, max(terms.shape[0], 1), CHUNK)
-        return sparse.vstack([self._design(terms[n : n + CHUNK]) for n in starts], "csr")
+    def _inputs(self, scores: np.ndarray, familiar: np.ndarray) -> np.ndarray:
+        unseen = (self.familiar - familiar).clip(min=0) / (self.familiar + 1e-12)
+        unseen[np.isnan(familiar)] = max(1 - self.n_blanks / ENOUGH_BLANKS, 0)
+        return np.column_stack([scores * self.scales, unseen])
 
     def __call__(self, texts: list[str]) -> np.ndarray:
         """Return the inputs of some texts."""
-        parts = (texts[start : start + CHUNK] for start in range(0, max(len(texts), 1), CHUNK))
-        return (
-            np.vstack([self._design(hashed(part)) @ self.weights for part in parts]) * self.scales
+        designs = (
+            self._design(terms_of(texts[start : start + CHUNK]))
+            for start in range(0, len(texts), CHUNK)
+        )
+        return np.vstack(
+            [self._inputs(design @ self.weights, design.familiar) for design in designs]
         )
 
     @classmethod
@@ -145,28 +164,39 @@ class Words(Stored, tag="words"):
         folds: np.ndarray,
     ) -> tuple["Words", np.ndarray]:
         """Learn from rows that have the ``texts`` at some ``places``, and return their inputs."""
-        terms = sparse.vstack([hashed(texts[n : n + CHUNK]) for n in range(0, len(texts), CHUNK)])
-        words = cls.blank(wanted.shape[1])._having_seen(terms)
-        design = words._designs(terms)
+        terms = terms_of(texts)
+        words = cls.blank(wanted.shape[1])._having_seen(terms, streams=False)
+        terms = Terms(terms.words[places], terms.parts, terms.pairs[places])
+        design, scores = words._design(terms), np.zeros(wanted.shape)
         del terms
-        design, scores = design[places], np.zeros(wanted.shape)
         wanted, weight = wanted.astype(np.float32), (weight / weight.mean()).astype("f")[:, None]
         for fold in (labels := np.unique(folds)):
             held = folds == fold
             # Otherwise a fold's mean would show, reversed, in the others' commonest words.
             mean = (weight * wanted)[~held].sum(axis=0) / (weight[~held].sum() + 1e-30)
             solution = _stopped(design, wanted - mean, weight, held)
-            scores[held] = design[np.flatnonzero(held)] @ solution
+            scores[held] = (design @ solution)[held]
             words.weights[:] += solution / len(labels)
-        scales = 1 / np.where(scores.any(axis=0), scores.std(axis=0) + 1e-12, 1)
-        return replace(words, scales=scales), scores * scales
+        words = replace(
+            words,
+            scales=1 / np.where(scores.any(axis=0), scores.std(axis=0) + 1e-12, 1),
+            familiar=_least_familiar(design.familiar, 0.0),
+            n_blanks=int(np.isnan(design.familiar).sum()),
+        )
+        return words, words._inputs(scores, design.familiar)
 
     def updated(self, texts: list[str], wanted: np.ndarray, weight: np.ndarray) -> "Words":
         """Return the words after a stream's batch. A term holds its weight as it has been seen."""
-        words = self._having_seen(terms := hashed(texts))
-        design = words._designs(terms)
-        squares = design.power(2).sum(axis=0) * (self.n_texts / len(texts))
+        words = self._having_seen(terms := terms_of(texts), streams=True)
+        design, familiar = words._design(terms), self._design(terms).familiar
+        squares = design.column_squares() * (self.n_texts / len(texts))
         left = (wanted - design @ words.weights).astype(np.float32)
         ridge, weight = (RIDGE + squares[:, None]).astype(np.float32), weight / weight.mean()
         *_, change = _steps(design, left, weight.astype(np.float32)[:, None], ridge)
-        return replace(words, weights=words.weights + change)
+        gap = _least_familiar(familiar, self.familiar) - self.familiar
+        return replace(
+            words,
+            weights=words.weights + change,
+            familiar=self.familiar + gap * len(texts) / words.n_texts,
+            n_blanks=self.n_blanks + int(np.isnan(familiar).sum()),
+        )

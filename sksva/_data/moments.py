@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._storage import Stored
+from .._model.storage import Stored
 from .rows import chunks
 
 WILD = 8.0  # standard deviations at which a cell is no longer one of the rest
@@ -102,9 +102,9 @@ def blurred(cells: np.ndarray, places: np.ndarray) -> np.ndarray:
     Each is an uneven mean of three neighbours, so it is a real cell only if rows share that.
     """
     places = places.clip(1, len(cells) - 2) if len(cells) > 2 else 0 * places
-    below, own, above = (cells[(places + step).clip(0, len(cells) - 1)] for step in (-1, 0, 1))
-    is_shared = (below == own) | (own == above) if len(cells) > 2 else own == above
-    return np.where(is_shared, own, 0.2 * below + 0.55 * own + 0.25 * above)
+    below, cell, above = (cells[(places + step).clip(0, len(cells) - 1)] for step in (-1, 0, 1))
+    is_shared = (below == cell) | (cell == above) if len(cells) > 2 else cell == above
+    return np.where(is_shared, cell, 0.2 * below + 0.55 * cell + 0.25 * above)
 
 
 def filled(X: Any, blank: Any = 0.0) -> Any:

@@ -49,11 +49,11 @@ class Selector:
         to_beat = losses(best)
         for candidate in others:
             with np.errstate(invalid="ignore"):
-                gains = to_beat - (own := losses(candidate))
+                gains = to_beat - (to_try := losses(candidate))
                 gain = gains @ self.weight
                 wins = gain > margin * np.sqrt((gains - gain) ** 2 @ self.weight**2)
             if wins:
-                best, to_beat = candidate, own
+                best, to_beat = candidate, to_try
             elif gives_up:
                 break
         return best

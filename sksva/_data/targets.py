@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._storage import Stored
+from .._model.storage import Stored
 from .moments import Moments, quantiles
 from .tracking import far_from
+
+HORIZON = 10.0  # times the longest time that was seen
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,8 @@ class TargetScaler(Stored, tag="target scaler"):
 
     ``seen`` is the range of the training targets. An automatic likelihood is ``lenient``, and calls
     no target impossible, but it keeps predictions within any ``bounds``. Both ranges are shaped
-    (2, targets).
+    (2, targets). Right-censored amounts say nothing of the far tail, which would decide their
+    moments. So those count a lifetime only up to the ``horizon``.
     """
 
     center: np.ndarray
@@ -24,6 +27,7 @@ class TargetScaler(Stored, tag="target scaler"):
     seen: np.ndarray | None = None
     bounds: np.ndarray | None = None
     lenient: bool = False
+    horizon: np.ndarray | None = None
 
     @property
     def falls(self) -> bool:
@@ -39,7 +43,8 @@ class TargetScaler(Stored, tag="target scaler"):
             bounds = np.where(
                 [ends[0] < bounds[0], ends[1] > bounds[1]], [[-np.inf], [np.inf]], bounds
             )
-        return replace(self, seen=seen, bounds=bounds)
+        horizon = None if self.horizon is None else np.maximum(self.horizon, HORIZON * ends[1])
+        return replace(self, seen=seen, bounds=bounds, horizon=horizon)
 
     @classmethod
     def identity(cls, n_targets: int) -> "TargetScaler":
@@ -47,9 +52,9 @@ class TargetScaler(Stored, tag="target scaler"):
         return cls(np.zeros(n_targets), np.ones(n_targets))
 
     @classmethod
-    def from_moments(cls, moments: Moments, doubt: float) -> "TargetScaler":
-        """Standardise. A constant target's scale is ``doubt`` times its size."""
-        fallback = doubt * np.where(moments.size > 0, moments.size, 1)
+    def from_moments(cls, moments: Moments, constant_scale: float) -> "TargetScaler":
+        """Standardise. A constant target's scale is ``constant_scale`` times its size."""
+        fallback = constant_scale * np.where(moments.size > 0, moments.size, 1)
         return cls(moments.mean, np.where(moments.constant, fallback, moments.std))
 
     def robust(self, y: np.ndarray, weight: np.ndarray) -> "TargetScaler":

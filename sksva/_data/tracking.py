@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._storage import Stored
+from .._model.storage import Stored
 from .moments import WILD, Moments, quantiles, winsorised
 
 SETTLING_ROWS = 200

@@ -38,11 +38,13 @@ def choose_device(device: Any, *, fall_back: bool = False) -> torch.device:
 
 @contextmanager
 def usual_arithmetic() -> Iterator[None]:
-    """Set aside the caller's floating-point modes and autocast, in this thread."""
+    """Set aside the caller's floating-point modes, autocast and default device, in this thread."""
     with ExitStack() as stack:
         stack.enter_context(np.errstate(all="warn", under="ignore"))
         for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
             stack.enter_context(torch.autocast(kind, enabled=False))
+        if torch.get_default_device() != CPU:  # a default of any kind slows every call
+            stack.enter_context(CPU)
         yield
 
 
@@ -65,8 +67,8 @@ def _limit_files() -> Iterator[Path]:
         for line in Path(OWN_GROUPS).read_text().splitlines():
             _, controllers, path = line.split(":", 2)
             if not controllers or "memory" in controllers.split(","):
-                own = Path(path.lstrip("/"))
-                groups |= {own, *own.parents}
+                relative = Path(path.lstrip("/"))
+                groups |= {relative, *relative.parents}
     for root in map(Path, LIMIT_FILES):
         yield from (root.parent / group / root.name for group in groups)
 

@@ -44,13 +44,13 @@ def shared_out(run: Callable[..., Result], *arguments: Iterable[Any]) -> list[Re
     """Do as ``map``, on the present fit's threads. The calls must not depend on each other."""
     calls = list(zip(*arguments, strict=True))
     if min(_THREADS.get(), len(calls)) <= 1:
-        return [run(*own) for own in calls]
+        return [run(*arguments) for arguments in calls]
     work = partial(_as_the_caller, run, torch.get_num_threads())
     # On joblib's own threads, for which the caller polls, short fits can take half as long again.
     stop = Event()
     with ThreadPoolExecutor(_THREADS.get(), initializer=STOP.set, initargs=(stop,)) as pool:
         try:
-            futures = [pool.submit(work, *own) for own in calls]
+            futures = [pool.submit(work, *arguments) for arguments in calls]
             for future in as_completed(futures):
                 future.result()  # the first error stops the rest
             return [future.result() for future in futures]
@@ -85,7 +85,7 @@ def _as_the_caller(run: Callable[..., Result], n_threads: int, *arguments: Any) 
     check_stop()
     with ExitStack() as stack:
         stack.enter_context(usual_arithmetic())
-        if (own := torch.get_num_threads()) != n_threads:
+        if (current := torch.get_num_threads()) != n_threads:
             torch.set_num_threads(n_threads)
-            stack.callback(torch.set_num_threads, own)
+            stack.callback(torch.set_num_threads, current)
         return run(*arguments)

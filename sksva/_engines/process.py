@@ -20,16 +20,19 @@ _users: list[None] = []  # the limit is the whole process's, so the last to leav
 def _full_precision() -> None:
     """Set aside TF32 and bfloat16 products, whose errors would swamp a filter's variances."""
     backends: Any = torch.backends
-    if hasattr(backends, "fp32_precision"):  # from PyTorch 2.9
-        owners = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul
-        settings = [(owner, "fp32_precision", "ieee") for owner in owners]
-    else:
+    if not hasattr(backends, "fp32_precision"):  # before PyTorch 2.9
         _limits.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        _limits.callback(setattr, backends.cudnn, "allow_tf32", backends.cudnn.allow_tf32)
         torch.set_float32_matmul_precision("highest")
-        settings = [(backends.cudnn, "allow_tf32", False)]  # type: ignore[list-item]
-    for owner, name, value in settings:
-        _limits.callback(setattr, owner, name, getattr(owner, name))
-        setattr(owner, name, value)
+        backends.cudnn.allow_tf32 = False
+        return
+    # A backend reports what it inherits as if it were set, and to restore that would pin it.
+    # So each parent comes first: a child that then differs has a setting of its own.
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
+    for owner in (backends, cudnn, backends.cuda.matmul, cudnn.conv, mkldnn.matmul):
+        if owner.fp32_precision != "ieee":
+            _limits.callback(setattr, owner, "fp32_precision", owner.fp32_precision)
+            owner.fp32_precision = "ieee"
 
 
 @contextmanager

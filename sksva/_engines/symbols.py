@@ -19,7 +19,8 @@ from .recorded import LOGICAL, UFUNCS, pseudo_inverse
 class Recording:
     """A graph that is being written, and the arrays that it names."""
 
-    def __init__(self) -> None:
+    def __init__(self, room: float = np.inf) -> None:
+        self.room = room  # the numbers that one step may hold for each row
         self._graph, self._arrays = fx.Graph(), dict[str, torch.Tensor]()
         self._tracer = fx.proxy.GraphAppendingTracer(self._graph)
         self._constants: dict[tuple[Any, ...], Any] = {}
@@ -155,13 +156,13 @@ class Symbol(NDArrayOperatorsMixin):
 
     def clip(self, min: Any = None, max: Any = None) -> Any:
         """Clip as an array does."""
-        own: Any = self
-        raised = own if min is None else np.maximum(own, min)
+        symbol: Any = self
+        raised = symbol if min is None else np.maximum(symbol, min)
         return raised if max is None else np.minimum(raised, max)
 
-    def _reduced(self, own: str, name: str, axis: int, keepdims: bool) -> "Symbol":
+    def _reduced(self, operation: str, name: str, axis: int, keepdims: bool) -> "Symbol":
         example = getattr(self.example, name)(axis, keepdims=keepdims)
-        return self._new(getattr(self._tensor(self), own)(axis, keepdims), example)
+        return self._new(getattr(self._tensor(self), operation)(axis, keepdims), example)
 
     def sum(self, axis: int, keepdims: bool = False) -> "Symbol":
         """Sum along an axis."""
@@ -199,6 +200,13 @@ def looked_up(table: np.ndarray, places: Any) -> Any:
     return places._new(
         places._tensor(table)[places.proxy], np.zeros(places.shape + table.shape[1:])
     )
+
+
+def in_turns(x: Any, count: int, size: int) -> list[slice]:
+    """Cut so many items, of ``size`` numbers a row each, into turns that suit x's recording."""
+    room = x.recording.room if isinstance(x, Symbol) else np.inf
+    step = int(np.clip(room / size, 1, count))
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
 def _split(x: Symbol, count: int, axis: int) -> list[Symbol]:

@@ -10,25 +10,26 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
+from .._columns.words import Words
 from .._engines.devices import choose_device, usual_arithmetic
 from .._engines.parallel import with_jobs
 from .._engines.process import fit_settings
-from .._fitted import Fitted
+from .._engines.warnings import warn
+from .._fit import recipe, text
+from .._fit.job import FitArguments, Job
+from .._fit.needs import Needs
+from .._fit.problem import Method
+from .._fit.rows import Checked, Given
+from .._fit.task import Task
+from .._model.fitted import Fitted
 from .._parted import frames
 from .._predictive.base import make_rng
-from .._prepare import text
-from .._prepare.job import Dependence, Job
-from .._prepare.needs import Needs
-from .._prepare.rows import Checked, Given
-from .._prepare.task import Task
-from .._problem import Method
-from .._warnings import warn
-from . import fitting
 from .constraints import check_signs
 from .features import table_of
 from .mismatch import check_alike
 from .parameters import check_parameters, with_parameters
 from .predictor import Predictor
+from .target_checks import wild_targets
 from .validation import check_groups, check_length, check_order, check_splits, check_weights
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -160,7 +161,7 @@ class Estimator(Predictor):
         if not (self._schema and self._schema.texts):
             return rows
         table, n_classes = table_of(given.X), len(getattr(self, "_classes", ())) or None
-        if is_new:
+        if is_new and all(isinstance(words, Words) for words in self._schema.texts.values()):
             warns = isinstance(self.text_features, str) and not given.streams
             self._schema, rows = text.with_words(
                 self._schema, table, rows, n_classes, groups, warns
@@ -182,34 +183,43 @@ class Estimator(Predictor):
         """Check a partition. Levels that the sample lacked are no news."""
         if self._schema:
             self._schema = self._schema.unwary()
-        return self._check_rows(Given(*part, suffix=" of a partition"), False, None)
+        with frames.naming_places(part):
+            return self._check_rows(Given(*part[:5], is_training=False), False, None)
 
     @all_or_nothing
     def _fit(self, given: Given, groups: Any, validation: Given | None) -> Any:
-        sample = None
+        sample = train_part = held_part = None
         if frames.is_parted(given.X):
             frames.check_fits(type(self).__name__, self._fits_parts, groups, self.cv)
-            whole, rng = frames.Part(*given[:5]), make_rng(self.random_state)
-            sample = frames.sample(whole, is_classifier(self), rng)
-            given = Given(*sample.train)
-            validation = validation or (sample.held and Given(*sample.held, suffix="_val"))
+            sample = frames.sample(given[:5], is_classifier(self), make_rng(self.random_state))
+            train_part, given = sample.train, Given(*sample.train[:5])
+            if sample.held and not validation:
+                held_part, validation = sample.held, Given(*sample.held[:5], is_training=False)
         old = self._old(getattr(self, "warm_start", False))
-        every = self._check_rows(given, not old, old)
+        with frames.naming_places(train_part):
+            every = self._check_rows(given, not old, old)
         frames.check_loaded(groups, "groups")
         check_order(given.X, groups, "groups")
         groups, kept = check_groups(groups, len(every.y)), every.weight > 0
         rows = self._with_words(given, every, True, groups).weighted()
         cv = check_splits(self.cv, every.X, every.y, groups, kept)
-        held = validation and self._check_rows(validation, False, old).weighted("sample_weight_val")
+        with frames.naming_places(held_part):
+            held = validation and self._check_rows(validation, False, old)
+        held = held and held.weighted("sample_weight_val")
         job, total = self._job(rows, old), rows.weight.sum()
         rows, old = job.task.continued(rows, old) if old else (rows, None)
         if held:
             check_alike(rows, held, job.style.positions("level"), not is_classifier(self))
         rest = self._rest(sample, rows) if sample and sample.parts else None
         groups = None if groups is None else groups[kept]
-        told = Dependence(groups, cv, held, rest, sample.n_rows if sample else 0)
-        self._fitted, solution = fitting.fit(job, rows, told, old, self._report)
+        arguments = FitArguments(groups, cv, held, rest, sample.n_rows if sample else 0)
+        self._fitted, solution = recipe.fit(job, rows, arguments, old, self._report)
         self.__dict__.update(solution.report)
+        likelihood = self._fitted.likelihood
+        if not (likelihood.classifies or likelihood.expects_outliers) and (
+            wild := wild_targets(every, self._fitted)
+        ):
+            warn(train_part.with_places(wild) if train_part else wild)
         if solution.complaint:
             warn(
                 f"{type(self).__name__} has not converged: {solution.complaint}.",
@@ -236,5 +246,5 @@ class Estimator(Predictor):
         was_sparse = old and old.encoder.stand_ins is None and old.encoder.keeps_sparsity
         if was_sparse and self.scaling == "auto":
             rows = rows._replace(X=sparse.csr_array(rows.X))
-        self._fitted, solution = fitting.partial_fit(self._job(rows, old), rows, old, self._report)
+        self._fitted, solution = recipe.partial_fit(self._job(rows, old), rows, old, self._report)
         self.__dict__.update(solution.report)

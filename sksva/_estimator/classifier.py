@@ -10,16 +10,18 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from .._fitted import Fitted
+from .._columns.cells import is_missing
+from .._fit.classification import Classification, balanced
+from .._fit.needs import Needs
+from .._fit.rows import Checked, Given
 from .._likelihoods import Likelihood, Logistic, Softmax
+from .._model.fitted import Fitted
 from .._parted.frames import loaded
-from .._prepare.classification import Classification, balanced
-from .._prepare.needs import Needs
-from .._prepare.rows import Checked, Given
 from .exports import Exporting
 from .parameters import NON_NEGATIVE, Parameter, instance, with_parameters
 from .validation import check_finite, check_order, refuse_times, validation_rows
 
+MAX_CLASSES = 1000
 LABELS = ["0", "1", "0.0", "1.0", "False", "True"]  # as text, since pandas.NA cannot be compared
 
 
@@ -32,7 +34,8 @@ def check_labels(y: Any, name: str) -> np.ndarray:
     if y.dtype == object:
         kinds = {type(label) for label in y}
         if any(kind.__name__ in ("NoneType", "NAType") for kind in kinds) or (y != y).any():
-            raise ValueError(f"Input {name} contains NaN or a missing label. {remedy}")
+            row = next(n for n, label in enumerate(y) if is_missing(label))
+            raise ValueError(f"Input {name} contains NaN or a missing label at row {row}. {remedy}")
         if not any(issubclass(kind, str) for kind in kinds):
             y = np.array(y.tolist())
         elif not all(issubclass(kind, str) for kind in kinds):
@@ -120,7 +123,7 @@ class Classifier(ClassifierMixin, Exporting):
         self
             The fitted estimator.
         """
-        held = Given(X_val, y_val, sample_weight_val, suffix="_val")
+        held = Given(X_val, y_val, sample_weight_val, suffix="_val", is_training=False)
         return self._fit(Given(X, y, sample_weight), groups, validation_rows(held))
 
     def _set_classes(self, labels: np.ndarray) -> None:
@@ -129,6 +132,11 @@ class Classifier(ClassifierMixin, Exporting):
             raise ValueError(
                 f"There is only one class, {self.classes_.tolist()[0]!r}. A classifier "
                 "needs rows of at least two classes."
+            )
+        if len(self.classes_) > MAX_CLASSES:
+            raise ValueError(
+                f"There are {len(self.classes_):,} classes; the limit is {MAX_CLASSES:,}. Merge "
+                "the rare ones. If the target is an amount, use a regressor."
             )
 
     def _encode(self, given: Given, reset: bool) -> np.ndarray:
@@ -189,7 +197,7 @@ class Classifier(ClassifierMixin, Exporting):
             return rows
         costs = balanced(rows, len(self.classes_)) if isinstance(costs, str) else costs
         weight = rows.weight * (costs if _learns_costs(old) else costs > 0)[numbers]
-        is_whole = not (old or given.streams or given.suffix)
+        is_whole = given.is_training and not (old or given.streams)
         if is_whole and len(np.unique(numbers[weight > 0])) == 1:
             raise ValueError(
                 "Only one class has any weight. A classifier needs rows of at least two "
@@ -252,9 +260,9 @@ class Classifier(ClassifierMixin, Exporting):
         """
         check_order(X, y, "y")
         check_order(X, sample_weight, "sample_weight")
-        predicted = np.asarray(self.predict(X))
-        y = loaded(y) if predicted.ndim == 1 else np.asarray(loaded(y), np.float64)
-        return accuracy_score(y, predicted, sample_weight=loaded(sample_weight))
+        predicted, y, weight = loaded(X, self.predict(X), y, sample_weight)
+        y = y if predicted.ndim == 1 else np.asarray(y, np.float64)
+        return accuracy_score(y, predicted, sample_weight=weight)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict class probabilities, averaged over the posterior.

@@ -67,7 +67,8 @@ def check_features(
     wanted, texts = model.categorical_features, model.text_features
     table, schema = table_of(X), None if reset else schema
     declared = reset and any(not isinstance(v, str | None) and len(v) for v in (wanted, texts))
-    if sparse.issparse(X) and (declared or schema):
+    has_kinds = schema and any(kind != "number" for kind in schema.kinds)
+    if sparse.issparse(X) and (declared or has_kinds):
         raise ValueError(f"{name} is sparse, but some columns are not numbers. Pass a frame.")
     check_names(model, getattr(table, "columns", None), reset)
     if not (declared or schema) and sparse.issparse(matrix := _as_sparse(X)):
@@ -77,6 +78,8 @@ def check_features(
     if table is None or 0 in table.shape or (not by_cells and is_numeric(table)):
         X = _numbers(model, X)
         check_width(model, X.shape[1], reset)
+        if reset and isinstance(table, nw.DataFrame) and np.isnan(np.fmax.reduce(X)).any():
+            schema = Schema.of(table, None)  # which marks the empty columns
     else:
         check_width(model, table.shape[1], reset)
         if reset:
@@ -85,7 +88,8 @@ def check_features(
             schema = schema.with_levels(table, wanted)
         reader = schema or Schema((Field("number"),) * table.shape[1])
         X = reader.read(table, warns=not (reset or learns))
-        schema = None if all(field.kind == "number" for field in reader.fields) else reader
+        is_plain = all(field.kind == "number" and not field.is_empty for field in reader.fields)
+        schema = None if is_plain else reader
     if sparse.issparse(X):
         check_finite(X, name, "Sparse input can have no such cells: fill them in first.")
     else:

@@ -9,8 +9,8 @@ from .._columns.levels import pooled
 from .._data.moments import Moments, filled
 from .._data.rows import spaced
 from .._data.tracking import FAR
-from .._prepare.rows import Checked
-from .._warnings import warn
+from .._engines.warnings import warn
+from .._fit.rows import Checked
 
 DISTANT = 4.0  # standard deviations, which a trend does not reach by lasting as long again
 MAX_CELLS, MIN_ROWS = 2_000_000, 10

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._warnings import warn
+from .._engines.warnings import warn
 
 MAX_LISTED = 5
 

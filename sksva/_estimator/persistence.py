@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from .._storage import from_plain, to_plain
-from .migrations import State, from_1, from_2, from_3
+from .._formats.migrations import State, from_1, from_2, from_3, from_4
+from .._model.storage import from_plain, to_plain
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 KEY = "_format_version"
 TYPED = ("_fitted", "_schema")
 # MIGRATIONS[n] turns a state of format n into one of format n + 1.
-MIGRATIONS: dict[int, Callable[[State], State]] = {1: from_1, 2: from_2, 3: from_3}
+MIGRATIONS: dict[int, Callable[[State], State]] = {1: from_1, 2: from_2, 3: from_3, 4: from_4}
 
 
 def dumped(attributes: State) -> State:

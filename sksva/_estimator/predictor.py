@@ -11,12 +11,12 @@ from sklearn.exceptions import NotFittedError
 
 from .._columns.schema import Schema
 from .._engines.devices import usual_arithmetic
-from .._fitted import Fitted
-from .._functions import Drawn, draw
+from .._fit.needs import MAX_TABLE_COLUMNS
+from .._model.fitted import Fitted
+from .._model.functions import Drawn, draw
 from .._parted import frames
 from .._predictive.base import check_samples, make_rng
 from .._predictive.pieces import join
-from .._prepare.needs import MAX_TABLE_COLUMNS
 from . import persistence
 from .features import check_features
 from .parameters import with_parameters
@@ -76,11 +76,13 @@ class Predictor(SharedParameters):
             model, blank = self._copy(), np.zeros((1, len(self._owners)))
 
             def predict(part: Any, *values: Any) -> list[np.ndarray]:
-                own = dict(zip(per_row, values, strict=True))
-                return model._summarise(part, *summaries, spread=spread, **own)
+                arguments = dict(zip(per_row, values, strict=True))
+                return model._summarise(part, *summaries, spread=spread, **arguments)
 
             with warnings.catch_warnings(action="ignore"):
-                examples = [own(next(self._distributions(blank, spread))) for own in summaries]
+                examples = [
+                    summary(next(self._distributions(blank, spread))) for summary in summaries
+                ]
             return frames.lazily(predict, examples, X, *per_row.values())
         X = self._rows_to_predict(X, **per_row)
         results: list[np.ndarray] = []
@@ -164,10 +166,8 @@ class Predictor(SharedParameters):
         """The factor on each scaled column."""
         fitted, owners = self._require_fitted(), self._owners
         factors = fitted.encoder.column_relevance(len(owners))
-        for levels in fitted.layer.levels if fitted.layer else ():
-            factors[levels.key.positions] = 1
-        if fitted.monotone:
-            factors[fitted.monotone.axes.positions] = 1
+        for term in fitted.learned_terms:
+            factors[[position for position, _ in term.notes]] = 1
         largest = np.zeros(self.n_features_in_)
         np.maximum.at(largest, owners, factors)
         return largest

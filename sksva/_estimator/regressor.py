@@ -8,18 +8,26 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from .._engines.devices import usual_arithmetic
-from .._fitted import Fitted
-from .._functions import joint_parts, scores
+from .._fit.needs import Needs
+from .._fit.regression import Regression, usual
+from .._fit.rows import Checked, Given, log_exposure
 from .._likelihoods import REGRESSION
+from .._likelihoods.support import POSITIVE
+from .._model.fitted import Fitted
+from .._model.functions import joint_parts, scores
 from .._parted.frames import loaded
 from .._predictive.base import check_samples, make_rng
 from .._predictive.pieces import join
-from .._prepare.needs import Needs
-from .._prepare.regression import Regression, usual
-from .._prepare.rows import Checked, Given, log_exposure
 from .exports import Exporting
 from .parameters import Parameter, with_parameters
-from .target_checks import as_targets, check_exposure, check_extras, check_support, check_whole
+from .target_checks import (
+    as_targets,
+    check_exposure,
+    check_extras,
+    check_support,
+    check_whole,
+    with_short_lives,
+)
 from .validation import check_order, validation_rows
 
 MAX_COVARIANCE_ROWS = 10_000
@@ -139,7 +147,8 @@ class Regressor(RegressorMixin, Exporting):
             check_support(rows, old.likelihood if old else kind, name)
         if self.likelihood == "auto" and not old and rows.exposure is not None:
             check_whole(rows, name)
-        return rows
+        may_be_lives = not old or old.likelihood.support is POSITIVE
+        return with_short_lives(rows) if self.likelihood == "auto" and may_be_lives else rows
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -365,5 +374,5 @@ class Regressor(RegressorMixin, Exporting):
         """
         check_order(X, y, "y")
         check_order(X, sample_weight, "sample_weight")
-        predicted = np.asarray(self.predict(X, exposure=exposure))
-        return r2_score(loaded(y), predicted, sample_weight=loaded(sample_weight))
+        predicted, y, weight = loaded(X, self.predict(X, exposure=exposure), y, sample_weight)
+        return r2_score(y, predicted, sample_weight=weight)

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
-from .._prepare.rows import Given
+from .._fit.rows import Given
 from .classifier import Classifier
 from .regressor import Regressor
 

@@ -7,10 +7,16 @@ from sklearn.utils import check_array
 
 from .._columns.cells import Cells, as_number
 from .._columns.text import MOSTLY, is_figure
+from .._engines.warnings import warn
+from .._fit.rows import Checked, Given
 from .._likelihoods import REGRESSION, Likelihood
-from .._prepare.rows import Checked, Given
-from .._warnings import warn
+from .._likelihoods.lognormal import Lognormal
+from .._model.fitted import Fitted
 from .validation import check_finite, check_length, refuse_times
+
+# From so many rows on, up to so many targets are wild if each has so many times the rest's squares.
+MAX_ZEROS = 0.02  # the share of lifetimes that may end on day 0, if all others are cut off at once
+ENOUGH_ROWS, MAX_WILD, SWAY = 30, 5, 2.0
 
 
 def _refuse_text(values: np.ndarray, name: str) -> None:
@@ -116,6 +122,58 @@ def check_extras(rows: Checked, given: Given, kind: type[Likelihood]) -> Checked
         _refuse(impossible, y, f"With an exposure of zero, {name}", "Correct it, or drop the row.")
         weight = weight * (exposure > 0)
     return Checked(rows.X, y, weight, exposure, upper)
+
+
+def with_short_lives(rows: Checked) -> Checked:
+    """Read a zero among censored lifetimes as one that is shorter than any other.
+
+    One that ended on day 0 lasted under a day, and one that was last seen then lasts longer. But
+    many zeros under a single cap are those of a top-coded amount or count.
+    """
+    y, upper = rows.y, rows.upper
+    if upper is None or (y < 0).any() or not (y > 0).any(axis=0).all():
+        return rows
+    is_capped = ((y == upper) | (y == y.max(axis=0))).all()
+    if is_capped and (upper == 0).mean() > MAX_ZEROS:
+        return rows
+    shortest = np.where(y > 0, y, np.inf).min(axis=0)
+    is_open = (y == 0) & (upper == np.inf)
+    return rows._replace(
+        y=np.where(is_open, shortest / 2, y), upper=np.where(upper == 0, shortest, upper)
+    )
+
+
+def wild_targets(rows: Checked, fitted: Fitted) -> str:
+    """Describe the few targets that alone sway a fit, if any do.
+
+    Each has a square that outweighs those of all the ordinary targets together. A
+    log-normal fit sees their logarithms.
+    """
+    y, kept = rows.typical, np.flatnonzero(rows.weight)
+    if len(kept) < ENOUGH_ROWS:
+        return ""
+    exposure = np.ones((len(kept), 1)) if rows.exposure is None else rows.exposure[kept, None]
+    rates, weight = y[kept] / exposure, rows.weight[kept, None] * exposure**2
+    if isinstance(fitted.likelihood, Lognormal):
+        rates = np.log(fitted.targets.transform(rates).clip(min=1e-300))
+    deviations = rates - np.median(rates, axis=0)
+    squares = weight * (deviations / (np.abs(deviations).max(axis=0) + 1e-300)) ** 2
+    for column, errors in enumerate(squares.T):
+        order = np.argsort(-errors)
+        rest = np.cumsum(errors[order][::-1])[::-1][1 : MAX_WILD + 1]  # after each of the largest
+        # Where the others are nearly all one value, no size is ordinary.
+        is_wild = (errors[order[:MAX_WILD]] > SWAY * rest) & (
+            np.count_nonzero(errors) > 2 * MAX_WILD
+        )
+        if is_wild.any():
+            wild = np.sort(kept[order[: np.flatnonzero(is_wild)[-1] + 1]])
+            found = ", and ".join(f"{y[row, column]:g} at row {row}" for row in wild)
+            return (
+                f"y is {found}: so far from the other targets that this alone sways the fit. It "
+                "is kept. If it is an error, correct or drop it. To let the mean ignore such "
+                "targets, use likelihood='student_t'."
+            )
+    return ""
 
 
 def check_support(rows: Checked, kind: Likelihood | type[Likelihood], name: str) -> None:

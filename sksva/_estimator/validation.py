@@ -12,8 +12,8 @@ from sklearn.utils import check_array
 from .._columns.cells import kind_of
 from .._data.rows import chunks
 from .._data.splits import Fold
-from .._prepare.rows import Given
-from .._warnings import warn
+from .._engines.warnings import warn
+from .._fit.rows import Given
 
 NEGLIGIBLE = 1e-20  # of the largest weight: less counts as zero
 
@@ -51,10 +51,10 @@ def check_order(X: Any, values: Any, name: str) -> None:
     is_frame, is_series = nw.dependencies.is_pandas_dataframe, nw.dependencies.is_pandas_series
     if not (is_frame(X) and (is_frame(values) or is_series(values))):
         return
-    rows, own = X.index, values.index
-    if len(rows) != len(own) or rows.nlevels != own.nlevels or rows.equals(own):
+    rows, labels = X.index, values.index
+    if len(rows) != len(labels) or rows.nlevels != labels.nlevels or rows.equals(labels):
         return
-    if rows.isin(own).all() and own.isin(rows).all():
+    if rows.isin(labels).all() and labels.isin(rows).all():
         warn(
             f"The index of {name} has the labels of X in another order, but rows are paired by "
             f"position. To pair them by label, pass {name}.loc[X.index]. If the order is right, "
@@ -65,7 +65,9 @@ def check_order(X: Any, values: Any, name: str) -> None:
 def refuse_times(values: np.ndarray, name: str, remedy: str) -> None:
     """Raise ValueError if an array holds dates or durations."""
     by_type = {type(cell): cell for cell in values.flat} if values.dtype == object else {}
-    kinds = {kind_of(cell) for own, cell in by_type.items() if own.__name__ != "NaTType"}
+    kinds = {
+        kind_of(cell) for cell_type, cell in by_type.items() if cell_type.__name__ != "NaTType"
+    }
     if values.dtype.kind == "m" or "duration" in kinds:
         raise ValueError(f"{name} holds durations (timedelta). {remedy}")
     if values.dtype.kind == "M" or "time" in kinds:
@@ -77,14 +79,17 @@ def check_weights(weight: Any, n_rows: int, name: str = "sample_weight") -> np.n
     if weight is None or isinstance(weight, numbers.Real):
         weight = np.full(n_rows, 1.0 if weight is None else weight)
     refuse_times(np.asarray(weight), name, "Give numbers, such as a duration over one day.")
-    weight = check_array(weight, dtype=np.float64, ensure_2d=False, input_name=name)
+    weight = check_array(
+        weight, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name=name
+    )
     if weight.ndim != 1:
         raise ValueError(f"{name} must be one-dimensional; got shape {weight.shape}.")
     check_length(weight, n_rows, name)
+    check_finite(weight[:, None], name, "Use 0 to leave a row out.")
     if (weight < 0).any():
         raise ValueError(
-            f"Negative values in {name}, down to {weight.min():g}. A weight counts "
-            "observations: use 0 to leave a row out."
+            f"Negative values in {name}, down to {weight.min():g} at row {weight.argmin()}. A "
+            "weight counts observations: use 0 to leave a row out."
         )
     return np.where(weight < NEGLIGIBLE * weight.max(), 0, weight)
 

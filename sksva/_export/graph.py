@@ -3,6 +3,7 @@
 PyTorch's own exporter takes many seconds, and cannot put two modules in the branches of an ``If``.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,19 +33,24 @@ class Writer:
     """The nodes of one graph. Its branches share its names and its constants.
 
     With ``single``, products by a stack of networks' weights are in float32, as they are in Python.
+    No value gets one of the ``taken`` names, which are the user's.
     """
 
-    def __init__(self, outer: "Writer | None" = None, single: bool = False) -> None:
-        self.single = single
+    def __init__(
+        self, outer: "Writer | None" = None, single: bool = False, taken: Sequence[str] = ()
+    ) -> None:
+        self.single, self._taken = single, set(taken)
         self.nodes: list[Any] = []
-        self.outer: Writer = outer or self
+        self.outer: Writer = outer.outer if outer else self
         self.initializers: list[Any] = []
         self._constants: dict[tuple[Any, ...], str] = {}
         self._count = 0
 
-    def _name(self) -> str:
+    def new_name(self) -> str:
+        """Return a name that nothing else in the file has."""
         self.outer._count += 1
-        return f"sksva/{self.outer._count}"
+        name = f"sksva/{self.outer._count}"
+        return self.new_name() if name in self.outer._taken else name
 
     def constant(self, values: Any) -> str:
         """Return the name of an array. The file holds it in the narrowest type that is exact."""
@@ -53,18 +59,27 @@ class Writer:
             kinds = (np.int16, np.float32) if array.size > 100 and array.dtype == float else ()
             with np.errstate(all="ignore"):
                 stored = next(
-                    (own for k in kinds if ((own := array.astype(k)) == array).all()), array
+                    (narrow for k in kinds if ((narrow := array.astype(k)) == array).all()), array
                 )
-            outer.initializers.append(numpy_helper.from_array(stored, name := self._name()))
+            outer.initializers.append(numpy_helper.from_array(stored, name := self.new_name()))
             outer._constants[content] = name if stored is array else outer.cast(name)
         return outer._constants[content]
 
     def node(self, kind: str, *inputs: Any, n_outputs: int = 1, **attributes: Any) -> Any:
         """Add a node, whose inputs are names or numbers, and return its outputs' names."""
-        names = [own if isinstance(own, str) else self.constant(own) for own in inputs]
-        outputs = [self._name() for _ in range(n_outputs)]
-        self.nodes.append(helper.make_node(kind, names, outputs, **attributes))
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        outputs = [self.new_name() for _ in range(n_outputs)]
+        self.nodes.append(helper.make_node(kind, names, outputs, outputs[0], **attributes))
         return outputs if n_outputs > 1 else outputs[0]
+
+    def graph(self, inputs: list[str], results: list[str]) -> Any:
+        """Return these nodes as a branch or a loop's body, whose values are float64."""
+        outputs = [self.node("Identity", name) for name in results]
+        first, last = (
+            [helper.make_tensor_value_info(name, TensorProto.DOUBLE, None) for name in names]
+            for names in (inputs, outputs)
+        )
+        return helper.make_graph(self.nodes, self.new_name(), first, last)
 
     def cast(self, name: str, kind: int = TensorProto.DOUBLE) -> str:
         """Convert a tensor."""
@@ -74,16 +89,16 @@ class Writer:
         """Index by slices, integers, new axes and an ellipsis."""
         index = list(index) if isinstance(index, tuple) else [index]
         if Ellipsis in index:
-            place, n_used = index.index(Ellipsis), sum(own is not None for own in index) - 1
+            place, n_used = index.index(Ellipsis), sum(entry is not None for entry in index) - 1
             index[place : place + 1] = [slice(None)] * (rank - n_used)
-        for axis, own in reversed(list(enumerate(own for own in index if own is not None))):
-            if isinstance(own, int):
-                name = self.node("Gather", name, own, axis=axis)
-            elif own != slice(None):
-                ends = [own.start or 0], [LAST if own.stop is None else own.stop]
-                name = self.node("Slice", name, *ends, [axis], [own.step or 1])
-        left = [own for own in index if not isinstance(own, int)]
-        added = [axis for axis, own in enumerate(left) if own is None]
+        for axis, key in reversed(list(enumerate(entry for entry in index if entry is not None))):
+            if isinstance(key, int):
+                name = self.node("Gather", name, key, axis=axis)
+            elif key != slice(None):
+                ends = [key.start or 0], [LAST if key.stop is None else key.stop]
+                name = self.node("Slice", name, *ends, [axis], [key.step or 1])
+        left = [entry for entry in index if not isinstance(entry, int)]
+        added = [axis for axis, entry in enumerate(left) if entry is None]
         return self.node("Unsqueeze", name, added) if added else name
 
     def _operation(self, kind: str, given: Any, x: Any, result: Any, **bounds: float) -> Any:
@@ -107,7 +122,7 @@ class Writer:
             case "cat":
                 return self.node("Concat", *first, axis=rest[0] if rest else 0)
             case "stack":
-                parts = [self.node("Unsqueeze", own, rest) for own in first]
+                parts = [self.node("Unsqueeze", operand, rest) for operand in first]
                 return self.node("Concat", *parts, axis=rest[0])
             case "sum" | "amax":
                 reduction = "ReduceSum" if kind == "sum" else "ReduceMax"
@@ -128,9 +143,11 @@ class Writer:
                     "TopK", first, [x.shape[rest[0]]], axis=rest[0], largest=0, n_outputs=2
                 )
             case "transpose":
-                order = np.arange(x.ndim)
-                order[rest] = order[rest[::-1]]
-                return self.node("Transpose", first, perm=order.tolist())
+                # Runtimes 1.22 to 1.25 fuse Transpose and MatMul into a kernel without float64.
+                axes = np.array(list("abcdefgh"[: x.ndim]))
+                swapped = axes.copy()
+                swapped[rest] = axes[rest[::-1]]
+                return self.node("Einsum", first, equation=f"{''.join(axes)}->{''.join(swapped)}")
             case "flatten":
                 return first
             case "reshape":

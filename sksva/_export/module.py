@@ -8,8 +8,11 @@ from torch import nn
 
 from .._engines.devices import CPU
 from .._engines.symbols import Recording, Symbol
-from .._fitted import Fitted
+from .._model.fitted import Fitted
 from .._predictive.posterior import Outputs
+from .._predictive.units import InUnits
+
+ROOM = 640
 
 
 def _answers(fitted: Fitted, outputs: Outputs, return_std: bool) -> list[Any]:
@@ -17,9 +20,8 @@ def _answers(fitted: Fitted, outputs: Outputs, return_std: bool) -> list[Any]:
     dist, targets = fitted.scaled_distribution(outputs, None), fitted.targets
     if fitted.likelihood.classifies:
         return [dist.mean(), dist.std("epistemic")] if return_std else [dist.mean()]
-    mean = targets.center + targets.scale * dist._mean()
-    mean = mean if targets.bounds is None else mean.clip(*targets.bounds)
-    return [mean, np.abs(targets.scale) * dist._std("total")] if return_std else [mean]
+    whole = InUnits(dist, targets)
+    return [whole._mean(), whole._std("total")] if return_std else [whole._mean()]
 
 
 def _mixture(fitted: Fitted, versions: list[Any]) -> Outputs:
@@ -66,13 +68,14 @@ def unknown_module(fitted: Fitted, n_columns: int) -> nn.Module:
 
 
 def serving_module(
-    fitted: Fitted, n_columns: int, return_std: bool, mixes: bool = True
+    fitted: Fitted, n_columns: int, return_std: bool, mixes: bool = True, room: float = ROOM
 ) -> nn.Module:
     """Return the module that takes the matrix of the user's columns.
 
-    Unless it ``mixes``, it is right only for rows without unknown cells.
+    Unless it ``mixes``, it is right only for rows without unknown cells. A module takes all rows at
+    once, so it goes through draws, members and cuts in turns, of ``room`` numbers for each row.
     """
-    recording = Recording()
+    recording = Recording(room)
     X = recording.rows(n_columns)
     answers = _answers(fitted, fitted.outputs(X, CPU, True), return_std)
     if mixes and fitted.encoder.stand_ins is not None:

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 
 from .._columns.field import Field
 from .._columns.levels import key, level_name
-from .._fitted import Fitted
+from .._model.fitted import Fitted
 from .graph import Writer
 from .module import serving_module, unknown_module
 
@@ -17,13 +17,15 @@ OPSETS, IR_VERSION = {"": 20, "ai.onnx.ml": 3, "com.microsoft": 1}, 9
 NEW, GAP = -1, -2
 # Text has no null, so these stand for one unless they are levels.
 GAPS = ("", "nan", "None", "<NA>")
+BLOCK_ROWS = 256  # whose values stay in the processor's cache
 END = "\x1f"  # a mark that no level has
 
 
 def _codes(field: Field) -> dict[int, int]:
-    learned = {own: n for n, own in enumerate(field.keys.tolist())}
-    flags = {key(str(own)): learned.get(key(level_name(own)), NEW) for own in (False, True)}
-    return dict.fromkeys(map(key, GAPS), GAP) | flags | learned
+    learned = {hashed: n for n, hashed in enumerate(field.keys.tolist())}
+    flags = {key(str(flag)): learned.get(key(level_name(flag)), NEW) for flag in (False, True)}
+    aliases = {text: learned[name] for text, name in field.aliases.tolist()}
+    return dict.fromkeys(map(key, GAPS), GAP) | flags | aliases | learned
 
 
 def _as_whole(writer: Writer, text: str) -> str:
@@ -41,7 +43,7 @@ def _stacked(writer: Writer, names: list[str]) -> str:
 def _levels(writer: Writer, names: list[str], fields: list[Field]) -> str:
     """Do as ``Field.read``, by the same hashes. One table serves all columns, each by an offset."""
     node, text = writer.node, _stacked(writer, names)
-    spellings = (node("Unsqueeze", own, [0]) for own in (text, _as_whole(writer, text)))
+    spellings = (node("Unsqueeze", spelling, [0]) for spelling in (text, _as_whole(writer, text)))
     text = node("Concat", *spellings, axis=0)
     low, high = (
         writer.cast(
@@ -51,7 +53,7 @@ def _levels(writer: Writer, names: list[str], fields: list[Field]) -> str:
         for seed in (0, 1)
     )
     keys = node("Add", node("Add", node("Mul", high, 2**32), low), np.arange(len(names))[:, None])
-    table = {(k + n) % 2**64: v for n, own in enumerate(fields) for k, v in _codes(own).items()}
+    table = {(k + n) % 2**64: v for n, field in enumerate(fields) for k, v in _codes(field).items()}
     codes = node(
         "LabelEncoder",
         keys,
@@ -84,11 +86,11 @@ def _answers(writer: Writer, fitted: Fitted, matrix: str, n_columns: int) -> lis
     has_std = fitted.posterior.has_spread
 
     def branch(mixes: bool) -> Any:
-        own = Writer(writer, getattr(fitted.posterior, "single", False))
-        found = own.run(serving_module(fitted, n_columns, has_std, mixes), matrix, n_columns)
-        results = [own.node("Identity", name) for name in (found if has_std else [found])]
-        outputs = [helper.make_tensor_value_info(n, TensorProto.DOUBLE, None) for n in results]
-        return helper.make_graph(own.nodes, f"mixes={mixes}", [], outputs)
+        inner = Writer(writer, getattr(fitted.posterior, "single", False))
+        found = inner.run(
+            serving_module(fitted, n_columns, has_std, mixes, np.inf), matrix, n_columns
+        )
+        return inner.graph([], found if has_std else [found])
 
     is_odd: Any = np.False_
     if mixes := fitted.encoder.stand_ins is not None:
@@ -97,6 +99,31 @@ def _answers(writer: Writer, fitted: Fitted, matrix: str, n_columns: int) -> lis
     branches = {"then_branch": branch(mixes), "else_branch": branch(False)}
     found = writer.node("If", is_odd, n_outputs=1 + has_std, **branches)
     return found if has_std else [found]
+
+
+def _in_blocks(
+    writer: Writer, fitted: Fitted, matrix: str, n_columns: int, width: list[int]
+) -> list[str]:
+    """Do as ``_answers``, for one block of rows at a time. A row's answer has the shape ``width``.
+
+    The blocks are of one size and never empty, so rows of zeros fill the last of them.
+    """
+    node, body, block = writer.node, Writer(writer), writer.new_name()
+    answers = _answers(body, fitted, block, n_columns)
+    # ONNX Runtime 1.19 needs the shape of a loop's results, and cannot infer it through a branch.
+    answers = [body.node("Reshape", answer, [-1, *width]) for answer in answers]
+    n_rows = node("Shape", matrix, end=1)
+    n_blocks = node("Add", node("Div", n_rows, BLOCK_ROWS), 1)
+    size = node("Add", node("Div", node("Max", node("Sub", n_rows, 1), 0), n_blocks), 1)
+    n_added = node("Sub", node("Mul", n_blocks, size), n_rows)
+    padded = node("Pad", matrix, node("Concat", [0, 0], n_added, [0], axis=0))
+    blocks = node("Reshape", padded, node("Concat", n_blocks, size, [n_columns], axis=0))
+    loop = {"body": body.graph([block], answers), "num_scan_inputs": 1}
+    found = node("Scan", blocks, n_outputs=len(answers), **loop)
+    joined = (
+        node("Reshape", answer, [-1, *width]) for answer in (found if answers[1:] else [found])
+    )
+    return [node("Slice", answer, [0], n_rows) for answer in joined]
 
 
 def write(
@@ -122,16 +149,18 @@ def write(
             raise ValueError(
                 f"ONNX cannot name an input {name!r}. Rename that column, and fit again."
             )
-    writer, describe = Writer(), helper.make_tensor_value_info
+    writer, describe = Writer(taken=names or ()), helper.make_tensor_value_info
     inputs, matrix = [describe("X", TensorProto.DOUBLE, ["rows", len(fields)])], "X"
     if names:
         kinds = (TensorProto.STRING if f.kind == "level" else TensorProto.DOUBLE for f in fields)
         inputs = [describe(name, kind, ["rows"]) for name, kind in zip(names, kinds, strict=True)]
         matrix = _matrix(writer, names, fields)
-    for found, name in zip(_answers(writer, fitted, matrix, len(fields)), results, strict=True):
-        writer.nodes.append(helper.make_node("Identity", [found], [name]))
     width = fitted.likelihood.n_targets if classes is None else len(classes)
-    shape: list[str | int] = ["rows", width] if width > 1 else ["rows"]
+    row_shape = [width] if width > 1 else []
+    answers = _in_blocks(writer, fitted, matrix, len(fields), row_shape)
+    for found, name in zip(answers, results, strict=True):
+        writer.nodes.append(helper.make_node("Identity", [found], [name], writer.new_name()))
+    shape: list[str | int] = ["rows", *row_shape]
     outputs = [describe(name, TensorProto.DOUBLE, shape) for name in results]
     model = helper.make_model(
         helper.make_graph(writer.nodes, "sksva", inputs, outputs, writer.initializers),
@@ -141,5 +170,5 @@ def write(
     )
     metadata = {"kinds": [field.kind for field in fields]}
     metadata |= {} if classes is None else {"classes": classes.tolist()}
-    helper.set_model_props(model, {name: json.dumps(own) for name, own in metadata.items()})
+    helper.set_model_props(model, {name: json.dumps(value) for name, value in metadata.items()})
     onnx.save(model, path, format="protobuf")

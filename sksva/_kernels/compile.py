@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache
 from numba.core.ccallback import CFunc
 from numba.core.sigutils import normalize_signature
 from numba.extending import overload, register_jitable
@@ -48,7 +48,7 @@ def _explain_the_wait() -> None:
     # A log record reaches stderr by default, and unlike a warning never becomes an error.
     logging.getLogger("sksva").warning(
         "sksva is compiling its loops for this machine, which can take up to a minute. "
-        "Later runs load them from Numba's cache."
+        "Later runs load them from Numba's cache, if that can be written."
     )
 
 
@@ -81,11 +81,16 @@ class _Cache(FunctionCache):
             super().save_overload(sig, data)
 
 
+class _NoCache(NullCache):
+    def load_overload(self, sig: Any, target_context: Any) -> None:
+        _explain_the_wait()
+
+
 def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
-    # Numba tries NUMBA_CACHE_DIR, then the user's cache folder. With neither
-    # writable it raises, and each process compiles for itself.
-    with contextlib.suppress(RuntimeError, OSError):
+    try:
         compiled._cache = _Cache(function)
+    except (RuntimeError, OSError):  # neither NUMBA_CACHE_DIR nor the user's cache is writable
+        compiled._cache = _NoCache()
     return compiled
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from .compile import helper, kernel
 
-# The surge is a slope that dies away. The later states are cycles' coefficients, which walk.
-LEVEL, SLOPE, SURGE, WAVE = range(4)
+# A level, its slope, a damped trend and an AR(1) term. Later states are the cycles' coefficients.
+LEVEL, SLOPE, DAMPED, AUTOREGRESSIVE = range(4)
 
 
 @helper
@@ -13,22 +13,24 @@ def _advance(mean: np.ndarray, cov: np.ndarray, rates: np.ndarray, life: float, 
     kept = np.exp(-dt / life)
     carried = life * (1 - kept)
     for target in range(mean.shape[1]):
-        mean[LEVEL, target] += dt * mean[SLOPE, target] + carried * mean[SURGE, target]
-        mean[SURGE, target] *= kept
-        mean[WAVE, target] *= kept
+        mean[LEVEL, target] += dt * mean[SLOPE, target] + carried * mean[DAMPED, target]
+        mean[DAMPED, target] *= kept
+        mean[AUTOREGRESSIVE, target] *= kept
     for other in range(len(cov)):
-        cov[LEVEL, other] += dt * cov[SLOPE, other] + carried * cov[SURGE, other]
-        cov[SURGE, other] *= kept
-        cov[WAVE, other] *= kept
+        cov[LEVEL, other] += dt * cov[SLOPE, other] + carried * cov[DAMPED, other]
+        cov[DAMPED, other] *= kept
+        cov[AUTOREGRESSIVE, other] *= kept
     for other in range(len(cov)):
-        cov[other, LEVEL] += dt * cov[other, SLOPE] + carried * cov[other, SURGE]
-        cov[other, SURGE] *= kept
-        cov[other, WAVE] *= kept
-    for own in range(len(cov)):
-        cov[own, own] += rates[own] * (1 - kept**2 if SURGE <= own <= WAVE else dt)
-    cov[LEVEL, LEVEL] += rates[SURGE] * (2 * life * (dt - carried) - carried**2)
-    cov[LEVEL, SURGE] += rates[SURGE] * carried * (1 - kept)
-    cov[SURGE, LEVEL] += rates[SURGE] * carried * (1 - kept)
+        cov[other, LEVEL] += dt * cov[other, SLOPE] + carried * cov[other, DAMPED]
+        cov[other, DAMPED] *= kept
+        cov[other, AUTOREGRESSIVE] *= kept
+    for state in range(len(cov)):
+        cov[state, state] += rates[state] * (
+            1 - kept**2 if DAMPED <= state <= AUTOREGRESSIVE else dt
+        )
+    cov[LEVEL, LEVEL] += rates[DAMPED] * (2 * life * (dt - carried) - carried**2)
+    cov[LEVEL, DAMPED] += rates[DAMPED] * carried * (1 - kept)
+    cov[DAMPED, LEVEL] += rates[DAMPED] * carried * (1 - kept)
     cov[LEVEL, LEVEL] += rates[SLOPE] * dt**3 / 3
     cov[LEVEL, SLOPE] += rates[SLOPE] * dt**2 / 2
     cov[SLOPE, LEVEL] += rates[SLOPE] * dt**2 / 2
@@ -58,24 +60,24 @@ def kalman(
         mean, cov, loading = means[series[row]], covariances[series[row]], loadings[row]
         _advance(mean, cov, rates, life, gaps[row])
         variance = 0.0
-        for own in range(len(cov)):
+        for state in range(len(cov)):
             total = 0.0
             for other in range(len(cov)):
-                total += cov[own, other] * loading[other]
-            gain[own] = total
-            variance += total * loading[own]
+                total += cov[state, other] * loading[other]
+            gain[state] = total
+            variance += total * loading[state]
         variance, squares = max(variance, 0.0) + noises[row], 0.0
         for target in range(values.shape[1]):
             error = values[row, target]
-            for own in range(len(cov)):
-                error -= loading[own] * mean[own, target]
+            for state in range(len(cov)):
+                error -= loading[state] * mean[state, target]
             errors[row, target] = error
             squares += error**2 / values.shape[1]
         variances[row] = variance = max(variance, np.sqrt(squares * variance) / limit)
         for target in range(values.shape[1]):
-            for own in range(len(cov)):
-                mean[own, target] += gain[own] * errors[row, target] / variance
-        for own in range(len(cov)):
-            share = gain[own] / variance
+            for state in range(len(cov)):
+                mean[state, target] += gain[state] * errors[row, target] / variance
+        for state in range(len(cov)):
+            share = gain[state] / variance
             for other in range(len(cov)):
-                cov[own, other] -= share * gain[other]
+                cov[state, other] -= share * gain[other]

@@ -30,7 +30,7 @@ def underdamped(
     """Step once per batch, in place, and return the mean estimate of the summed loss."""
     keep, prior_weight = f32(1 - friction), f32(temperature)
     # Uniform noise of unit variance. The momentum sums many draws, so it is Gaussian.
-    heat = f32(math.sqrt(3 * friction * (2 - friction) * temperature))
+    noise_std = f32(math.sqrt(3 * friction * (2 - friction) * temperature))
     loss = 0.0
     for step in range(steps.size):
         batch = rows[bounds[step] : bounds[step + 1]]
@@ -45,6 +45,6 @@ def underdamped(
         push = f32(size / max(math.sqrt(square) / max_force, 1.0))
         for i in range(position.size):
             kicked = momentum[i] - push * gradient[i]
-            momentum[i] = keep * kicked + heat * uniform32(key, i)
+            momentum[i] = keep * kicked + noise_std * uniform32(key, i)
             position[i] += HALF * size * scale[i] * (kicked + momentum[i])
     return loss / steps.size

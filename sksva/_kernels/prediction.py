@@ -156,8 +156,8 @@ def mixture_quantiles(
     for row in range(len(out)):
         low, high, middle, width, spread = np.inf, -np.inf, 0.0, 0.0, 0.0
         for k in range(n_components):
-            own = centres[row, k] + standard / precisions[row, k]
-            low, high = min(low, own), max(high, own)
+            point = centres[row, k] + standard / precisions[row, k]
+            low, high = min(low, point), max(high, point)
             middle, width = middle + centres[row, k], width + 1 / precisions[row, k]
         middle, width = middle / n_components, width / n_components
         for k in range(n_components):

@@ -14,7 +14,7 @@ from .pointwise import Pointwise
 from .support import POSITIVE, Summary
 
 # Of a log mean, in a prediction. With more, a law with the matching moments would put nearly all
-# its mass at zero, and the most doubtful rows would get the narrowest intervals.
+# its mass at zero, and the least certain rows would get the narrowest intervals.
 MAX_LOG_VARIANCE = 2.0
 # The constants. The log mean is OFFSET + SPREAD * output, so that outputs and noise are about
 # standardised. FLOOR is the noise's least variance, and CEILING the log of the largest target.
@@ -27,7 +27,7 @@ def log_mean(output: Any, constants: Any) -> Any:
     return clip(constants[OFFSET] + constants[SPREAD] * output, -MAX_LOG, MAX_LOG)
 
 
-def _tamed_exp(logarithm: Any, ceiling: Any, xp: Any) -> Any:
+def _clipped_exp(logarithm: Any, ceiling: Any, xp: Any) -> Any:
     """Return exp, but go on in a straight line beyond the ceiling.
 
     A network extrapolates linearly, so one outsized row would get an astronomical mean.
@@ -61,7 +61,7 @@ class Amounts(Pointwise):
         """Return the mean, with ``extra`` added to its logarithm."""
         constants = self.tensors["constants"]
         logarithm = constants[OFFSET] + constants[SPREAD] * outputs[..., : self.n_targets] + extra
-        return _tamed_exp(logarithm, constants[CEILING], torch)
+        return _clipped_exp(logarithm, constants[CEILING], torch)
 
     def link(self, outputs: Tensor, noise: Tensor) -> Tensor:
         return self._exact_mean(outputs)
@@ -71,7 +71,7 @@ class Amounts(Pointwise):
         free = np.exp((2 * noise).clip(-MAX_LOG, MAX_LOG))
         return self.table[:, SPREAD] ** 2 * (free + self.table[:, FLOOR])
 
-    def _doubt(self, variance: np.ndarray) -> np.ndarray:
+    def _log_variance(self, variance: np.ndarray) -> np.ndarray:
         """Return the variance of the log mean that a prediction uses."""
         scaled = variance[..., : self.n_targets] * self.table[:, SPREAD] ** 2
         return np.minimum(scaled, MAX_LOG_VARIANCE)
@@ -80,12 +80,12 @@ class Amounts(Pointwise):
         self, outputs: np.ndarray, variance: np.ndarray | None, extra: Any = 0.0
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the expectation and the variance of the mean, for Gaussian outputs."""
-        table, doubt = self.table, 0.0 if variance is None else self._doubt(variance)
+        table, log_variance = self.table, 0.0 if variance is None else self._log_variance(variance)
         logarithm = table[:, OFFSET] + table[:, SPREAD] * outputs[..., : self.n_targets]
-        mean = _tamed_exp(logarithm + doubt / 2 + extra, table[:, CEILING], np)
-        return mean, mean**2 * np.expm1(doubt)
+        mean = _clipped_exp(logarithm + log_variance / 2 + extra, table[:, CEILING], np)
+        return mean, mean**2 * np.expm1(log_variance)
 
     def keep_mean(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         mean = mean.copy()
-        mean[..., : self.n_targets] -= self._doubt(variance) / (2 * self.table[:, SPREAD])
+        mean[..., : self.n_targets] -= self._log_variance(variance) / (2 * self.table[:, SPREAD])
         return mean

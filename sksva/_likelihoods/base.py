@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._engines.devices import tensor
 from .._kernels.constants import HERMITE_NODES, HERMITE_WEIGHTS
-from .._storage import Stored
+from .._model.storage import Stored
 from .support import REALS, Summary, Support
 
 
@@ -191,7 +191,7 @@ class Likelihood(Stored):
         """Return the exact predicting outputs that Gaussian ones stand for."""
         return mean[..., : self.n_targets]
 
-    def tamed(self, mean: Any, variance: np.ndarray | None, highest: Any) -> Any:
+    def clipped(self, mean: Any, variance: np.ndarray | None, highest: Any) -> Any:
         """Return outputs whose prediction grows no faster than a line beyond the largest target.
 
         This is for an automatic choice, where the user never asked for exponential growth.

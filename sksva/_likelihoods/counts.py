@@ -108,11 +108,11 @@ class Counts(Pointwise):
     def link(self, outputs: Tensor, noise: Tensor) -> Tensor:
         return log_rate(outputs, self.tensors["constants"]).exp()
 
-    def tamed(self, mean: Any, variance: np.ndarray | None, highest: Any) -> Any:
+    def clipped(self, mean: Any, variance: np.ndarray | None, highest: Any) -> Any:
         xp: Any = np if isinstance(highest, np.ndarray) else torch
         offset = self.constants if xp is np else self.tensors["constants"][0]
-        doubt = 0.0 if variance is None else np.minimum(variance, MAX_LOG_VARIANCE)
-        excess = (mean + offset + doubt / 2 - xp.log(highest)).clip(min=0)
+        log_variance = 0.0 if variance is None else np.minimum(variance, MAX_LOG_VARIANCE)
+        excess = (mean + offset + log_variance / 2 - xp.log(highest)).clip(min=0)
         return mean - excess + xp.log1p(excess)
 
     def keep_mean(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:

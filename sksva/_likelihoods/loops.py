@@ -17,7 +17,7 @@ def loss_loop(kind: Any) -> Callable[..., float]:
         n_targets, total = len(constants), 0.0
         for target in range(n_targets):
             level, by_level = np.float64(noise[target]) if noise.size else 0.0, 0.0
-            own, f = constants[target], outputs[target::n_targets]
+            constant, f = constants[target], outputs[target::n_targets]
             for row in range(weight.size):
                 if weight[row] == 0:  # it only fills the panel
                     for block in range(n_blocks):
@@ -28,10 +28,10 @@ def loss_loop(kind: Any) -> Callable[..., float]:
                     high = np.float64(y[n_targets + target, row])
                     f[0, row] += y[2 * n_targets + target, row]
                 if censors and high > low:
-                    value, by_f, slope = censored(low, high, f[:, row], level, own)
+                    value, by_f, slope = censored(low, high, f[:, row], level, constant)
                 else:
-                    value, by_f, slope = terms(low, f[:, row], level, own)
-                    rest, other_slope = normaliser(low, level, own)
+                    value, by_f, slope = terms(low, f[:, row], level, constant)
+                    rest, other_slope = normaliser(low, level, constant)
                     value, slope = value + rest, slope + other_slope
                 total += weight[row] * value
                 by_level += weight[row] * slope

@@ -48,12 +48,12 @@ class ModesMixture(Mixture):
 
     @classmethod
     def of(
-        cls, weights: np.ndarray, centres: np.ndarray, variances: np.ndarray, doubt: np.ndarray
+        cls, weights: np.ndarray, centres: np.ndarray, variances: np.ndarray, epistemic: np.ndarray
     ) -> Self:
-        """Return the mixture whose modes all move together, with variance ``doubt``."""
+        """Return the mixture whose modes all move together, with variance ``epistemic``."""
         means = (weights * centres).sum(axis=-1)
         noise = (weights * (variances + (centres - means[..., None]) ** 2)).sum(axis=-1)
-        return cls(means, doubt, noise, weights, centres, variances)
+        return cls(means, epistemic, noise, weights, centres, variances)
 
     def _given(self, means: np.ndarray) -> Self:
         return replace(
@@ -91,7 +91,7 @@ class ModesMixture(Mixture):
 
 
 class GaussianMixture(Heteroscedastic):
-    """A filter's independent Gaussians cannot hold the doubt about which mode a row is from."""
+    """A filter's independent Gaussians cannot be uncertain of which mode a row is from."""
 
     name = "mixture"
     outputs_per_target = 1 + 3 * N_MODES

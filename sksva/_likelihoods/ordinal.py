@@ -78,7 +78,7 @@ class Ordinal(Pointwise):
                 f"within six digits, but y has {len(values):,}. Round it, or use likelihood='auto'."
             )
         weight = weight / weight.mean()
-        counts = [np.bincount(own, weight, len(values)) for own in ranks.reshape(y.shape).T]
+        counts = [np.bincount(column, weight, len(values)) for column in ranks.reshape(y.shape).T]
         below = np.cumsum(np.maximum(counts, 0.5), axis=1)
         shares = below[:, :-1] / below[:, -1:]
         # The output is about Gaussian, and the noise logistic. Their sum lies between the two.
@@ -112,5 +112,7 @@ class Ordinal(Pointwise):
 
     def predictive(self, mean: np.ndarray, variance: np.ndarray | None, noise: np.ndarray) -> Any:
         width = LEAST_WIDTH + UNIT * np.exp(noise.clip(LEAST_NOISE, MOST_NOISE)) + 0 * mean
-        doubt = 0 * mean if variance is None else variance
-        return RatingMixture.of(mean, doubt, width, self.table[:, : self._n_cuts], self.values)
+        place_variance = 0 * mean if variance is None else variance
+        return RatingMixture.of(
+            mean, place_variance, width, self.table[:, : self._n_cuts], self.values
+        )

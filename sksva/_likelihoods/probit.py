@@ -62,10 +62,10 @@ class Probit(Classes):
             constants: Any, y: Any, share: float, noise: Any, ends: Any, _: Any, __: Any, ___: Any
         ) -> float:
             total, count = 0.0, len(constants)
-            for own in range(count):
-                mean = ends[0, own] + (y[2 * count + own] if y.size > count else 0.0)
-                variance = ends[1, own] + constants[own, 0]
-                log_z, ends[2, own], ends[3, own] = _tilted(y[own], mean, variance)
+            for label in range(count):
+                mean = ends[0, label] + (y[2 * count + label] if y.size > count else 0.0)
+                variance = ends[1, label] + constants[label, 0]
+                log_z, ends[2, label], ends[3, label] = _tilted(y[label], mean, variance)
                 total += log_z
             return total
 

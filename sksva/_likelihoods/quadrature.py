@@ -75,11 +75,11 @@ def tilt(
     moves = torch.eye(n_blocks, dtype=variance.dtype, device=variance.device)[..., None, None]
 
     def at(gaps: Tensor) -> Any:
-        return terms([torch.addcmul(m, gaps, own) for m, own in zip(means, moves, strict=True)])
+        return terms([torch.addcmul(m, gaps, move) for m, move in zip(means, moves, strict=True)])
 
     probed, slopes, _ = at(gaps := tables["probes"] * variance.sqrt())
-    own = torch.stack([slope[:, block] for block, slope in enumerate(slopes)], dim=1)
-    gap, precision = _mode(gaps, own, variance)
+    by_own_output = torch.stack([slope[:, block] for block, slope in enumerate(slopes)], dim=1)
+    gap, precision = _mode(gaps, by_own_output, variance)
     losses, _, by_noise = at(gaps := torch.addcdiv(gap, tables["around"], precision.sqrt()))
     logs = torch.addcdiv(tables["log_widths"] - losses, gaps * gaps, variance, value=-0.5)
     shares = logs.softmax(dim=0)
@@ -106,17 +106,17 @@ def tilt_loop(kind: Any) -> Callable[..., float]:
             if y.size > n_targets:
                 high = np.float64(y[n_targets + target])
                 ends[0, target] += y[2 * n_targets + target]
-            own, belief = constants[target], noise[target]
+            constant, belief = constants[target], noise[target]
             if has_own_tilt and not high > low:
-                log_z += own_tilt(low, target, own, share, belief, ends, scratch)
+                log_z += own_tilt(low, target, constant, share, belief, ends, scratch)
                 continue
             if folded:
-                for index in range(own.size):
-                    scratch[1, index] = own[index]
-                own = scratch[1]
-                own[0] += folded * ends[1, target]
+                for index in range(constant.size):
+                    scratch[1, index] = constant[index]
+                constant = scratch[1]
+                constant[0] += folded * ends[1, target]
             level = noise_of(belief[0], belief[1])
-            rest, by_noise = (0.0, 0.0) if high > low else normaliser(low, level, own)
+            rest, by_noise = (0.0, 0.0) if high > low else normaliser(low, level, constant)
             log_z -= rest
             for block in range(n_blocks):
                 f[block] = ends[0, block * n_targets + target]
@@ -131,9 +131,9 @@ def tilt_loop(kind: Any) -> Callable[..., float]:
                     at = gap + x / math.sqrt(precision)
                     f[block] = mean + at
                     if censors and high > low:
-                        loss, slopes, noise_slope = censored(low, high, f, level, own)
+                        loss, slopes, noise_slope = censored(low, high, f, level, constant)
                     else:
-                        loss, slopes, noise_slope = terms(low, f, level, own)
+                        loss, slopes, noise_slope = terms(low, f, level, constant)
                     height = 0.5 * (x * x - at * at / variance) - loss
                     if turn == 0:
                         log_z += loss if block else 0.0

@@ -46,7 +46,7 @@ def _is_capped(y: np.ndarray) -> np.ndarray:
     """Tell which targets of many values pile up at both of their ends."""
     tied = np.minimum((y == y.min(axis=0)).sum(axis=0), (y == y.max(axis=0)).sum(axis=0))
     is_capped = tied >= max(TIED_SHARE * len(y), TIED_ROWS)
-    is_capped[is_capped] = [len(np.unique(own)) > MAX_RATINGS for own in y.T[is_capped]]
+    is_capped[is_capped] = [len(np.unique(column)) > MAX_RATINGS for column in y.T[is_capped]]
     return is_capped
 
 
@@ -101,7 +101,7 @@ def challengers(y: np.ndarray, censored: bool) -> list[Candidate]:
     if len(y) < MIN_ROWS or not ((y > low) & (y < high)).any(axis=0).all():
         return []  # two values have no shape
     if censored:
-        return [Candidate(Gamma), Candidate(Lognormal)] if (low > 0).all() else []
+        return [Candidate(Lognormal), Candidate(Gamma)] if (low > 0).all() else []
     ends, lopsided = bounds(y), _lopsided(y)
     floor, ceiling = np.full((2, 1), np.nan) if ends is None else ends
     if np.isfinite([floor, ceiling]).all():
@@ -120,12 +120,16 @@ def is_scale(y: np.ndarray) -> bool:
     values = np.unique(y)
     is_few = 3 <= len(values) <= min(MAX_RATINGS, len(y) / ROWS_PER_RATING)
     is_few = is_few and len(np.unique(values.astype(np.float32))) == len(values)
-    return is_few and all(2 * len(np.unique(own)) > len(values) for own in y.T)
+    return is_few and all(2 * len(np.unique(column)) > len(values) for column in y.T)
 
 
-def candidates(first: Candidate, y: np.ndarray, censored: bool) -> list[Candidate]:
+def candidates(
+    first: Candidate, y: np.ndarray, censored: bool, are_lifetimes: bool
+) -> list[Candidate]:
     """Return all that are to be tried, in order. Each must clearly beat the best before it."""
     others = [first, *challengers(y, censored)]
+    if are_lifetimes:  # of which symmetric noise would put some below zero
+        return others[1:] or others
     if censored or not is_scale(y):
         return others
     is_closed = (y == y.max()).sum() >= max(TOP_SHARE * y.size, TOP_ROWS)

@@ -10,13 +10,13 @@ import torch
 from .._data.rows import Rows
 from .._engines.choice import Engine
 from .._engines.devices import generator, tensor
+from .._engines.progress import progress
 from .._likelihoods import Likelihood
 from .._network.activations import ACTIVATIONS
 from .._network.architecture import Architecture
 from .._network.objective import Objective
 from .._network.start import optimised_start
 from .._predictive.sanity import N_ATTEMPTS, is_wild
-from .._progress import progress
 from .adaptation import STRAINED, Probe, force_limit, uncorrected_step
 from .dynamics import TRANSITIONS, Motion
 from .posterior import SampledPosterior
@@ -25,12 +25,9 @@ from .prior import Prior
 
 WARMUP_BLOCKS, N_RESTRAINTS = 24, 16
 MAX_RECOVERIES = 8  # of one block
-# At an optimiser's end gradients are small, and understate the curvature. So a network's steps
-# start at a share of their size, and regain it by a factor in each block of warm-up.
-FIRST_CAUTION, REGAINED = 0.25, 1.25
-# A block stumbles if its mean loss rises by so many nats a row. It is tried again with a shorter
-# step, a few times: a chain that is thrown takes most of a run to come back.
-STUMBLE, RETRIES, SHORTER = 1.0, 3, 0.8
+# At an optimiser's end gradients are small, and understate the curvature. A full step would throw
+# a network's chain far. So it starts at this share, and grows by this factor with each block.
+FIRST_STEP_SHARE, STEP_GROWTH = 0.25, 1.25
 MAX_CALL = 2000  # transitions in one call, which bounds the batches held in memory
 FRICTION = 0.02
 CHECKED_ROWS = 500
@@ -47,7 +44,7 @@ class ChainSettings:
     n_leapfrog: int
     noise_through_activation: bool
     temperature: float
-    heat: float  # the share of it that is added as noise
+    cooling: float  # a factor on it, which makes up for the noise of small batches
     step_size: float | None
     precondition: bool
     batch_size: int
@@ -71,6 +68,11 @@ class ChainSettings:
     def corrected(self) -> bool:
         """Whether transitions have a Metropolis step."""
         return self.dynamics == "hamiltonian"
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether a network's step is automatic, with no Metropolis step to keep it stable."""
+        return bool(self.network.hidden) and self.step_size is None and not self.corrected
 
 
 class Trace(NamedTuple):
@@ -96,7 +98,7 @@ class _Runner:
         self.objective = Objective(network, settings.likelihood, data, settings.engine)
         friction = 1.0 if settings.dynamics == "overdamped" else FRICTION
         self.motion = Motion(
-            Potential(self.objective, settings.temperature * settings.heat),
+            Potential(self.objective, settings.temperature * settings.cooling),
             self.objective.rows.shuffler(settings.batch_size, rng),
             rng,
             generator(rng, settings.device),
@@ -121,16 +123,10 @@ class _Runner:
             position.new_full((n_chains, 1), settings.step_size or 0.0),
         )
         self.curvature: torch.Tensor | None = None
-        self.guarded = (
-            bool(network.hidden) and settings.step_size is None and not settings.corrected
-        )
-        careful = self.guarded and settings.n_warmup >= WARMUP_BLOCKS
-        self.caution = torch.full_like(self.chains.step, FIRST_CAUTION if careful else 1.0)
-        self.restraint = torch.ones_like(self.caution)
+        self.tuned_step = self.chains.step.clone()
         self.recoveries = np.zeros(n_chains, np.int64)
         self.sample = self.objective.on_rows(data.at_most(CHECKED_ROWS))
         self.loss = self._sample_loss()
-        self.mean_loss = self.loss
         if not np.isfinite(self.loss).all():
             raise ValueError(
                 "The chains diverged at their start: X or y is too large. Use scaling='auto'."
@@ -158,9 +154,9 @@ class _Runner:
         """Return each chain's summed loss, as a fixed sample of the rows estimates it."""
         return self.sample.gradient(self.chains.position)[0].cpu().numpy()
 
-    def adapt(self, first: bool) -> None:
-        """Refresh the mass, and the step size that suits it."""
-        settings, chains = self.settings, self.chains
+    def adapt(self, n_blocks: int) -> None:
+        """Refresh the mass and the step size that suits it, after so many blocks of warm-up."""
+        settings, chains, first = self.settings, self.chains, n_blocks == 0
         if settings.step_size is not None and not settings.precondition:
             return
         probe = Probe.at(self.objective, chains.position, self.rng)
@@ -182,18 +178,16 @@ class _Runner:
                 self.motion.friction,
                 settings.temperature,
             )
-            step = step * self.caution
-            if self.guarded:
-                self.caution = (self.caution * REGAINED).clamp(max=1)
+            if settings.is_guarded and settings.n_warmup >= WARMUP_BLOCKS:
+                step *= min(FIRST_STEP_SHARE * STEP_GROWTH**n_blocks, 1)
             chains.step = step if first else (chains.step * step).sqrt()
+            self.tuned_step = chains.step.clone()
 
     def restrain(self) -> None:
-        """Shorten the step while it is unstable: curvature rises as loose weights drift."""
-        chains = self.chains
-        probe = Probe.at(self.objective, chains.position, np.random.default_rng(0))
-        frequency, free = probe.spectrum(chains.scale)[0].sqrt(), chains.step / self.restraint
-        self.restraint = (STRAINED / (free * frequency)).clamp(1e-3, 1)
-        chains.step = free * self.restraint
+        """Shorten the tuned step while it is unstable: curvature rises as loose weights drift."""
+        probe = Probe.at(self.objective, self.chains.position, np.random.default_rng(0))
+        frequency = probe.spectrum(self.chains.scale)[0].sqrt()
+        self.chains.step = (STRAINED / frequency).clamp(1e-3 * self.tuned_step, self.tuned_step)
 
     def _transit(self, length: int, motion: Motion) -> np.ndarray:
         parts = (
@@ -207,11 +201,11 @@ class _Runner:
     def _margin(self, settled: bool) -> float:
         """Return the rise in loss over one block that counts as divergence."""
         settings, n_rows = self.settings, self.objective.total_weight
-        heat = max(settings.temperature, 1)
+        temperature = max(settings.temperature, 1)
         if settled and settings.step_size is None and not settings.corrected:
             # In equilibrium, the loss varies by the root of the number of fitted weights.
-            return heat * (n_rows / 2 + 6 * min(settings.network.size, n_rows) ** 0.5 + 20)
-        return 10 * heat * (n_rows + settings.network.size)
+            return temperature * (n_rows / 2 + 6 * min(settings.network.size, n_rows) ** 0.5 + 20)
+        return 10 * temperature * (n_rows + settings.network.size)
 
     def block(self, length: int, tuning: bool, settled: bool) -> tuple[np.ndarray, np.ndarray]:
         """Make transitions, and return their report and the positions that they end at.
@@ -221,30 +215,22 @@ class _Runner:
         settings, motion, before = self.settings, self.motion, self.chains.copy()
         if tuning and settings.step_size is None:
             motion = replace(motion, target_acceptance=0.6 if settings.n_leapfrog == 1 else 0.8)
-        margin = self._margin(settled)
-        rise = max(settings.temperature, 1) * (
-            STUMBLE * self.objective.total_weight + min(settings.network.size, 200)
-        )
+        highest = self.loss + self._margin(settled)
         for attempt in count():
             report = self._transit(length, motion)
             position = self.chains.position.cpu().numpy().copy()
-            loss = self._sample_loss()
-            failed = ~((loss < self.loss + margin) & (np.abs(position).max(axis=1) < 1e10))
-            stumbled = (report[0] > self.mean_loss + rise) & self.guarded & (attempt < RETRIES)
-            if not (failed | stumbled).any():
+            self.loss = self._sample_loss()
+            failed = ~((self.loss < highest) & (np.abs(position).max(axis=1) < 1e10))
+            if not failed.any():
                 break
             self.recoveries += failed
             if settings.step_size is not None or attempt >= MAX_RECOVERIES:
                 raise diverged(settings)
-            cut = tensor(
-                np.select([failed, stumbled], [0.5, SHORTER], 1).astype(np.float32)[:, None],
-                settings.device,
-            )
+            cut = tensor(np.where(failed, 0.5, 1).astype(np.float32)[:, None], settings.device)
             before.step *= cut
+            self.tuned_step *= cut
             before.momentum = motion.normal(before.momentum) * settings.temperature**0.5
-            self.caution *= cut
             self.chains = before.copy()
-        self.loss, self.mean_loss = loss, report[0]
         if settled and settings.prior.inferred and settings.temperature > 0:
             self.chains.precision = settings.prior.resample(position, self.rng)
         return report, position
@@ -288,23 +274,23 @@ def _attempt(
     total = settings.n_warmup + settings.n_transitions
     with progress(settings.verbose, total, label, "step") as bar:
         runner = _Runner(settings, data, n_chains, rng)
-        runner.adapt(first=True)
+        runner.adapt(0)
         lengths = _block_lengths(settings.n_warmup, WARMUP_BLOCKS)
         for number, length in enumerate(lengths, start=1):
             # Straight after the optimiser the loss must rise, and unused weights are still
             # at zero, which a Gibbs step would take for a tiny prior scale.
             runner.block(length, tuning=True, settled=number > len(lengths) / 6)
             if number < len(lengths) * (0.7 if settings.corrected else 1):
-                runner.adapt(first=False)
-            bar.set_postfix(loss=runner.mean_loss.mean() / data.total_weight, refresh=False)
+                runner.adapt(number)
+            bar.set_postfix(loss=runner.loss.mean() / data.total_weight, refresh=False)
             bar.update(length)
         early = runner.recoveries.copy()
         lengths, blocks = _block_lengths(settings.n_transitions, settings.n_draws), []
         for number, length in enumerate(lengths):
-            if runner.guarded and number and not number % max(len(lengths) // N_RESTRAINTS, 1):
+            if settings.is_guarded and number and not number % max(len(lengths) // N_RESTRAINTS, 1):
                 runner.restrain()
             blocks.append(runner.block(length, tuning=False, settled=True))
-            bar.set_postfix(loss=runner.mean_loss.mean() / data.total_weight, refresh=False)
+            bar.set_postfix(loss=runner.loss.mean() / data.total_weight, refresh=False)
             bar.update(length)
     reports, draws = (np.stack(part, axis=-2) for part in zip(*blocks, strict=True))
     loss, acceptance, divergences = (part.T for part in reports)

@@ -91,13 +91,13 @@ def underdamped(motion: Motion, chains: Chains, count: int) -> Report:
     potential, friction = motion.potential, motion.friction
     if potential.objective.compiled:
         return _compiled_underdamped(motion, chains, count)
-    heat = (friction * (2 - friction) * potential.temperature) ** 0.5
+    noise_std = (friction * (2 - friction) * potential.temperature) ** 0.5
 
     def move(batch: Any) -> Tensor:
         loss, force = motion.force(chains, batch)
         step = chains.step
         kicked = torch.addcmul(chains.momentum, step, force)
-        chains.momentum.normal_(0, heat, generator=motion.generator).add_(
+        chains.momentum.normal_(0, noise_std, generator=motion.generator).add_(
             kicked, alpha=1 - friction
         )
         chains.position.addcmul_(step * chains.scale, kicked.add_(chains.momentum), value=0.5)

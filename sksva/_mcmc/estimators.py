@@ -17,8 +17,8 @@ from .._estimator.parameters import (
     with_parameters,
 )
 from .._estimator.regressor import Regressor
-from .._prepare.needs import Needs
-from .._problem import resolve
+from .._fit.needs import Needs
+from .._fit.problem import resolve
 from .moves import Hamiltonian, Langevin, Moves
 from .parameters import SamplerParameters
 

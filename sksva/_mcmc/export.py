@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .._fitted import Fitted
+from .._model.fitted import Fitted
 from .._predictive.pieces import join
 from .posterior import SampledPosterior
 

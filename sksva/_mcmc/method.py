@@ -10,11 +10,9 @@ from .._data.rows import Rows
 from .._engines.choice import choose_engine, kernels_suit
 from .._engines.devices import CPU, require_memory
 from .._engines.parallel import side_by_side
-from .._holdout import HoldOut
+from .._fit.holdout import HoldOut
+from .._fit.problem import Problem, Solution, resolve
 from .._network.architecture import Architecture
-from .._network.objective import Objective
-from .._network.start import optimised_start
-from .._problem import Problem, Solution, resolve
 from . import defaults, diagnostics
 from .chains import ChainSettings, Trace, run_chains
 from .moves import Moves
@@ -23,25 +21,6 @@ from .prior import Prior
 from .rotation import principal_axes, rotated_rows, rotated_weights
 
 DIAGNOSED_ROWS = 50
-
-
-def _with_best_start(problem: Problem, settings: ChainSettings) -> ChainSettings:
-    """Hold the optimiser as firmly as held-out rows ask, and if that is firmer cool no chain."""
-    selector, rng = problem.selector, np.random.default_rng(problem.split_seed)
-    rows, held = problem.data.take(selector.train), problem.data.take(selector.held)
-    objective = Objective(settings.network, settings.likelihood, rows, settings.engine)
-    n_steps = max(int(settings.n_start * selector.share), 200)
-
-    def losses(factor: float) -> np.ndarray:
-        alpha = factor * settings.start_precision
-        weights = optimised_start(objective, 1, n_steps, settings.batch_size, rng, alpha)
-        return objective.on_rows(held).errors(weights[0])
-
-    factor = selector.best(defaults.START_FIRMNESS, losses, defaults.MARGIN, gives_up=True)
-    if factor == 1:
-        return settings
-    firmer = factor**selector.share * settings.start_precision
-    return replace(settings, start_precision=firmer, heat=settings.heat ** (1 - selector.share))
 
 
 def _chain(
@@ -140,44 +119,42 @@ class Sampling:
             "Reduce hidden_layer_sizes, n_chains or max_draws.",
         )
         std, alpha = resolve(self.noise_std, None), resolve(self.alpha, None)
+        known = 1.0 if std is None else float(np.mean(std / problem.target_scale)) ** 2
+        unexplained = min(problem.unexplained, known)
         is_free = hidden and self.initial_weights is None and moves.dynamics != "hamiltonian"
         # Under a log link steps are shorter, and would not undo a long optimiser's overfit.
-        on_table = is_free and problem.is_table and not likelihood.exponential
-        cools = on_table and moves.batch_size < len(data)
-        confusion = problem.unexplained if likelihood.classifies else 1.0
-        known = 1.0 if std is None else float(np.mean(std / problem.target_scale)) ** 2
-        prior = Prior(network, alpha, problem, engine.device, min(problem.unexplained, known))
-        cleanness = max(defaults.CLEAN_FIRMNESS / (prior.firmness + 1e-9), 1)
-        n_passes = defaults.START_PASSES * cleanness**2
+        is_tuned = is_free and problem.is_table and not likelihood.exponential
         n_steps = n_transitions * moves.n_leapfrog
-        longer = min(n_passes * len(data) / moves.batch_size, n_steps) * bool(
-            on_table and alpha is None
-        )
-        settings = ChainSettings(
+        start_precision, n_start = 1.0, defaults.START_SHARE * n_steps
+        if problem.is_table and alpha is None:
+            start_precision, n_passes = defaults.table_start(
+                data.total_weight, sizes[0], unexplained
+            )
+            if is_tuned:
+                n_start = np.clip(n_passes * len(data) / moves.batch_size, n_start, n_steps)
+        cools = is_tuned and moves.batch_size < len(data)
+        return ChainSettings(
             network=network,
             likelihood=likelihood,
             dynamics=moves.dynamics,
             n_leapfrog=moves.n_leapfrog,
             noise_through_activation=moves.noise_through_activation,
             temperature=float(self.temperature),
-            heat=defaults.heat(min(data.total_weight, len(data)), sizes[0], confusion)
-            if cools
-            else 1.0,
+            cooling=defaults.cooling(problem) if cools else 1.0,
             step_size=resolve(self.step_size, None),
             precondition=bool(self.precondition),
             batch_size=moves.batch_size,
-            n_start=int(np.clip(max(defaults.START_SHARE * n_steps, longer), 200, 40_000)),
+            n_start=int(np.clip(n_start, 200, 40_000)),
             n_warmup=resolve(self.n_warmup, int(defaults.WARMUP_SHARE * n_transitions)),
             n_transitions=n_transitions,
             n_draws=n_draws,
-            prior=prior,
-            start_precision=prior.start_precision,
+            prior=Prior(network, likelihood, alpha, data.total_weight, unexplained, engine.device),
+            start_precision=start_precision,
             fixed_noise=None if std is None else likelihood.known_noise(std / problem.target_scale),
             initial_weights=self._initial_weights(network),
             engine=engine,
             verbose=self.verbose,
         )
-        return _with_best_start(problem, settings) if longer else settings
 
     def fit(self, problem: Problem, start: Solution | None) -> Solution:
         settings, data = self._settings(problem), problem.data
@@ -210,4 +187,4 @@ class Sampling:
             found = diagnostics.complaints(
                 report["diagnostics_"], outputs, trace.loss, linear, count
             )
-        return Solution(posterior, None, report, plan.judged_by(together), "; ".join(found))
+        return Solution(posterior, None, report, plan.fold_models_of(together), "; ".join(found))

@@ -6,13 +6,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .._engines.choice import batch_growth
+from .._fit.problem import resolve
 from .._network.architecture import Architecture
-from .._problem import resolve
 
-STEPS = 11_000  # per chain on 1,000 rows; they grow as the root of the rows
+STEPS = 9500  # per chain on 1,000 rows; they grow as the root of the rows
 # Steps times weights, which bounds the time of a default fit on any engine. From so many rows on it
 # grows with them.
-BUDGET, BUDGET_ROWS = 2e7, 5000
+BUDGET, BUDGET_ROWS = 1.7e7, 5000
 # A network's batch is a fifth of the rows, within these bounds. On few rows a smaller batch is as
 # accurate, and cheaper.
 BATCH_SHARE, SMALL_BATCH, LARGE_BATCH = 0.2, 64, 128

@@ -18,7 +18,7 @@ from .._estimator.parameters import (
     widths,
     with_parameters,
 )
-from .._prepare.needs import Needs
+from .._fit.needs import Needs
 from .export import to_arviz
 from .method import Sampling
 from .moves import Moves
@@ -136,7 +136,7 @@ class SamplerParameters(Estimator):
             first[..., np.append(encoder.kept, -1), :] = layers[0]
             layers[0] = first
         layers[0][..., :-1, :] *= relevance[:, None]
-        layers[0] = layers[0][..., np.append(~encoder.is_advised, True), :]
+        layers[0] = layers[0][..., np.append(~encoder.is_derived, True), :]
         return layers
 
     def to_arviz(self, X: Any, y: Any, *, exposure: Any = None, y_upper: Any = None) -> Any:

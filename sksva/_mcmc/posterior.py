@@ -8,6 +8,7 @@ import numpy as np
 
 from .._data.batches import Inputs
 from .._engines.panels import Panels, limited
+from .._engines.symbols import in_turns
 from .._kernels import prediction as kernels
 from .._likelihoods import Likelihood
 from .._network.activations import ACTIVATIONS
@@ -29,7 +30,7 @@ class SampledPosterior(Posterior, tag="draws"):
     network: Architecture
     draws: np.ndarray
     n_logarithms: int = 0
-    single: bool = False  # whether float32 will do, as it does for a table's tamed inputs
+    single: bool = False  # whether float32 will do, as it does for a table's clipped inputs
 
     @classmethod
     def of(cls, network: Architecture, likelihood: Likelihood, draws: np.ndarray) -> Self:
@@ -76,7 +77,10 @@ class SampledPosterior(Posterior, tag="draws"):
 
     def formula(self, x: Any) -> Outputs:
         x = limited(x) if self.single else x
-        return self._reported(forward_formula(self.network, self.network.layers(self._flat), x)[0])
+        turns = in_turns(x, self._count, 4 * sum(self.network.sizes[1:]))
+        layers = (self.network.layers(self._flat[draws]) for draws in turns)
+        outputs = [forward_formula(self.network, draw, x)[0] for draw in layers]
+        return self._reported(np.concatenate(outputs))
 
     def outputs(self, x: Inputs, spread: bool) -> Outputs:
         if self.single and (panels := Panels.of(x, self.network.sizes, self._count)):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._storage import Stored
+from .._model.storage import Stored
 
 KERNEL = 3
 

@@ -1,6 +1,9 @@
 """Samples a Dask collection, and predicts on one lazily. Dask is imported only once one is seen."""
 
-from collections.abc import Callable
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -10,11 +13,13 @@ from sklearn.utils import _safe_indexing
 from .._likelihoods.ordinal import MAX_VALUES
 
 SAMPLE_ROWS, HELD_ROWS = 40_000, 8000
+# The names of the tasks that leave a partition's rows in the order in which they happen to arrive.
+_UNORDERED = re.compile(r"(?:diskshuffle|p2pshuffle|hashjoinp2p)\S*?-\w{32}")
 
 
 def is_parted(values: Any) -> bool:
     """Tell whether some values are a Dask collection."""
-    return hasattr(values, "__dask_graph__")
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(values)
 
 
 def check_fits(name: str, fits_parts: bool, groups: Any, cv: Any) -> None:
@@ -40,33 +45,93 @@ def check_loaded(values: Any, name: str) -> None:
         )
 
 
-def loaded(values: Any) -> Any:
-    """Return values that are in memory."""
-    return values.compute() if is_parted(values) else values
-
-
 def partitions(values: Any) -> list[Any]:
-    """Return a delayed object for each of a frame's or an array's sets of whole rows."""
+    """Return a delayed object for each of a frame's or an array's sets of whole rows.
+
+    Nothing is optimised. That would give X and y, though cut from one frame, a shuffle each, and
+    merge a narrow column's files.
+    """
     if hasattr(values, "rechunk"):
-        return (
-            values.rechunk(dict.fromkeys(range(1, values.ndim), -1)).to_delayed().ravel().tolist()
-        )
-    # Full optimising would merge a narrow column's files, and y's partitions would not be X's.
-    return values.simplify().to_delayed(optimize_graph=False)
+        whole_rows = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
+        return whole_rows.to_delayed(optimize_graph=False).ravel().tolist()
+    return values.to_delayed(optimize_graph=False)
+
+
+def _check_shuffles(X: Any, others: Any) -> None:
+    """Refuse arrays from separate shuffles. They have no index to show that their rows differ."""
+    given = [values for values in (X, *others) if is_parted(values)]
+    if any(hasattr(values, "rechunk") for values in given):
+        keys = (" ".join(map(str, partitions(values)[0].dask)) for values in given)
+        if len({frozenset(_UNORDERED.findall(text)) for text in keys}) > 1:
+            raise ValueError(
+                "X and the values that go with its rows come from separate shuffles, which may "
+                "order the rows differently. Pass columns of one Dask frame, and not their arrays."
+            )
+
+
+def loaded(X: Any, predicted: Any, *per_row: Any) -> list[Any]:
+    """Return the predictions for X, and values that go with its rows, in memory and in step."""
+    every = [predicted, *per_row]
+    if not any(map(is_parted, every)):
+        return every
+    import dask
+
+    _check_shuffles(X, per_row)
+    lazy = {n: partitions(values) for n, values in enumerate(every) if is_parted(values)}
+    for number, parts in dask.compute(lazy, optimize_graph=False)[0].items():
+        every[number] = np.concatenate(parts)
+    return every
 
 
 class Part(NamedTuple):
-    """One partition's arguments of ``fit``."""
+    """Some rows' arguments of ``fit``, and each row's partition and its position there."""
 
     X: Any
     y: Any
     weight: Any
     exposure: Any
     upper: Any
+    places: np.ndarray  # (rows, 2)
+
+    @classmethod
+    def of(cls, number: int, X: Any, y: Any, weight: Any, exposure: Any, upper: Any) -> "Part":
+        """Return a whole partition."""
+        places = np.column_stack([np.full(len(X), number), np.arange(len(X))])
+        return cls(X, y, weight, exposure, upper, places)
 
     def take(self, rows: np.ndarray) -> "Part":
         """Return some of the rows."""
-        return Part(*(None if own is None else _safe_indexing(own, rows) for own in self))
+        parts: list[Any] = [
+            None if values is None else _safe_indexing(values, rows) for values in self
+        ]
+        return Part(*parts)
+
+    def order(self) -> np.ndarray:
+        """Return an order that the rows' cells decide, as each run of a shuffle gives another."""
+        import pandas as pd
+
+        given = (pd.DataFrame(values) for values in self[:-1] if values is not None)
+        return np.argsort(sum(pd.util.hash_pandas_object(f, index=False).values for f in given))
+
+    def with_places(self, message: str) -> str:
+        """Return a message about these rows, in which each row is named by its partition."""
+
+        def place(found: re.Match[str]) -> str:
+            partition, row = self.places[int(found[1])]
+            return f"row {row} of partition {partition}"
+
+        return re.sub(r"\brow (\d+)", place, message)
+
+
+@contextmanager
+def naming_places(part: Part | None) -> Iterator[None]:
+    """Let an error about some rows name their partitions, if they came from any."""
+    try:
+        yield
+    except ValueError as error:
+        if part and error.args:
+            error.args = (part.with_places(str(error.args[0])),)
+        raise
 
 
 NAMES = ("X", "y", "sample_weight", "exposure", "y_upper")
@@ -88,21 +153,22 @@ def _joined(parts: list[Part]) -> Part:
 def _counted(number: int, *arguments: Any) -> int:
     """Return a partition's number of rows, which all of its arguments must share."""
     X, *others = arguments
-    for name, own in zip(NAMES[1:], others, strict=True):
-        is_indexed = hasattr(X, "index") and hasattr(own, "index")
-        if own is not None and (
-            len(own) != len(X) or (is_indexed and not X.index.equals(own.index))
+    for name, column in zip(NAMES[1:], others, strict=True):
+        is_indexed = hasattr(X, "index") and hasattr(column, "index")
+        if column is not None and (
+            len(column) != len(X) or (is_indexed and not X.index.equals(column.index))
         ):
             raise ValueError(
                 f"The partitions of X and {name} do not match: partition {number} has {len(X):,} "
-                f"rows in X, and {len(own):,} {'other ' * (len(own) == len(X))}rows in {name}. "
-                "Take both from one frame."
+                f"rows in X, and {len(column):,} {'other ' * (len(column) == len(X))}rows in "
+                f"{name}. Take both from one frame."
             )
     return len(X)
 
 
 def _sampled(part: Part, chosen: np.ndarray, classifies: bool) -> tuple[Part, Part]:
     """Return the chosen rows, and those that show every class or rating, or the targets' range."""
+    part = part.take(part.order())
     return part.take(chosen), part.take(_telling(part.y, classifies or _has_few(part.y)))
 
 
@@ -123,43 +189,48 @@ class Sample(NamedTuple):
     train: Part
     held: Part | None = None
     parts: tuple[Any, ...] = ()  # delayed
-    taken: tuple[np.ndarray, ...] = ()  # in each of those, the positions of both kinds of rows
+    taken: tuple[
+        np.ndarray, ...
+    ] = ()  # in each of those, the ranks in ``order`` of both kinds of rows
     kept_out: tuple[np.ndarray, ...] = ()  # and of the second
     n_rows: int = 0
 
 
-def sample(arguments: Part, classifies: bool, rng: np.random.Generator) -> Sample:
+def sample(arguments: tuple[Any, ...], classifies: bool, rng: np.random.Generator) -> Sample:
     """Check the partitions, and take rows from all of them at random."""
     import dask
 
-    count = len(first := partitions(arguments.X))
+    count = len(first := partitions(arguments[0]))
     columns = [first]
-    for name, own in zip(NAMES[1:], arguments[1:], strict=True):
-        if (own is not None or name == "y") and not is_parted(own):
+    for name, column in zip(NAMES[1:], arguments[1:], strict=True):
+        if (column is not None or name == "y") and not is_parted(column):
             raise TypeError(
                 f"X is a Dask collection, so {name} must be one too, with the same partitions; got "
-                f"{type(own).__name__}."
+                f"{type(column).__name__}."
             )
-        columns.append([None] * count if own is None else partitions(own))
+        columns.append([None] * count if column is None else partitions(column))
         if len(columns[-1]) != count:
             raise ValueError(
                 f"The partitions of X and {name} do not match: X has {count}, and {name} has "
                 f"{len(columns[-1])}. Take both from one frame."
             )
+    _check_shuffles(arguments[0], arguments[1:])
     each = list(zip(*columns, strict=True))
-    sizes = np.array(dask.compute(*(dask.delayed(_counted)(n, *own) for n, own in enumerate(each))))
+    sizes = np.array(
+        dask.compute(*(dask.delayed(_counted)(n, *arguments) for n, arguments in enumerate(each)))
+    )
     if not (total := int(sizes.sum())):
         raise ValueError("X has no rows: all of its partitions are empty.")
     picked = rng.choice(total, min(total, SAMPLE_ROWS + HELD_ROWS), replace=False)
     picked, starts = np.sort(picked), (np.cumsum(sizes) - sizes)[sizes > 0]
-    parts = tuple(dask.delayed(Part)(*own) for own, size in zip(each, sizes, strict=True) if size)
+    parts = tuple(dask.delayed(Part.of)(n, *each[n]) for n in np.flatnonzero(sizes).tolist())
 
     def by_part(rows: np.ndarray) -> tuple[np.ndarray, ...]:
         return tuple(map(np.subtract, np.split(rows, np.searchsorted(rows, starts[1:])), starts))
 
     pairs = zip(parts, taken := by_part(picked), strict=True)
-    found = dask.compute(*(dask.delayed(_sampled)(*own, classifies) for own in pairs))
-    some, telling = (_joined(list(own)) for own in zip(*found, strict=True))
+    found = dask.compute(*(dask.delayed(_sampled)(*pair, classifies) for pair in pairs))
+    some, telling = (_joined(list(pieces)) for pieces in zip(*found, strict=True))
     if total == len(picked):
         return Sample(some)
     is_held = rng.permutation(len(picked)) < HELD_ROWS
@@ -172,7 +243,7 @@ def sample(arguments: Part, classifies: bool, rng: np.random.Generator) -> Sampl
 def _predicted(
     predict: Callable[..., Any], examples: list[np.ndarray], X: Any, *per_row: Any
 ) -> Any:
-    return predict(X, *per_row) if len(X) else [own[:0] for own in examples]
+    return predict(X, *per_row) if len(X) else [example[:0] for example in examples]
 
 
 def lazily(
@@ -183,16 +254,18 @@ def lazily(
     from dask import array
 
     count, shared = len(parts := partitions(X)), dask.delayed(predict, traverse=False)
-    if any(np.ndim(own) and not is_parted(own) for own in per_row):
+    if any(np.ndim(column) and not is_parted(column) for column in per_row):
         raise TypeError("X is a Dask collection, so exposure must be one too, or a single number.")
-    others = (partitions(own) if is_parted(own) else [own] * count for own in per_row)
+    _check_shuffles(X, per_row)
+    others = (partitions(column) if is_parted(column) else [column] * count for column in per_row)
     found = [
-        dask.delayed(_predicted)(shared, examples, *own) for own in zip(parts, *others, strict=True)
+        dask.delayed(_predicted)(shared, examples, *arguments)
+        for arguments in zip(parts, *others, strict=True)
     ]
     return [
         array.concatenate(
-            [array.from_delayed(f[n], (np.nan, *own.shape[1:]), own.dtype) for f in found],
+            [array.from_delayed(f[n], (np.nan, *example.shape[1:]), example.dtype) for f in found],
             allow_unknown_chunksizes=True,
         )
-        for n, own in enumerate(examples)
+        for n, example in enumerate(examples)
     ]

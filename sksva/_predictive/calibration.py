@@ -12,12 +12,12 @@ from scipy import optimize
 
 from .._data.rows import Rows
 from .._likelihoods import Likelihood
-from .._storage import Stored
+from .._model.storage import Stored
 from .mixtures import Evidence, Mixture
 from .posterior import Outputs
 
 MAX_ROWS = 4000  # more held-out rows than this change nothing but the time
-FIRMNESS, ROUGHLY = 2.0, {"xatol": 0.03}  # of the prior on a classifier's factors' logarithms
+LOG_PRECISION, ROUGHLY = 2.0, {"xatol": 0.03}  # of the prior on a classifier's factors' logarithms
 MEMORY, WILD_SQUARE = 300.0, 16.0  # the rows over which a stream's errors are averaged, and a cap
 
 
@@ -26,7 +26,7 @@ class Calibration(Stored, tag="calibration"):
     """All that stands between a posterior's outputs and the predictive distribution."""
 
     corrections: np.ndarray | None = None
-    shift: np.ndarray | None = None  # of the outputs, so that the means add up
+    shift: np.ndarray | None = None  # of the outputs, for censored targets
     correlation: np.ndarray | None = None  # of the targets' errors
     costs: np.ndarray | None = None  # of the classes, unless they were learned as weights
     least: float | None = None  # the share of the noise's variance that the epistemic one reaches
@@ -78,7 +78,7 @@ def _temperature(
 
     def loss(logs: Any) -> float:
         fitted = Calibration(np.exp(logs)[:, None]).distribution(likelihood, outputs, spread=False)
-        return FIRMNESS * np.square(logs).sum() - weight @ fitted.log_prob(y)
+        return LOG_PRECISION * np.square(logs).sum() - weight @ fitted.log_prob(y)
 
     found = optimize.minimize_scalar(lambda log: loss([0, log]), bounds=(-3, 3), options=ROUGHLY)
     logs = np.array([0, found.x])
@@ -97,12 +97,12 @@ def calibrate(likelihood: Likelihood, outputs: Outputs, held: Rows, count: int) 
     if likelihood.classifies:
         return np.hstack(
             [
-                _temperature(type(likelihood)(own), outputs.only(n), held.y[:, n], weight)
-                for n, own in enumerate(likelihood.constants[:, None])
+                _temperature(type(likelihood)(constants), outputs.only(n), held.y[:, n], weight)
+                for n, constants in enumerate(likelihood.constants[:, None])
             ]
         )
     # The search would magnify the last digits, in which sparse and dense products differ.
-    rounded: Any = (None if own is None else own.astype("f").astype(float) for own in outputs)
+    rounded: Any = (None if array is None else array.astype("f").astype(float) for array in outputs)
     whole: Mixture = likelihood.predictive(*rounded)
     results, y, support = [], held.y.astype(np.float64), likelihood.support
     # float32 may have rounded a target onto an end that the support lacks.
@@ -117,6 +117,28 @@ def calibrate(likelihood: Likelihood, outputs: Outputs, held: Rows, count: int) 
         evidence = Evidence(y[:, column], upper, weight)
         results.append(whole._select(every, every, column)._calibrate(evidence))
     return np.stack(results, axis=1)
+
+
+def censored_shift(likelihood: Likelihood, outputs: Outputs, held: Rows, count: int) -> np.ndarray:
+    """Return the shift of each target's outputs under which calibration suits censored rows best.
+
+    Such rows show little of the mean, which a wrong noise level moves, so both are fitted at once.
+    """
+
+    def loss(size: float, direction: np.ndarray) -> float:
+        moved = outputs._replace(mean=likelihood.shifted(outputs.mean, shift + size * direction))
+        calibration = Calibration(calibrate(likelihood, moved, held, count))
+        logs = calibration.distribution(likelihood, moved)._log_prob(y, upper)
+        return size**2 / 2 - count * np.average(logs, weights=held.weight)
+
+    assert held.upper is not None
+    y, upper = held.y.astype(np.float64), held.upper.astype(np.float64)
+    shift = np.zeros(likelihood.n_targets)
+    for direction in np.eye(len(shift)):
+        best = optimize.minimize_scalar(loss, bounds=(-3, 12), args=(direction,), options=ROUGHLY)
+        squared_errors = 2 * (loss(0, direction) - best.fun)  # that the shift lies from zero
+        shift += best.x * direction * (1 - 1 / max(squared_errors, 1))  # less what may be chance
+    return shift
 
 
 def without_evidence(likelihood: Likelihood) -> np.ndarray | None:
@@ -136,11 +158,11 @@ def followed(
     A network learns its noise from its own errors, which are not the whole model's. ``before`` and
     ``after`` are the model's distributions of a batch that it has just learned from.
     """
-    noise, doubt = before._variance("aleatoric"), before._variance("epistemic")
-    squares = np.minimum((rows.y - before._mean()) ** 2 / (noise + doubt), WILD_SQUARE)
+    noise, epistemic = before._variance("aleatoric"), before._variance("epistemic")
+    squares = np.minimum((rows.y - before._mean()) ** 2 / (noise + epistemic), WILD_SQUARE)
     surplus = rows.weight @ (squares - 1) / (rows.total_weight + min(seen, MEMORY))
-    # More doubt than a batch can remove is lost when a posterior changes its form.
-    lost = (doubt - 2 * after._variance("epistemic")).clip(min=0)
+    # A posterior that changes its form loses more epistemic variance than a batch explains.
+    lost = (epistemic - 2 * after._variance("epistemic")).clip(min=0)
     wanted = np.maximum(noise * (1 + surplus) + lost, noise / 2)
     factor = np.median(wanted / after._variance("aleatoric"), axis=0)
     return corrections * factor ** np.array([0, 1, 1, 0])[:, None]

@@ -10,7 +10,7 @@ from .mixtures import Evidence, Mixture, factors_prior
 from .quantiles import quick_quantiles
 
 MIN_DOF = 3.0
-LUCK = 15.0  # rows: the same few chose the inputs' gains and the layer's weights, and flatter them
+LUCK = 15.0  # rows: the same few chose the length scales and the terms' weights, and flatter them
 UNSURE_SCALE = 1.0  # a scale estimated from few rows is uncertain, which widens the tails
 
 
@@ -58,8 +58,8 @@ class ContinuousMixture(Mixture):
         return replace(self, _means=self._means + change)
 
     def _bracket(self, level: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        own = self._means + self._widths() * special.stdtrit(self._finite_dof, level)
-        return own.min(axis=0), own.mean(axis=0), own.max(axis=0)
+        per_component = self._means + self._widths() * special.stdtrit(self._finite_dof, level)
+        return per_component.min(axis=0), per_component.mean(axis=0), per_component.max(axis=0)
 
     def _quantile(self, level: Any) -> np.ndarray:
         found = quick_quantiles(self._means, self._widths(), self._dof, level)

@@ -32,11 +32,11 @@ class Inflated(Mixture):
     def of(cls, inner: Mixture, zero: Chance, one: Chance | None = None) -> Self:
         """Return the mixture, given that its three parts are independent in the posterior."""
         (z, vz), (o, vo) = zero, one or (0 * zero.mean, 0 * zero.mean)
-        m, doubt = inner._means, inner._epistemic
+        m, inner_epistemic = inner._means, inner._epistemic
         rest = o + (1 - o) * m  # the mean where y is not zero
-        rest_doubt = (1 - m) ** 2 * vo + ((1 - o) ** 2 + vo) * doubt
-        epistemic = vz * rest**2 + ((1 - z) ** 2 + vz) * rest_doubt
-        rest_variance = (1 - o) * (o * (1 - m) ** 2 + doubt + inner._aleatoric)
+        rest_epistemic = (1 - m) ** 2 * vo + ((1 - o) ** 2 + vo) * inner_epistemic
+        epistemic = vz * rest**2 + ((1 - z) ** 2 + vz) * rest_epistemic
+        rest_variance = (1 - o) * (o * (1 - m) ** 2 + inner_epistemic + inner._aleatoric)
         total = (1 - z) * (z * rest**2 + rest_variance)
         aleatoric = np.maximum(total - epistemic, 0)
         return cls((1 - z) * rest, epistemic, aleatoric, inner, z, vz, o, vo, one is not None)
@@ -54,7 +54,7 @@ class Inflated(Mixture):
         return self.of(self._inner._moved(share), Chance(zero, variance), one)
 
     def _given(self, means: np.ndarray) -> Self:
-        """Move the chance of a zero by its share of the doubt, and the inner law by the rest."""
+        """Move the chance of a zero by its share of the epistemic variance, then the inner law."""
         chance = 1 - self._zero
         share = self._zero_variance * (self._means / chance) ** 2 / (self._epistemic + 1e-300)
         chance = (chance * (means / self._means) ** share.clip(0, 1)).clip(1e-12, 1)

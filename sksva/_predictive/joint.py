@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from .._storage import Stored
+from .._model.storage import Stored
 from .posterior import N_FUNCTIONS, fixed_draws
 
 MAX_CENTRED = 600  # features times targets
@@ -49,25 +49,32 @@ class Design(Stored, tag="design"):
         return np.column_stack([np.ones(len(inputs)), centred])
 
 
-def _errors(features: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Return a root of the coefficients' covariance, over the variance of a plain mean."""
+def _errors(features: np.ndarray, weight: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return a root of the coefficients' covariance, over the variance of a plain mean.
+
+    ``scores`` (features, targets) has each feature's mean product with the standardised residuals.
+    A slope that those still show beyond chance, as of a column that was screened out, is an error.
+    """
     size, total, roots = features.shape[1], weight.sum(), list[np.ndarray]()
-    for part in np.array_split(features, -(-size // BLOCK), axis=1):
-        gram = (part.T * weight) @ part / total
+    for block in np.array_split(np.arange(size), -(-size // BLOCK)):
+        gram = (features[:, block].T * weight) @ features[:, block] / total
         # Few rows for each input would give least squares larger errors than no fit at all.
-        ridge = np.diag(
-            gram.diagonal() * (RIDGE * size / total) ** 2 + 1e-9 * gram.diagonal().max()
-        )
-        ridge[0, 0] *= bool(roots)
-        values, axes = np.linalg.eigh(gram + ridge)
-        scaled = axes / values @ axes.T
-        values, axes = np.linalg.eigh(scaled @ gram @ scaled)
+        ridge = gram.diagonal() * (RIDGE * size / total) ** 2 + 1e-9 * gram.diagonal().max()
+        is_slope = block > 0
+        values, axes = np.linalg.eigh(gram + np.diag(ridge * is_slope))
+        inverse = axes / values @ axes.T
+        covariance = inverse @ gram @ inverse
+        missed = total * ((inverse @ scores[block]) ** 2).mean(axis=1) - covariance.diagonal()
+        factors = np.where(is_slope, SHRUNK + min(size / total, 0.3), 1)
+        covariance = covariance * np.outer(factors, factors)
+        values, axes = np.linalg.eigh(covariance + np.diag(missed.clip(min=0) * is_slope))
         roots.append(axes * np.sqrt(values.clip(min=0)))
-        roots[-1][len(roots) == 1 :] *= SHRUNK + min(size / total, 0.3)
     if size <= N_FUNCTIONS:
         return roots[0]
     normals = (fixed_draws(len(root), N_FUNCTIONS, seed=n) for n, root in enumerate(roots))
-    return np.vstack([r @ own for r, own in zip(roots, normals, strict=True)]) / N_FUNCTIONS**0.5
+    return (
+        np.vstack([r @ draws for r, draws in zip(roots, normals, strict=True)]) / N_FUNCTIONS**0.5
+    )
 
 
 @dataclass(frozen=True)
@@ -92,30 +99,44 @@ class Anchor(Stored, tag="anchor"):
         unit: np.ndarray,
         weight: np.ndarray,
         kind: str,
+        scores: np.ndarray,
     ) -> "Anchor":
         """Return an anchor with no center yet. Rows have a ``noise`` std, and one of that kind."""
         shared = np.sqrt(weight @ noise**2) / (weight @ unit + 1e-300)
-        return cls(np.zeros(0), shared, kind, _errors(features, weight).astype(np.float32))
+        return cls(np.zeros(0), shared, kind, _errors(features, weight, scores).astype(np.float32))
 
     def share(self, features: np.ndarray, dist: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the errors' direction (loadings, rows), and their part of each epistemic std."""
-        errors, doubt = (features @ self.errors).T, dist._std("epistemic")
+        errors, epistemic = (features @ self.errors).T, dist._std("epistemic")
         size = np.linalg.norm(errors, axis=0)[:, None] * self.shared * dist._std(self.kind)
-        return _unit(errors), np.minimum(size, doubt) / (doubt + 1e-300)
+        return _unit(errors), np.minimum(size, epistemic) / (epistemic + 1e-300)
 
 
 def centre_of(vectors: np.ndarray, features: np.ndarray, pull: np.ndarray) -> np.ndarray:
-    """Return the linear part that leaves rows no net direction, by Weiszfeld's steps."""
-    features = features[:, : max(MAX_CENTRED // pull.shape[1], 1)]
-    center = np.zeros((len(vectors), features.shape[1], pull.shape[1]))
-    for _, target in np.ndindex(5, pull.shape[1]):
-        own = vectors[..., target]
-        lengths = np.linalg.norm(own - center[..., target] @ features.T, axis=0)
-        weighted = features.T * (pull[:, target] + 1e-300) / (lengths + 1e-6)
-        gram = weighted @ features
-        gram[np.diag_indices(len(gram))] *= 1 + 1e-6 + (len(gram) / len(features)) ** 2
-        center[..., target] = np.linalg.lstsq(gram, weighted @ own.T)[0].T
-    return center.astype(np.float32)
+    """Return the linear part that leaves rows no net direction, by Weiszfeld's steps.
+
+    Parameters
+    ----------
+    vectors : shape (functions, rows, targets)
+        The rows' directions.
+    features : shape (rows, features)
+        Only the leading ones are used, if there are many.
+    pull : shape (rows, targets)
+        Each row's weight.
+    """
+    features, centers = features[:, : max(MAX_CENTRED // pull.shape[1], 1)], []
+    for of_target, weight in zip(np.moveaxis(vectors, -1, 0).copy(), pull.T, strict=True):
+        left, weight = of_target, (weight + 1e-300) / (weight.max() + 1e-300)
+        for _ in range(5):
+            lengths = np.sqrt(np.einsum("ij,ij->j", left, left))
+            weighted = features.T * (weight / (lengths + 1e-6))
+            gram = weighted @ features
+            gram[np.diag_indices(len(gram))] *= 1 + 1e-6 + (len(gram) / len(features)) ** 2
+            gram[np.diag_indices(len(gram))] += 1e-14 * gram.trace()
+            center = np.linalg.solve(gram, weighted @ of_target.T).T
+            left = of_target - center @ features.T
+        centers.append(center)
+    return np.stack(centers, -1, dtype=np.float32)
 
 
 def loadings(
@@ -126,7 +147,7 @@ def loadings(
         rest = np.sqrt(np.maximum(1 - (vectors**2).sum(axis=0, keepdims=True), 0))
         return np.concatenate([vectors, rest])
     errors, share = anchor.share(features, dist)
-    own = _unit(vectors - features[:, : anchor.center.shape[1]] @ anchor.center)
+    residual = _unit(vectors - features[:, : anchor.center.shape[1]] @ anchor.center)
     # Each target has errors of its own.
     errors = np.stack([np.roll(errors, n, axis=0) for n in range(share.shape[1])], axis=-1)
-    return np.concatenate([own * np.sqrt(1 - share**2), errors * share])
+    return np.concatenate([residual * np.sqrt(1 - share**2), errors * share])

@@ -149,13 +149,30 @@ class Mixture(RegressionDistribution):
         return self._picked(len(means), rng)._given(means)._one_each(rng)
 
     def _given(self, means: np.ndarray) -> Self:
-        """Return the components with other means, about which there is no doubt."""
+        """Return the components with other means, and no epistemic variance."""
         ratio = (means / self._means) ** 2 if self._ends == (0, np.inf) else 1
         return replace(self, _means=means, _epistemic=0 * means, _aleatoric=self._aleatoric * ratio)
 
     def _shifted(self, change: np.ndarray) -> Self:
         """Move each row by so much, if the law has no range of its own to keep."""
         return self
+
+    def _restricted(self, horizon: np.ndarray) -> Self:
+        """Return components with the moments of min(amount, horizon), as if log-normal."""
+        variance = self._epistemic + self._aleatoric
+        square = np.log1p(variance / self._means**2) + 1e-12  # of the logarithm
+        score = (np.log(horizon / self._means) + square / 2) / np.sqrt(square)
+
+        def below(power: int) -> np.ndarray:
+            """Return the share of a moment that lies below the horizon."""
+            return np.exp(special.log_ndtr(score - power * np.sqrt(square)))
+
+        beyond = np.exp(special.log_ndtr(-score))
+        means = self._means * below(1) + horizon * beyond
+        total = (variance + self._means**2) * below(2) + horizon**2 * beyond - means**2
+        total = total.clip(min=1e-12 * means**2)
+        epistemic = np.minimum(self._epistemic * below(1) ** 2, total)  # by the delta method
+        return replace(self, _means=means, _epistemic=epistemic, _aleatoric=total - epistemic)
 
     # Quantiles are sought along a line, which a subclass may map to its support.
 

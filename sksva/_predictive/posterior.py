@@ -12,7 +12,7 @@ from .._data.batches import Inputs, to_inputs
 from .._data.rows import Rows, chunks
 from .._engines.choice import COMPILES
 from .._engines.devices import CPU, tensor
-from .._storage import Stored
+from .._model.storage import Stored
 
 N_FUNCTIONS = 128
 

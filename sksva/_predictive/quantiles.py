@@ -32,10 +32,10 @@ def quick_quantiles(
     if not COMPILES or np.ndim(level) or min(level, 1 - level) < LEAST_TAIL:
         return None
     out = np.empty(centres.shape[:0:-1])
-    for target, own in enumerate(np.broadcast_to(np.minimum(dof, 1e12), len(out)).tolist()):
+    for target, degrees in enumerate(np.broadcast_to(np.minimum(dof, 1e12), len(out)).tolist()):
         places, precisions = (
             np.ascontiguousarray(part[..., target].T) for part in (centres, 1 / widths)
         )
-        standard = float(special.stdtrit(own, level))
-        mixture_quantiles(places, precisions, _table(own), float(level), standard, out[target])
+        standard = float(special.stdtrit(degrees, level))
+        mixture_quantiles(places, precisions, _table(degrees), float(level), standard, out[target])
     return out.T

@@ -19,30 +19,32 @@ def _above(place: Any, width: Any, cuts: np.ndarray) -> Any:
 
 @dataclass(eq=False, repr=False)
 class RatingMixture(Mixture):
-    """A latent ``_place`` has the variance ``_doubt``, and logistic noise of the scale ``_width``.
+    """A latent Gaussian ``_place``, plus logistic noise of the scale ``_width``.
 
     Its corrections are rows of factors: on those two variances, the exponential of a shift of
     the cuts, and factors on the gaps between them.
     """
 
     _place: np.ndarray
-    _doubt: np.ndarray
+    _place_variance: np.ndarray
     _width: np.ndarray
     _cuts: np.ndarray  # (targets, values - 1)
     _values: np.ndarray
 
     @classmethod
-    def of(cls, place: Any, doubt: Any, width: Any, cuts: np.ndarray, values: np.ndarray) -> Self:
+    def of(
+        cls, place: Any, variance: Any, width: Any, cuts: np.ndarray, values: np.ndarray
+    ) -> Self:
         """Return the mixture with its moments."""
         steps, middles = np.diff(values), values[1:] / 2 + values[:-1] / 2 - values[0]
-        above = _above(place, np.sqrt(width**2 + FLATTENING * doubt), cuts)
+        above = _above(place, np.sqrt(width**2 + FLATTENING * variance), cuts)
         mean = (above * steps).sum(axis=-1)
         total = (2 * above * steps * middles).sum(axis=-1) - mean**2
-        ends = [_above(place + sign * np.sqrt(doubt), width, cuts) for sign in (1, -1)]
+        ends = [_above(place + sign * np.sqrt(variance), width, cuts) for sign in (1, -1)]
         epistemic = np.minimum(((ends[0] - ends[1]) * steps).sum(axis=-1) ** 2 / 4, total)
         epistemic = epistemic.clip(min=0)
         aleatoric = (total - epistemic).clip(min=1e-12 * steps.min() ** 2)
-        return cls(values[0] + mean, epistemic, aleatoric, place, doubt, width, cuts, values)
+        return cls(values[0] + mean, epistemic, aleatoric, place, variance, width, cuts, values)
 
     @property
     def _ends(self) -> tuple[float, float]:  # type: ignore[override]
@@ -54,7 +56,7 @@ class RatingMixture(Mixture):
 
     def _below(self) -> np.ndarray:
         """Return the chance of lying below each value, and lastly 1."""
-        width = np.sqrt(self._width**2 + FLATTENING * self._doubt)
+        width = np.sqrt(self._width**2 + FLATTENING * self._place_variance)
         cuts = np.pad(self._cuts, [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
         return _above(-self._place, width, -cuts)
 
@@ -94,8 +96,8 @@ class RatingMixture(Mixture):
         return self._values[(self._below()[..., 1:-1] < chances).sum(axis=-1)]
 
     def _moved(self, share: np.ndarray) -> Self:
-        doubt, width = self._doubt + share * self._width**2 / FLATTENING, self._width
-        return self.of(self._place, doubt, width * np.sqrt(1 - share), self._cuts, self._values)
+        variance, width = self._place_variance + share * self._width**2 / FLATTENING, self._width
+        return self.of(self._place, variance, width * np.sqrt(1 - share), self._cuts, self._values)
 
     def _about(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Share the scores by a Gaussian copula, which keeps each row's law."""
@@ -109,21 +111,21 @@ class RatingMixture(Mixture):
         cuts = np.cumsum(np.diff(self._cuts, prepend=0) * np.transpose([0 * shift, *gaps]), axis=1)
         cuts += (self._cuts.mean(axis=1) - cuts.mean(axis=1) + np.log(shift))[:, None]
         width = self._width * np.sqrt(noise)
-        return self.of(self._place, self._doubt * epistemic, width, cuts, self._values)
+        return self.of(self._place, self._place_variance * epistemic, width, cuts, self._values)
 
     def _calibrate(self, held: Evidence) -> np.ndarray:
         """Fit the cuts too. Those of the training targets' shares are only a first guess."""
         stds = np.array([0.7, 2, 0.1, *[CUT_STD] * (len(self._values) - 2)])
         # One component with the mixture's latent moments is enough to judge them by.
-        place, width = (own.mean(axis=0, keepdims=True) for own in (self._place, self._width))
-        doubt = (self._doubt + (self._place - place) ** 2).mean(axis=0, keepdims=True)
-        between = doubt - self._doubt.mean(axis=0)
-        one = self.of(place, doubt - between, width, self._cuts, self._values)
+        place, width = (array.mean(axis=0, keepdims=True) for array in (self._place, self._width))
+        variance = (self._place_variance + (self._place - place) ** 2).mean(axis=0, keepdims=True)
+        between = variance - self._place_variance.mean(axis=0)
+        one = self.of(place, variance - between, width, self._cuts, self._values)
 
         def loss(point: np.ndarray) -> float:
-            own = one._recalibrated(np.exp(stds * point)[:, None])
-            own._doubt += between
-            return (point @ point / 2 + held.loss(own)) / held.weight.sum()
+            trial = one._recalibrated(np.exp(stds * point)[:, None])
+            trial._place_variance += between
+            return (point @ point / 2 + held.loss(trial)) / held.weight.sum()
 
         options = {"eps": 1e-4, "maxiter": 20}
         best = optimize.minimize(loss, 0 * stds, bounds=[(-6, 6)] * len(stds), options=options)

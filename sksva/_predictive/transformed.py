@@ -91,7 +91,7 @@ class Transformed(RegressionDistribution):
     def _take(self, index: np.ndarray) -> "Transformed":
         return Transformed(self._inner._take(index), self._transformer)
 
-    def _tamed(self, inner: np.ndarray) -> np.ndarray:
+    def _clipped(self, inner: np.ndarray) -> np.ndarray:
         """Map quantiles back, but along a tangent where they leave the targets seen in training.
 
         Under a fast-growing map, a tail that the data never showed would decide the mean.
@@ -114,7 +114,7 @@ class Transformed(RegressionDistribution):
     def _integrate(self) -> tuple[np.ndarray, np.ndarray]:
         if self._moments is None:
             inner = np.stack([self._inner._quantile(level) for level in _LEVELS])
-            values = self._tamed(inner)
+            values = self._clipped(inner)
             # Where the map ends in a pole, the levels beyond it have no target at all.
             weights = np.broadcast_to(_WEIGHTS[:, None, None], inner.shape)
             if "_range" in vars(self):

@@ -1,12 +1,13 @@
 """A distribution over scaled targets, seen in the user's units."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from .._data.targets import TargetScaler
-from .._warnings import warn
+from .._engines.warnings import warn
 from .mixtures import Mixture
 from .regression import RegressionDistribution
 
@@ -56,11 +57,18 @@ class InUnits(RegressionDistribution):
     def _is_atom(self, y: np.ndarray) -> np.ndarray:
         return self._inner._is_atom(self._units.transform(y))
 
+    @cached_property
+    def _moments(self) -> Mixture:
+        """The mixture whose means and variances are reported."""
+        if (horizon := self._units.horizon) is None:
+            return self._inner
+        return self._inner._restricted(self._units.transform(horizon))
+
     def _mean(self) -> np.ndarray:
-        return self._back(self._inner._mean())
+        return self._back(self._moments._mean())
 
     def _std(self, kind: str) -> np.ndarray:
-        return np.abs(self._units.scale) * self._inner._std(kind)
+        return np.abs(self._units.scale) * self._moments._std(kind)
 
     def _log_prob(self, y: np.ndarray, upper: np.ndarray | None = None) -> np.ndarray:
         units, is_density = self._units, ~self._is_atom(y) & (upper is None or upper == y)
@@ -102,7 +110,7 @@ class InUnits(RegressionDistribution):
         return self._draws_back(self._inner._sample(n_samples, rng))
 
     def _functions(self, scores: np.ndarray) -> np.ndarray:
-        return self._draws_back(self._inner._functions(scores))
+        return self._draws_back(self._moments._functions(scores))
 
     def _about(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._draws_back(self._inner._about(scores, rng))

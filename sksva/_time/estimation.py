@@ -13,7 +13,7 @@ from .states import Readings, States
 # Each cycle's period and its harmonics. The first two of each are smooth, and the others sharp.
 CYCLES, SMOOTH = ((YEAR, 6), (7 * DAY, 3), (DAY, 3)), 2
 MAX_READINGS, LEAST_SERIES, MAX_TARGETS = 3200, 4, 5  # that the evidence rests on
-BEND, SURGE, SEASON = 10.0, 0.01, 0.1  # see ``_medians``
+BEND, DAMPED, SEASON = 10.0, 0.01, 0.1  # see ``_medians``
 LOG_STD, CYCLE_LOG_STD, SHARE_LOG_STD, LIFE_LOG_STD = 2.0, 3.0, 1.5, 1.0  # of the log-normal priors
 
 
@@ -49,8 +49,8 @@ def _medians(readings: Readings, unit: float, step: float, n_bands: int) -> list
     lasting = max(readings.values.var(axis=0).mean() - unit, 10 * unit / count)
     slow = lasting / count, 10 * lasting / count**2, BEND * lasting / count**3
     cycles = [unit / 10, unit / 50 / count] * n_bands
-    cycles[:1] = [own + SEASON * lasting for own in cycles[:1]]  # the slowest may be what lasts
-    return [unit / 10, *slow, SURGE * unit, unit / 10, 0.5, 5.0, *cycles]
+    cycles[:1] = [size + SEASON * lasting for size in cycles[:1]]  # the slowest may be what lasts
+    return [unit / 10, *slow, DAMPED * unit, unit / 10, 0.5, 5.0, *cycles]
 
 
 def estimate(readings: Readings, n_series: int, step: float, clock: Clock | None) -> States:
@@ -66,12 +66,12 @@ def estimate(readings: Readings, n_series: int, step: float, clock: Clock | None
     stds = np.array([*[LOG_STD] * 6, SHARE_LOG_STD, LIFE_LOG_STD, *[CYCLE_LOG_STD] * 2 * n_bands])
 
     def prior(logs: np.ndarray, given: Readings, count: int) -> States:
-        nugget, walk, slope, bend, surge, wave, share, life, *rest = np.exp(logs)
-        sizes, walks = (own[bands] for own in np.reshape(rest, (-1, 2)).T)
-        first = np.array([unit + size, slope, surge, wave, *sizes])
+        nugget, walk, slope, bend, damped, autoregressive, share, life, *rest = np.exp(logs)
+        sizes, walks = (values[bands] for values in np.reshape(rest, (-1, 2)).T)
+        first = np.array([unit + size, slope, damped, autoregressive, *sizes])
         return States(
             *(step, periods, monthly, clock, float(given.times.min())),
-            *(np.array([walk, bend, surge, wave, *walks]), life, nugget, min(share, 1)),
+            *(np.array([walk, bend, damped, autoregressive, *walks]), life, nugget, min(share, 1)),
             np.zeros((count, len(first), given.values.shape[1])),
             np.tile(np.diag(first), (count, 1, 1)),
         )

@@ -1,4 +1,4 @@
-"""A series as the sum of a level, a slope, a short-lived slope and wave, and cycles."""
+"""A series as the sum of a level, a slope, a damped trend, an autoregressive term and cycles."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,8 +9,8 @@ import numpy as np
 from .._columns.clocks import Clock, clock_seconds
 from .._columns.cycles import DAY
 from .._engines.symbols import looked_up
-from .._kernels.kalman import LEVEL, SLOPE, SURGE, WAVE, kalman
-from .._storage import Stored
+from .._kernels.kalman import AUTOREGRESSIVE, DAMPED, LEVEL, SLOPE, kalman
+from .._model.storage import Stored
 from .months import monthly_features
 
 OUTLYING = 2.5  # standard deviations: a holiday must not pass for a new level
@@ -23,11 +23,11 @@ class Readings(NamedTuple):
     series: np.ndarray
     times: np.ndarray  # in seconds
     values: np.ndarray  # (readings, targets)
-    noises: np.ndarray  # the variances that the held model gives them
+    noises: np.ndarray  # the variances that the frozen model gives them
 
     def take(self, index: np.ndarray) -> "Readings":
         """Return some of them."""
-        return Readings(*(own[index] for own in self))
+        return Readings(*(array[index] for array in self))
 
     def gaps(self, start: float) -> np.ndarray:
         """Return each one's time since its series' last, or since the start. None is negative."""
@@ -48,9 +48,9 @@ class States(Stored, tag="states"):
     """Each series' Gaussian belief at the ``origin``. The last is for a series not yet seen.
 
     Time is counted in steps of so many seconds. ``rates`` has the variance that each state gains
-    in one, but the surge's and the wave's whole variance.
+    in one, but the stationary variance of the damped trend and of the autoregressive term.
     A reading's noise is the ``nugget``, plus a ``share`` of
-    what the held model says.
+    what the frozen model says.
     """
 
     step: float
@@ -59,13 +59,13 @@ class States(Stored, tag="states"):
     clock: Clock | None
     origin: float
     rates: np.ndarray
-    life: float  # of the surge and the wave
+    life: float  # in steps: the time constant of the damped trend and the autoregressive term
     nugget: float
     share: float
     means: np.ndarray  # (series, states, targets)
     covariances: np.ndarray
 
-    def waves(self, times: Any) -> Any:
+    def cycle_features(self, times: Any) -> Any:
         """Return what the cycles' states are multiplied by, shaped (times, states)."""
         seconds = clock_seconds(times, self.clock)
         angles = 2 * math.pi * np.remainder(seconds[:, None], self.periods) / self.periods
@@ -76,15 +76,19 @@ class States(Stored, tag="states"):
         """Return what each state adds to a value at some times, so many steps from the state's."""
         kept = np.exp(-np.abs(horizon) / self.life)
         carried = np.sign(horizon) * self.life * (1 - kept)
-        return np.hstack([np.stack([0 * kept + 1, horizon, carried, kept], 1), self.waves(times)])
+        return np.hstack(
+            [np.stack([0 * kept + 1, horizon, carried, kept], 1), self.cycle_features(times)]
+        )
 
     def _gained(self, loadings: Any) -> Any:
         """Return the variance that the states gain on the way to values with some loadings."""
         rates, size = self.rates, np.abs(loadings[:, SLOPE])
-        walks = rates[LEVEL] + (loadings[:, WAVE + 1 :] ** 2 * rates[WAVE + 1 :]).sum(axis=1)
-        carried = np.abs(loadings[:, SURGE])
-        passing = rates[SURGE] * (2 * self.life * (size - carried) - carried**2)
-        passing = passing + rates[WAVE] * (1 - loadings[:, WAVE] ** 2)
+        walks = rates[LEVEL] + (
+            loadings[:, AUTOREGRESSIVE + 1 :] ** 2 * rates[AUTOREGRESSIVE + 1 :]
+        ).sum(axis=1)
+        carried = np.abs(loadings[:, DAMPED])
+        passing = rates[DAMPED] * (2 * self.life * (size - carried) - carried**2)
+        passing = passing + rates[AUTOREGRESSIVE] * (1 - loadings[:, AUTOREGRESSIVE] ** 2)
         return walks * size + rates[SLOPE] * size**3 / 3 + passing
 
     def filter(
@@ -92,7 +96,7 @@ class States(Stored, tag="states"):
     ) -> tuple["States", Filtered]:
         """Take in some readings, and leave each series at the time of its last."""
         series, _, values, noises = readings
-        means, covariances = (own.astype(float, "C") for own in (self.means, self.covariances))
+        means, covariances = (array.astype(float, "C") for array in (self.means, self.covariances))
         found = Filtered(np.empty(values.shape), 0 * gaps, self.nugget + self.share * noises)
         given = series, gaps / self.step, loadings, np.ascontiguousarray(values), found.noises
         model = self.rates.copy(), float(self.life), OUTLYING, means, covariances
@@ -125,7 +129,7 @@ class States(Stored, tag="states"):
             mean, spread = loadings @ means[0], loadings @ covariances[0]
         else:
             mean, spread = (
-                (loadings[:, :, None] * looked_up(own, places)).sum(axis=1)
-                for own in (means, covariances)
+                (loadings[:, :, None] * looked_up(array, places)).sum(axis=1)
+                for array in (means, covariances)
             )
         return mean, (spread * loadings).sum(axis=1) + self._gained(loadings) + self.nugget

@@ -3,23 +3,29 @@
 A walk takes on the row's cells one at a time, and credits each column with the change that it
 makes (Strumbelj and Kononenko, 2014). Each goes once in a random order, and once in the reverse.
 That is exact for effects of one or two columns, and averages out the rest.
+
+Only a sample of the background starts walks to each row. So every background row is also explained
+once, from one typical row. Those credits pick the sample, and correct it as a control variate.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 from sklearn.base import is_classifier
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.rows import spaced
+from .._estimator.workflow import innermost
 from .._predictive.base import check_coverage, check_samples, make_rng
-from .._workflow import innermost
 from ._draws import central, function_draws, output_names, warning_once
 from ._tables import Table
 
-MAX_BACKGROUND, LEAST_WALKS, DRAWN_WALKS = 100, 100, 8  # the last two count pairs
+# Pairs of walks to a row: as many as take so many steps one way, but at least so many; and in each
+# function that is drawn.
+N_STEPS, LEAST_WALKS, DRAWN_WALKS = 1000, 100, 8
+MAX_BACKGROUND_CELLS = 500_000  # that are explained
 MAX_CELLS = 400_000  # of the rows that are predicted at once, and of their results
 
 
@@ -40,44 +46,118 @@ class Attributions(Bunch):
         )
 
 
-class Walks:
-    """Pairs of walks from some background rows, which are the same for every explained row."""
+Predict = Callable[[Any], np.ndarray]
 
-    def __init__(self, starts: np.ndarray, n_columns: int, rng: np.random.Generator) -> None:
-        turns = rng.permuted(np.tile(np.arange(n_columns), (len(starts), 1)), axis=1)
-        self.starts, self.turns = np.tile(starts, 2), np.vstack([turns, n_columns - 1 - turns])
 
-    def credits(
-        self, table: Table, rows: np.ndarray, predict: Callable[[Any], np.ndarray], width: int
-    ) -> np.ndarray:
-        """Return each column's mean credit, for values shaped (rows, ...) of so many numbers."""
-        n_walks, n_columns = self.turns.shape
-        ends, first = np.split(predict(table.rows(np.append(rows, self.starts), {})), [len(rows)])
-        total = np.zeros((len(rows), n_columns, *ends.shape[1:]))
-        size = max(MAX_CELLS // (n_columns * (n_columns + width)), 1)
-        for start in range(0, len(rows) * n_walks, size):
-            row, walk = np.divmod(np.arange(start, min(start + size, len(rows) * n_walks)), n_walks)
-            values = [first[walk, None], ends[row, None]]
-            if n_columns > 1:
-                is_taken = self.turns[walk, None] < np.arange(1, n_columns)[:, None]
-                sources = np.where(is_taken, rows[row, None, None], self.starts[walk, None, None])
-                sources = sources.reshape(-1, n_columns).T
-                between = predict(table.rows(sources[0], dict(enumerate(sources))))
-                values.insert(1, between.reshape(len(row), n_columns - 1, *ends.shape[1:]))
-            changes = np.diff(np.concatenate(values, axis=1), axis=1)
-            np.add.at(total, row, changes[np.arange(len(row))[:, None], self.turns[walk]])
-        return total / n_walks
+class Sample(NamedTuple):
+    """The positions of some rows, which may repeat, and weights that add up to 1."""
+
+    rows: np.ndarray
+    weight: np.ndarray
+
+    def drawn(self, sizes: np.ndarray, count: int) -> "Sample":
+        """Return about so many places in this sample: half by their weight, and half by a size.
+
+        Evenly spaced draws along the sizes miss no rare kind of row. Few rows are all taken.
+        """
+        if len(sizes) < 2 * count:
+            places = np.tile(np.arange(len(sizes)), -(-count // len(sizes)))
+            return Sample(places, self.weight[places] / self.weight[places].sum())
+        pull = self.weight * np.abs(sizes)
+        chances, order = self.weight + pull / (pull.sum() + 1e-300), np.argsort(sizes)
+        edges = np.cumsum(chances[order]) / chances.sum()
+        places = order[np.searchsorted(edges, (np.arange(count) + 0.5) / count)]
+        weight = (self.weight / chances)[places]
+        return Sample(places, weight / weight.sum())
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Average over the first axis."""
+        return np.tensordot(self.weight, values, 1)
+
+    def error_variance(self, values: np.ndarray) -> np.ndarray:
+        """Return the sampling variance of that average."""
+        return np.tensordot(self.weight**2, (values - self.mean(values)) ** 2, 1)
+
+
+def _orders(n_pairs: int, n_columns: int, rng: np.random.Generator) -> np.ndarray:
+    """Return the step at which each column is taken on, shaped (pairs of walks, columns)."""
+    return rng.permuted(np.tile(np.arange(n_columns), (n_pairs, 1)), axis=1)
+
+
+def _credits(
+    table: Table, starts: np.ndarray, end: int, orders: np.ndarray, predict: Predict, width: int
+) -> np.ndarray:
+    """Walk from some rows to one, in each one's order and in its reverse.
+
+    The result is shaped (starts, columns, ...), and a row's prediction has ``width`` numbers.
+    """
+    n_columns, found = orders.shape[1], []
+    size = max(MAX_CELLS // (2 * n_columns * (n_columns + width)), 1)
+    for first in range(0, len(starts), size):
+        steps, origins = orders[first : first + size], np.tile(starts[first : first + size], 2)
+        steps = np.vstack([steps, n_columns - 1 - steps])
+        is_taken = steps[:, None] < np.arange(n_columns + 1)[:, None]  # (walks, stops, columns)
+        sources = np.where(is_taken, end, origins[:, None, None]).reshape(-1, n_columns).T
+        values = predict(table.rows(sources[0], dict(enumerate(sources))))
+        changes = np.diff(values.reshape(len(steps), n_columns + 1, *values.shape[1:]), axis=1)
+        forward, reverse = np.split(changes[np.arange(len(steps))[:, None], steps], 2)
+        found.append((forward + reverse) / 2)
+    return np.concatenate(found)
+
+
+class Background:
+    """The mean prediction of typical rows, and samples of them from which walks start."""
+
+    def __init__(self, table: Table, predict: Predict, rng: np.random.Generator) -> None:
+        n_rows, n_columns = table.n_rows, len(table.names)
+        n_walks = max(N_STEPS // max(n_columns, 4), LEAST_WALKS)
+        everyone = Sample(np.arange(n_rows), np.full(n_rows, 1 / n_rows))
+        values = predict(table.rows(everyone.rows, {}))
+        self.base = values.mean(axis=0)
+        distances = np.linalg.norm(values - np.median(values, axis=0), axis=1)
+        some = everyone.drawn(
+            distances, min(MAX_BACKGROUND_CELLS // n_columns, max(n_rows, n_walks))
+        )
+        orders, typical = _orders(len(some.rows), n_columns, rng), int(distances.argmin())
+        credits = _credits(table, some.rows, typical, orders, predict, len(self.base))
+        credits -= some.mean(credits)
+        self.variance = some.error_variance(credits) * (len(some.rows) < n_rows)
+
+        sizes = np.linalg.norm(credits.reshape(len(credits), -1), axis=1)
+        self.starts, self.few = some.drawn(sizes, n_walks), some.drawn(sizes, DRAWN_WALKS)
+        self.control = credits[self.starts.rows]
+        self.orders = _orders(len(self.starts.rows), n_columns, rng)
+        self.table = Table(table.rows(some.rows[np.append(self.starts.rows, self.few.rows)], {}))
+
+    def values(self, table: Table, row: int, predict: Predict) -> tuple[np.ndarray, np.ndarray]:
+        """Return a row's Shapley values, and their sampling variance. ``table`` follows our own."""
+        starts, n_starts = self.starts, len(self.starts.rows)
+        found = _credits(table, np.arange(n_starts), row, self.orders, predict, len(self.base))
+        centred = self.control - starts.mean(self.control)
+        slopes = starts.mean(found * centred) / (starts.mean(centred**2) + 1e-300)
+        found -= (slopes := slopes.clip(0, 2)) * self.control
+        values, variance = starts.mean(found), starts.error_variance(found)
+        variance += slopes**2 * self.variance + 1e-300
+        # The values' sum is known, so columns share what is left of its error by their variances.
+        gap = predict(table.rows(np.array([row]), {}))[0] - self.base - values.sum(axis=0)
+        return values + gap * variance / variance.sum(axis=0), variance
+
+    def drawn_values(self, table: Table, row: int, predict: Predict, width: int) -> np.ndarray:
+        """Return those values roughly, for each of some functions along a last axis."""
+        starts = len(self.starts.rows) + np.arange(len(self.few.rows))
+        found = _credits(table, starts, row, self.orders[: len(starts)], predict, width)
+        return self.few.mean(found)
 
 
 def _cells(table: Table) -> np.ndarray:
     """Return a table's cells for a display: as numbers if all are, and otherwise as objects."""
     columns = [table.column(position) for position in range(len(table.names))]
-    if all(own.kind == "number" and not own.is_category for own in columns):
-        return np.column_stack([own.as_numbers("number") for own in columns])
+    if all(cells.kind == "number" and not cells.is_category for cells in columns):
+        return np.column_stack([cells.as_numbers("number") for cells in columns])
     cells = np.empty((table.n_rows, len(columns)), object)
-    for position, own in enumerate(columns):
-        cells[:, position] = list(own.as_times() if own.kind == "time" else own.values)
-        cells[own.distinct[1] < 0, position] = np.nan
+    for position, column in enumerate(columns):
+        cells[:, position] = list(column.as_times() if column.kind == "time" else column.values)
+        cells[column.distinct[1] < 0, position] = np.nan
     return cells
 
 
@@ -102,9 +182,9 @@ def attributions(
     X : array-like, frame or sparse matrix of shape (n_samples, n_features)
         The rows to explain, of at most 2,000 columns.
     background : the same type as X, default=None
-        Typical rows, of which up to 100 are used, evenly spaced. None takes ``X``.
+        Typical rows. None takes ``X``.
     coverage : float, default=0.9
-        The posterior probability of the intervals.
+        The probability of the intervals, which allow for the model's error and that of sampling.
     n_draws : int, default=100
         The number of functions drawn from the posterior.
     random_state : int, NumPy generator or None, default=0
@@ -133,22 +213,19 @@ def attributions(
     check_coverage(coverage)
     check_samples(n_draws)
     check_is_fitted(inner := innermost(model))
-    own, rng = Table(X), make_rng(random_state)
-    usual = own if background is None else Table(background, "background")
-    if not own.is_like(usual):
+    explained, rng = Table(X), make_rng(random_state)
+    usual = explained if background is None else Table(background, "background")
+    if not explained.is_like(usual):
         first, second = (
             f"{type(v).__module__.partition('.')[0]} {type(v).__name__}" for v in (X, background)
         )
         raise ValueError(
             f"background must be of the type of X, with its columns in their order: a {first} "
-            f"with {own.names[:20]}. Got a {second} with {usual.names[:20]}."
+            f"with {explained.names[:20]}. Got a {second} with {usual.names[:20]}."
         )
-    if background is None and own.n_rows == 1:
+    if background is None and explained.n_rows == 1:
         raise ValueError("One row cannot be its own background. Pass typical rows as background.")
-    usual = Table(usual.rows(spaced(usual.n_rows, MAX_BACKGROUND), {}))
-    starts, n_columns, seed = np.arange(usual.n_rows), len(own.names), int(rng.integers(2**32))
-    walks = Walks(np.tile(starts, -(-LEAST_WALKS // len(starts))), n_columns, rng)
-    few = Walks(starts[spaced(len(starts), DRAWN_WALKS)], n_columns, rng)
+    n_columns, seed = len(explained.names), int(rng.integers(2**32))
 
     def mean(rows: Any) -> np.ndarray:
         values = model.predict_proba(rows) if is_classifier(model) else model.predict(rows)
@@ -159,26 +236,26 @@ def attributions(
         return draws - draws.mean(axis=-1, keepdims=True)
 
     with warning_once():
-        base = mean(usual.rows(starts, {})).mean(axis=0)
-        values = np.empty((own.n_rows, n_columns, len(base)))
-        ends, size = np.zeros((*values.shape, 2)), max(MAX_CELLS // (values[0].size * n_draws), 1)
-        for start in range(0, own.n_rows, size):
-            chosen = np.arange(start, min(start + size, own.n_rows))
-            table, rows = usual.above(Table(own.rows(chosen, {}))), chosen - start + len(starts)
-            values[chosen] = walks.credits(table, rows, mean, len(base))
-            if inner._fitted.posterior.has_spread:
-                ends[chosen] = central(
-                    few.credits(table, rows, errors, len(base) * n_draws), coverage
-                )
-    ends = ends.clip([-np.inf, 0], [0, np.inf])  # skewed draws can lie all on one side
-    ends += values[..., None] if inner._fitted.posterior.has_spread else np.nan
+        typical = Background(usual, mean, rng)
+        base, has_spread = typical.base, inner._fitted.posterior.has_spread
+        values = np.empty((explained.n_rows, n_columns, len(base)))
+        ends, score = np.full((*values.shape, 2), np.nan), special.ndtri((1 + coverage) / 2)
+        for row in range(explained.n_rows):
+            table = typical.table.above(Table(explained.rows(np.array([row]), {})))
+            values[row], variance = typical.values(table, table.n_rows - 1, mean)
+            if has_spread:
+                draws = typical.drawn_values(table, table.n_rows - 1, errors, len(base) * n_draws)
+                # Skewed draws can lie all on one side.
+                reach = (central(draws, coverage) * [-1, 1]).clip(min=0)
+                reach = np.sqrt(reach**2 + score**2 * variance[..., None])
+                ends[row] = values[row, ..., None] + [-1, 1] * reach
     outputs = 0 if len(base) == 1 else slice(None)
     return Attributions(
         attributions=values[:, :, outputs],
         interval=ends[:, :, outputs],
         base_value=base[outputs],
-        feature_names=np.array(own.names, object),
+        feature_names=np.array(explained.names, object),
         output_names=output_names(model, len(base)),
-        data=_cells(own),
+        data=_cells(explained),
         coverage=coverage,
     )

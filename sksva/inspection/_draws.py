@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from .._functions import Drawn
-from .._workflow import innermost, unwrapped
+from .._estimator.workflow import innermost, unwrapped
+from .._model.functions import Drawn
 
 
 def function_draws(model: Any, X: Any, n_draws: int, seed: int) -> Drawn:

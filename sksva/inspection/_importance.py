@@ -13,7 +13,7 @@ from ._tables import Table
 
 
 def _effect(changes: np.ndarray) -> np.ndarray:
-    """Return each draw's change along the mean change, so that doubt does not count as effect."""
+    """Return each draw's change along the mean change, so that uncertainty is no effect."""
     changes = changes.reshape(-1, changes.shape[-1])
     mean = changes.mean(axis=1)
     return np.maximum(mean @ changes, 0) / (np.sqrt(2 * len(mean) * (mean @ mean)) + 1e-300)

@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from .._columns.field import Field
-from .._workflow import inner_model, innermost
+from .._estimator.workflow import inner_model, innermost
 
 MAX_SHOWN = 40  # columns, the most used first
 Section = tuple[str, list[list[str]]]
@@ -79,21 +79,13 @@ def _reading(field: Field, n_whole: int) -> str:
 def _readings(model: Any) -> list[str]:
     fitted, count = model._fitted, model.n_features_in_
     fields = model._schema.fields if model._schema else (Field("number"),) * count
-    whole = fitted.account.whole if fitted.account else ()
+    whole = fitted.fit_report.whole if fitted.fit_report else ()
     notes = [[_reading(f, whole[n] if len(whole) else 0)] for n, f in enumerate(fields)]
     for position, factor in enumerate(model.feature_relevance_):
         notes[position] += ["not used"] if factor == 0 else ["scaled down"] * bool(factor < 1)
-    for levels in fitted.layer.levels if fitted.layer else ():
-        for position in model._owners[levels.key.positions]:
-            notes[position].append("random effect")
-    for forecast in fitted.forecasts:
-        notes[forecast.present.position].append("forecast")
-        notes[forecast.by] += ["names the series"] * bool(forecast.own)
-    if fitted.monotone:
-        for position, scale in zip(
-            fitted.monotone.axes.positions, fitted.monotone.axes.scale, strict=True
-        ):
-            notes[position].append("rising" if scale > 0 else "falling")
+    for term in fitted.terms:
+        for position, note in term.notes:
+            notes[model._owners[position]].append(note)
     return list(map(", ".join, notes))
 
 
@@ -142,9 +134,9 @@ def summary(model: Any) -> Summary:
         raise TypeError(f"summary needs an sksva estimator; got {type(model).__name__}.")
     check_is_fitted(model)
     fitted, count = model._fitted, model.n_features_in_
-    account, use = fitted.account, np.full(count, np.nan)
-    if account and len(account.use):
-        use = np.sqrt(np.bincount(model._owners, account.use**2))
+    fit_report, use = fitted.fit_report, np.full(count, np.nan)
+    if fit_report and len(fit_report.use):
+        use = np.sqrt(np.bincount(model._owners, fit_report.use**2))
     settings = {"inputs": fitted.encoder.n_kept, "hidden layers": fitted.posterior.hidden}
     for name, attribute in (
         ("members", "n_members_"),
@@ -152,9 +144,9 @@ def summary(model: Any) -> Summary:
         ("iterations", "n_iter_"),
     ):
         settings |= {name: getattr(model, attribute)} if hasattr(model, attribute) else {}
-    rivals = account.likelihoods if account else {}
+    rivals = fit_report.likelihoods if fit_report else {}
     rivals = rivals if fitted.likelihood.name in rivals else {}  # a stream may have begun anew
-    n_rows = max(fitted.stream.rows if fitted.stream else 0, account.n_rows if account else 0)
+    n_rows = max(fitted.stream.rows if fitted.stream else 0, fit_report.n_rows if fit_report else 0)
     return Summary(
         estimator=type(model).__name__,
         n_samples=n_rows or None,
@@ -162,8 +154,10 @@ def summary(model: Any) -> Summary:
         read_as=_readings(model),
         use=use,
         likelihood=fitted.likelihood.name,
-        likelihoods={name: own - rivals[fitted.likelihood.name] for name, own in rivals.items()},
-        settings=settings | {"direct layer": fitted.layer is not None},
-        blocks=dict(account.blocks) if account else {},
-        held_out=dict(account.held_out) if account else {},
+        likelihoods={
+            name: score - rivals[fitted.likelihood.name] for name, score in rivals.items()
+        },
+        settings=settings | {"direct layer": fitted.has_direct_layer},
+        blocks=dict(fit_report.blocks) if fit_report else {},
+        held_out=dict(fit_report.held_out) if fit_report else {},
     )

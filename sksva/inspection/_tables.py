@@ -43,18 +43,22 @@ class Table:
         """Return these rows, and then those of a table with the same columns."""
         if self._framed:
             casts = [
-                nw.col(name).cast(_common(own, theirs))
-                for name, own in self._all.schema.items()
-                if own != (theirs := other._all.schema[name])
+                nw.col(name).cast(_common(dtype, theirs))
+                for name, dtype in self._all.schema.items()
+                if dtype != (theirs := other._all.schema[name])
                 and not self._all.implementation.is_pandas_like()  # which finds one itself
             ]
-            parts = (own._all.with_columns(casts) if casts else own._all for own in (self, other))
+            parts = (
+                table._all.with_columns(casts) if casts else table._all for table in (self, other)
+            )
             return Table(nw.concat(parts).to_native())
         return Table((sparse.vstack if self._sparse else np.vstack)([self._all, other._all]))
 
     def is_like(self, other: "Table") -> bool:
         """Tell whether another table is of this type, with these columns."""
-        kinds = (type(own._all.to_native() if own._framed else own._all) for own in (self, other))
+        kinds = (
+            type(table._all.to_native() if table._framed else table._all) for table in (self, other)
+        )
         return self.names == other.names and len(set(kinds)) == 1
 
     def position(self, feature: Any) -> int:

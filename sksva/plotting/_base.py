@@ -12,8 +12,8 @@ def plain(text: Any) -> str:
 
 def legend(ax: Any) -> None:
     """Draw a legend above the data, also of labels that start with an underscore."""
-    own = [part for part in (*ax.lines, *ax.collections) if part.get_gid() == LABELLED]
-    handles = list(dict.fromkeys([*ax.get_legend_handles_labels()[0], *own]))
+    labelled = [part for part in (*ax.lines, *ax.collections) if part.get_gid() == LABELLED]
+    handles = list(dict.fromkeys([*ax.get_legend_handles_labels()[0], *labelled]))
     longest = max(len(handle.get_label()) for handle in handles)
     width = 12 * ax.get_position().width * ax.figure.get_figwidth()  # in characters
     place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2, "frameon": False}

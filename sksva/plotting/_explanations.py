@@ -67,7 +67,7 @@ class ImportanceDisplay(Display):
 
 
 class PartialDependenceDisplay(Display):
-    """The average prediction along one column, with a band for the posterior's doubt.
+    """The average prediction along one column, with a band of epistemic uncertainty.
 
     Parameters
     ----------

@@ -9,8 +9,8 @@ from sklearn.base import is_classifier
 
 from .._columns.cells import Cells
 from .._estimator.validation import check_weights
+from .._estimator.workflow import predict_dist
 from .._predictive.base import make_rng
-from .._workflow import predict_dist
 from ._base import LABELLED, Display, legend, plain
 
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._workflow import innermost
+from .._estimator.workflow import innermost
 from ._base import Display, legend, plain
 
 

@@ -122,5 +122,8 @@ def test_a_sketched_covariance_keeps_the_variances_and_a_small_pickle():
 def test_a_network_that_is_uncertain_in_all_weights_pickles_to_under_a_megabyte():
     X = np.random.default_rng(0).normal(size=(300, 15))
     model = sksva.BackpropMLPRegressor(hidden_layer_sizes=(50,), max_iter=5, likelihood="gaussian")
+    model.set_params(random_state=0)
     assert model.set_params(direct_layer=False).fit(X, X[:, 0])._fitted.posterior.full
     assert len(pickle.dumps(model)) < 1e6
+    # The direct layer's own covariance and cells come on top, whatever the network.
+    assert len(pickle.dumps(model.set_params(direct_layer="auto").fit(X, X[:, 0]))) < 1.1e6

@@ -13,7 +13,7 @@ from support import HEADLINE, answers, rmse
 
 import sksva
 from sksva._columns.contrasts import Contrasts
-from sksva._prepare.advice import bends
+from sksva._fit.trees import bends
 
 
 def related(n, spread=0.02, seed=0):
@@ -24,7 +24,7 @@ def related(n, spread=0.02, seed=0):
 
 
 def contrasts(X, y):
-    return Contrasts.advised(X, np.arange(X.shape[1]), np.arange(len(X)), y[:, None])
+    return Contrasts.selected(X, np.arange(X.shape[1]), np.arange(len(X)), y[:, None])
 
 
 @pytest.mark.parametrize("kind", HEADLINE)

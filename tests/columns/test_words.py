@@ -1,14 +1,18 @@
 """Free text: what is taken for it, what it is worth, and what a model keeps of it."""
 
 import pickle
+from collections import Counter
+from itertools import pairwise, product
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from support import HEADLINE, coverage, quick
@@ -16,6 +20,7 @@ from support import HEADLINE, coverage, quick
 import sksva
 from sksva._columns import prose
 from sksva._columns.cells import Cells
+from sksva._columns.vocabulary import terms_of
 
 RNG = np.random.default_rng(0)
 SCRIPTS = {
@@ -153,3 +158,108 @@ def test_a_long_template_hides_no_word():
 def test_a_bare_column_of_text_is_refused_with_the_remedy(kind):
     with pytest.raises(ValueError, match="one column of text"):
         sksva.PBPClassifier().fit(kind(["so good", "so bad"] * 10), [0, 1] * 10)
+
+
+def parcels(n):
+    rng = np.random.default_rng(0)
+    words = rng.choice(["late", "parcel", "came", "broken", "fine", "today", "box", "was"], (n, 6))
+    return words, 3.0 * (words == "broken").any(axis=1) + rng.normal(0, 0.3, n)
+
+
+def as_notes(words):
+    return pd.DataFrame({"note": list(map(" ".join, words))})
+
+
+@pytest.mark.parametrize("kind", HEADLINE)
+def test_a_gap_or_unseen_words_widen_the_interval_as_far_as_the_column_matters(kind):
+    (words, y), x = parcels(1200), np.random.default_rng(1).normal(size=1200)
+    X = as_notes(words).assign(x=x)
+    used, idle = (quick(kind).fit(X[:800], own[:800]) for own in (y, x + y[::-1] / 5))
+    new, usual = X[800:], used.predict_std(X[800:]).mean()
+    for note in (None, "", "?", "quux zyzzy", "посылка опоздала"):
+        assert coverage(used, new.assign(note=note), y[800:]) > 0.8
+        assert idle.predict_std(new.assign(note=note)).mean() < 1.2 * idle.predict_std(new).mean()
+    stds = [used.predict_std(new.assign(note=new.note + " quux" * n)).mean() for n in (1, 6, 60)]
+    assert usual < stds[0] < stds[1] < stds[2]
+    assert used.score(new.assign(note=new.note + " quux"), y[800:]) > 0.7
+    rows = new[:4].assign(note=[None, "broken quux", "late", "quux " * 6])
+    served = used.to_torch(return_std=True)(used.to_tensor(rows))[1]
+    assert_allclose(served.detach(), used.predict_std(rows), rtol=1e-3)
+    assert 3 < used.predict_novelty(rows)[3] < 30
+
+
+@pytest.mark.parametrize("how", ["a long stream", "some foreign texts"])
+def test_unseen_words_are_covered_after(how):
+    (words, y), model = parcels(3400), quick(sksva.PBPRegressor)
+    X, rng = as_notes(words), np.random.default_rng(0)
+    if how == "a long stream":
+        for rows in np.split(np.arange(3000), 30):
+            model.partial_fit(X.iloc[rows], y[rows])
+    else:
+        X.loc[:39, "note"] = ["".join(map(chr, rng.integers(0x430, 0x44F, 9))) for _ in range(40)]
+        model.fit(X[:800], y[:800])
+    stds = model.predict_std(X[3000:].assign(note="quux zyzzy"))
+    assert stds.mean() == pytest.approx(y.std(), rel=0.3)
+
+
+def test_blanks_that_training_had_keep_their_meaning():
+    words, y = parcels(900)
+    X, is_blank = as_notes(words), np.arange(900) % 3 == 0
+    X.loc[is_blank, "note"], y[is_blank] = None, -2 + y[is_blank] % 3 / 10
+    model = quick(sksva.PBPRegressor).fit(X, y)
+    mean, std = model.predict(pd.DataFrame({"note": [None, "quux"]}), return_std=True)
+    assert mean[0] == pytest.approx(-1.85, abs=0.3)
+    assert std[0] < 0.6 < 1 < std[1]
+
+
+@pytest.mark.parametrize("letters", ["abdefgiklmnoprstuz", [chr(0x0E01 + n) for n in range(20)]])
+def test_parts_of_words_are_as_good_as_character_n_grams(letters):
+    rng = np.random.default_rng(0)
+    heads, tails = (
+        np.array(list(map("".join, rng.choice(list(letters), (count, 5))))) for count in (60, 12)
+    )
+    kind = rng.integers(12, size=1200)
+    texts = ["".join(rng.choice(heads, 2)) + tails[number] for number in kind]
+    X, y = pd.DataFrame({"name": texts}), rng.normal(size=12)[kind] + rng.normal(0, 0.3, 1200)
+    peer = make_pipeline(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5)), Ridge())
+    wanted = peer.fit(texts[:800], y[:800]).score(texts[800:], y[800:])
+    model = quick(sksva.PBPRegressor, text_features=["name"]).fit(X[:800], y[:800])
+    assert model.score(X[800:], y[800:]) > wanted - 0.05
+
+
+@given(st.lists(st.text("abc é京都", max_size=12), min_size=1, max_size=6))
+def test_texts_share_a_bucket_for_each_term_that_they_share(texts):
+    def counted(text):
+        words = prose.words_of(text) + prose.unspaced_runs(text)
+        terms = Counter(("word", word) for word in words)
+        for word, size in product(words, (3, 4)):
+            for start in range(len(word) + 3 - size):
+                terms[f" {word} "[start : start + size]] += 0.5
+        for pair in pairwise(words):
+            terms["pair", pair] += 0.5
+        return terms
+
+    found, bags = terms_of(texts), list(map(counted, texts))
+    matrix = found.words @ found.parts + found.pairs
+    products = [[sum(a[term] * b[term] for term in a) for a in bags] for b in bags]
+    assert_allclose((matrix @ matrix.T).toarray(), products)
+
+
+@pytest.mark.filterwarnings("error")
+def test_titles_that_end_in_a_lot_s_number_are_text():
+    rng = np.random.default_rng(0)
+    state, item = rng.choice(["good", "worn"], 400), rng.choice(["bicycle", "lamp", "desk"], 400)
+    X = pd.DataFrame(
+        {"title": [f"{a} {b}, lot {n}" for n, (a, b) in enumerate(zip(state, item, strict=True))]}
+    )
+    y = (state == "good") + 2 * (item == "desk") + rng.normal(0, 0.2, 400)
+    assert quick(sksva.PBPRegressor).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.9
+
+
+@pytest.mark.parametrize("first", [1, 5, 30])
+def test_a_stream_whose_first_batch_is_small_uses_its_text(first):
+    (words, y), model = parcels(1500), quick(sksva.PBPRegressor)
+    X = as_notes(words)
+    for rows in np.split(np.arange(1200), range(first, 1200, 30)):
+        model.partial_fit(X.iloc[rows], y[rows])
+    assert model.score(X[1200:], y[1200:]) > 0.6

@@ -33,6 +33,7 @@ def in_a_process(script, **environment):
     )
 
 
+@pytest.mark.slow
 def test_a_disabled_jit_leaves_pytorch():
     script = """
 import numpy as np, sksva
@@ -85,7 +86,7 @@ def test_the_caller_s_tf32_does_not_reach_a_fit(monkeypatch, request):
     request.addfinalizer(partial(setattr, matmul, "fp32_precision", matmul.fp32_precision))
     matmul.fp32_precision = "tf32"
     monkeypatch.setattr(
-        sksva._progress._Silent, "update", lambda *_: seen.add(matmul.fp32_precision)
+        sksva._engines.progress._Silent, "update", lambda *_: seen.add(matmul.fp32_precision)
     )
     quick(sksva.PBPRegressor).fit(*data_for(None))
     assert (seen, matmul.fp32_precision) == ({"ieee"}, "tf32")
@@ -100,8 +101,30 @@ def test_an_interrupt_stops_the_workers(kind, monkeypatch):
         if first.acquire(blocking=False):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(sksva._progress._Silent, "update", interrupt)
+    monkeypatch.setattr(sksva._engines.progress._Silent, "update", interrupt)
     before = threading.active_count()
     with pytest.raises(KeyboardInterrupt):
         quick(kind, max_iter=10**7, n_jobs=2).fit(*data_for(kind))
     assert threading.active_count() == before
+
+
+@pytest.mark.parametrize("first", ["none", "tf32", "ieee"])
+def test_backends_still_follow_the_global_precision_after_a_fit(first, monkeypatch):
+    backends = torch.backends
+    monkeypatch.setattr(backends, "fp32_precision", first)
+    quick(sksva.PBPRegressor).fit(*data_for(None))
+    assert backends.fp32_precision == first
+    for later in ("tf32", "ieee"):
+        backends.fp32_precision = later
+        assert {own.matmul.fp32_precision for own in (backends.cuda, backends.mkldnn)} == {later}
+
+
+@pytest.mark.parametrize("kind", CLASSES)
+def test_the_caller_s_default_device_does_not_reach_a_model(kind):
+    X, y = data_for(kind)
+    expected = answers(quick(kind).fit(X, y), X)
+    with torch.device("meta"):
+        model = quick(kind, device="cpu", **{"n_jobs": 2} if hasattr(kind, "n_jobs") else {})
+        assert_array_equal(answers(model.fit(X, y), X), expected)
+        assert np.isfinite(model.sample_functions(X)).all()
+        assert model.to_torch()(model.to_tensor(X)).is_cpu

@@ -85,6 +85,7 @@ def swing_of_the_total(seed):
     return np.sqrt(np.mean((np.array(totals[5:]) / y[2000:].sum() - 1) ** 2))
 
 
+@pytest.mark.slow
 def test_an_average_steadies_a_stream_s_predicted_total(monkeypatch):
     averaged = np.array([swing_of_the_total(seed) for seed in range(6)])
     monkeypatch.setattr("sksva._adf.method.Filtering._averages", lambda *_: False)

@@ -44,6 +44,7 @@ def thorough(kind):
 
 
 @pytest.mark.parametrize("kind", LEARN_NOISE)
+@pytest.mark.slow
 def test_more_data_lowers_doubt_but_not_noise(kind):
     rng = np.random.default_rng(0)
     X = rng.uniform(-2, 2, (2000, 2))

@@ -38,6 +38,7 @@ def test_no_tag_excuses_the_estimator(kind):
 
 
 @pytest.mark.parametrize("kind", CLASSES)
+@pytest.mark.slow
 def test_weights_count_observations(kind):
     """Over seeds, weighted fits match fits on repeated rows, and differ from plain ones."""
     X, y = data_for(kind, n=240)

@@ -14,12 +14,21 @@ import skops.io
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
-from support import CLASSES, HEADLINE, answers, data_for, pinned, quick, stored_rows
+from support import (
+    CLASSES,
+    HEADLINE,
+    answers,
+    data_for,
+    further_answers,
+    pinned,
+    quick,
+    stored_rows,
+)
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import sksva
 from sksva._estimator import persistence
-from sksva._storage import KIND, Stored
+from sksva._model.storage import KIND, Stored
 
 pytestmark = pytest.mark.usefixtures("light")
 
@@ -79,6 +88,10 @@ def filled_fields(value):
                 yield from filled_fields(item)
 
 
+def names(kind):
+    return {field.name for field in fields(kind)}
+
+
 def test_every_tag_and_field_is_in_a_stored_model():
     found = set()
     for path in STORED.glob("*.pickle"):
@@ -86,8 +99,13 @@ def test_every_tag_and_field_is_in_a_stored_model():
             found.update(filled_fields(tuple(case["model"].__getstate__().values())))
     own = {tag: kind for tag, kind in Stored._kinds.items() if kind.__module__.startswith("sksva")}
     wanted = {
-        (tag, field.name) for tag, kind in own.items() for field in fields(kind) if field.init
+        (tag, field.name)
+        for tag, kind in own.items()
+        for field in fields(kind)
+        # A field that comes from another kind of state is wanted under that one's tag.
+        if field.init and not (kind.__base__ in own.values() and field.name in names(kind.__base__))
     }
+    assert own.keys() <= {tag for tag, _ in found}
     assert wanted - found == {("curvature", "full")}  # which only a fit in progress has
 
 
@@ -113,6 +131,16 @@ def test_stored_models_predict_the_same_and_go_on_training(path):
         if hasattr(model, "warm_start"):
             passes = model.n_iter_
             assert model.set_params(warm_start=True, max_iter=2).fit(X, y).n_iter_ == passes + 2
+
+
+@pytest.mark.parametrize("pins", sorted(STORED.glob("*.further.npz")), ids=lambda path: path.stem)
+@pytest.mark.filterwarnings("ignore:Column", "ignore:Some predictions")
+def test_stored_models_answer_strange_rows_and_draw_functions_as_they_did(pins):
+    cases = pickle.loads((STORED / pins.name.replace("further.npz", "pickle")).read_bytes())
+    with np.load(pins) as file:
+        for case, pin in zip(cases, file.values(), strict=True):
+            found = further_answers(case["model"], stored_rows(case["X"]))
+            assert_allclose(found, pin, rtol=1e-3, atol=1e-4)
 
 
 def test_a_newer_format_is_refused_and_an_older_one_migrated(monkeypatch):
@@ -168,7 +196,7 @@ def test_an_interrupt_propagates_and_leaves_no_half_fitted_model(kind, monkeypat
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(sksva._progress._Silent, "update", interrupt)
+    monkeypatch.setattr(sksva._engines.progress._Silent, "update", interrupt)
     for model in (fitted, fresh):
         with pytest.raises(KeyboardInterrupt):
             model.fit(X[:, :2] * 5, y)
@@ -196,6 +224,7 @@ def test_threads_can_share_a_model(kind):
 
 
 @pytest.mark.parametrize("kind", [*HEADLINE, sksva.PBPClassifier])
+@pytest.mark.slow
 def test_a_million_rows_are_predicted_in_bounded_memory(kind):
     X, y = data_for(kind)
     model = quick(kind).fit(X, y)

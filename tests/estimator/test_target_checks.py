@@ -91,3 +91,52 @@ def test_a_target_that_presses_against_its_ends_stays_within_them(kind):
     with warnings.catch_warnings(action="ignore"):
         intervals = model.predict_interval(2 * X)
     assert 0 <= intervals.min() < intervals.max() <= 1
+
+
+@pytest.mark.usefixtures("light")
+@pytest.mark.parametrize("wild", [{57: 1e4}, {57: -300}, {12: 900, 57: 1e3}])
+def test_targets_that_alone_sway_a_fit_are_named_by_their_rows(wild):
+    X, y = data_for(None, n=200)
+    y[list(wild)], weight = list(wild.values()), 1.0 * (np.arange(200) > 4)
+    named = ", and ".join(f"{value:g} at row {row}" for row, value in wild.items())
+    with pytest.warns(UserWarning, match=f"y is {named}: .*kept"):
+        quick(sksva.PBPRegressor).fit(X, y, weight)
+
+
+@pytest.mark.usefixtures("light")
+@pytest.mark.filterwarnings("error:y is")
+def test_a_long_tail_a_rare_count_and_a_robust_fit_name_no_row():
+    X, y = data_for(None, n=200)
+    for target, likelihood in (
+        (np.exp(y), "auto"),
+        (1.0 * (np.arange(200) < 2), "auto"),
+        (np.exp(4 * y), "lognormal"),
+        (np.r_[1e4, y[1:]], "student_t"),
+    ):
+        assert quick(sksva.PBPRegressor, likelihood=likelihood).fit(X, target).n_outputs_ == 1
+
+
+@pytest.mark.usefixtures("light")
+def test_a_log_normal_fit_names_a_target_that_is_wildly_small():
+    X, y = data_for(None, n=200)
+    with pytest.warns(UserWarning, match="y is 1e-30 at row 0"):
+        quick(sksva.PBPRegressor, likelihood="lognormal").fit(X, np.r_[1e-30, np.exp(y[1:])])
+
+
+def test_a_top_coded_count_with_real_zeros_is_no_lifetime():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(800, 2))
+    counts = rng.poisson(np.exp(0.5 + X[:, 0] / 2))
+    upper = np.where(counts >= 5, np.inf, counts)
+    model = quick(sksva.PBPRegressor).fit(X, counts.clip(max=5), y_upper=upper)
+    assert model.predict(X).mean() == pytest.approx(counts.mean(), rel=0.06)
+    assert coverage(model, X, counts) > 0.85
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+def test_too_many_classes_are_refused():
+    X, y = np.zeros((10_000, 2)), np.arange(10_000) % 5000
+    with pytest.raises(ValueError, match="5,000 classes; the limit is 1,000"):
+        sksva.PBPClassifier().fit(X, y)
+    with pytest.raises(ValueError, match="5,000 classes; the limit is 1,000"):
+        sksva.PBPClassifier().partial_fit(X[:9], y[:9], classes=np.arange(5000))

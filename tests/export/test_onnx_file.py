@@ -140,3 +140,27 @@ def test_levels_that_are_floats_or_intervals_are_spelled_as_str_does(tmp_path):
     y = (codes == 90210) + 2.0 * (ages > 9) + rng.normal(0, 0.1, 200)
     inputs = {name: np.array(list(map(str, X[name].astype(object))), object) for name in X}
     assert_served(quick(sksva.PBPRegressor).fit(X, y), X, inputs, tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["09:00:00", "12:30:00", "18:00:00"],
+        ["2024-01-01 00:00:00", "2024-01-01 12:30:00", "1 day, 2:00:00"],
+        pd.to_datetime(["2024-01-01 09:00", "2024-01-01 12:30", "2024-01-02 00:00"]),
+    ],
+)
+def test_levels_that_are_times_are_spelled_as_str_does(levels, tmp_path):
+    which = np.arange(90) % 3
+    X = pd.DataFrame({"sksva/1": pd.Categorical(pd.Series(levels)[which])})
+    model = quick(sksva.PBPRegressor).fit(X, which + np.random.default_rng(0).normal(0, 0.1, 90))
+    inputs = {"sksva/1": np.array(list(map(str, X["sksva/1"])), object)}
+    assert_served(model, X, inputs, tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("n_rows", [255, 256, 257, 1031])
+def test_any_number_of_rows_fills_the_blocks(n_rows, tmp_path):
+    rows = data_for(None, n=n_rows, seed=1)[0]
+    rows[-1, 0] = np.nan
+    model = quick(sksva.PBPClassifier).fit(*data_for(sksva.PBPClassifier))
+    assert_served(model, rows, {"X": rows}, tmp_path / "model.onnx")

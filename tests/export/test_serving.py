@@ -65,6 +65,7 @@ def test_convolutions_wide_layers_and_an_exact_last_layer_are_served():
         quick(sksva.BackpropMLPRegressor, error_bars=False).fit(X, y).to_torch(return_std=True)
 
 
+@pytest.mark.slow
 def test_pytorch_s_own_exporter_takes_a_module(tmp_path):
     X, y = data_for(None, n=300)
     X[:, 1], X[::9, 2] = np.exp(X[:, 1]), np.nan

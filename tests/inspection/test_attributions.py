@@ -130,7 +130,8 @@ def test_shap_draws_them():
         pyplot.close("all")
 
 
-def test_memory_does_not_grow_with_the_rows():
+def test_memory_does_not_grow_with_the_rows(monkeypatch):
+    monkeypatch.setattr("sksva.inspection._attributions.N_STEPS", 0)  # the fewest walks
     X, y = data_for(None, n=400)
     model, peaks = quick(sksva.BackpropMLPRegressor, direct_layer=False).fit(X, y), []
     for count in (400, 1600):
@@ -165,3 +166,28 @@ def test_a_typed_row_may_have_other_dtypes_than_the_background():
     assert_allclose(found.attributions, same.attributions)
     with pytest.raises(ValueError, match=r"polars DataFrame.*pandas DataFrame"):
         sksva.inspection.attributions(model, row, X.to_pandas())
+
+
+@pytest.mark.parametrize("most_cells", [500_000, 2000])
+def test_rare_flags_count_by_their_share_of_the_whole_background(most_cells, monkeypatch):
+    monkeypatch.setattr("sksva.inspection._attributions.MAX_BACKGROUND_CELLS", most_cells)
+    rng, slopes = np.random.default_rng(0), np.array([1, 20, -20, 10])
+    X = np.c_[rng.normal(size=3000), rng.random((3000, 3)) < 0.01]
+    model = quick(sksva.PBPRegressor, hidden_layer_sizes=()).fit(X, X @ slopes + X[::-1, 0] / 10)
+    found = attributions(model, X[:5], X)
+    assert found.base_value == pytest.approx(model.predict(X).mean())
+    assert_allclose(found.attributions.sum(axis=1), model.predict(X[:5]) - found.base_value, 1e-4)
+    assert_allclose(found.attributions, (X[:5] - X.mean(axis=0)) * slopes, atol=0.03)
+
+
+def test_a_rare_event_s_values_match_enumeration_and_its_intervals_allow_for_sampling():
+    X = (rng := np.random.default_rng(0)).normal(size=(3000, 4))
+    y = rng.logistic(size=3000) < 2 * X[:, 0] + X[:, 1] + X[:, 2] - 7
+    model, rows = quick(sksva.PBPClassifier).fit(X, y), X[np.argsort(X[:, 0])[149::150]]
+    exact = np.array([enumerated(lambda x: model.predict_proba(x)[:, 1], row, X) for row in rows])
+    # With one draw, the intervals have nothing of the model's own error.
+    found = [attributions(model, rows, X, n_draws=1, random_state=seed) for seed in range(3)]
+    values = np.array([own.attributions[..., 1] for own in found])
+    assert np.abs(values - exact).mean() < 0.1 * np.abs(exact).mean()
+    low, high = np.moveaxis([own.interval[:, :, 1] for own in found], -1, 0)
+    assert ((low <= exact) & (exact <= high)).mean() > 0.75

@@ -36,8 +36,23 @@ def test_a_treatment_s_effect_has_about_the_mean_and_the_error_of_least_squares(
 
 def test_a_screened_out_column_s_effect_is_as_unsure_as_least_squares_says():
     X = (rng := np.random.default_rng(0)).normal(size=(500, 40))
-    y = np.sin(2 * X[:, 1]) + X[:, 2] ** 2 + 0.2 * rng.normal(size=500)
+    y = np.sin(2 * X[:, 1]) + X[:, 2] ** 2 + (noise := 0.2 * rng.normal(size=500))
     model = sksva.PBPRegressor(random_state=0).fit(X, y)
     assert model.feature_relevance_[0] == 0
-    assert effects(model, X).std() == pytest.approx(0.2 / 500**0.5, rel=0.6)
-    assert np.ptp(sksva.inspection.partial_dependence(model, X, 0).draws[0, :, 0]) > 0.005
+    # The model reports no slope, so least squares' own is part of its error.
+    assert effects(model, X).std() == pytest.approx(np.hypot(*least_squares(X, noise)), rel=0.6)
+    curves = sksva.inspection.partial_dependence(model, X, 0).draws[0]
+    assert np.median(np.ptp(curves, axis=0)) > 0.005
+
+
+def test_an_effect_that_screening_drops_still_lies_in_its_interval():
+    covered = []
+    for seed in range(8):
+        X = (rng := np.random.default_rng(seed)).normal(size=(600, 20))
+        effect = 3 / 600**0.5  # three standard errors
+        y = effect * X[:, 0] + 2 * np.sin(2 * X[:, 1]) + X[:, 2] * X[:, 3] + rng.normal(size=600)
+        model = quick(sksva.PBPRegressor).fit(X, y)
+        if model.feature_relevance_[0] == 0:
+            covered.append(np.quantile(effects(model, X), 0.95) > effect)
+    assert len(covered) >= 3
+    assert np.mean(covered) > 0.6

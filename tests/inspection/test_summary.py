@@ -64,3 +64,10 @@ def test_a_pipeline_s_columns_have_the_names_that_its_steps_give():
     steps = make_column_transformer((StandardScaler(), ["b"]), remainder="passthrough")
     model = make_pipeline(steps, quick(sksva.PBPRegressor)).fit(X, y)
     assert summary(model).feature_names.tolist() == ["standardscaler__b", "remainder__a"]
+
+
+def test_a_forecast_has_no_held_out_scores_since_those_rows_are_not_its_future():
+    X = pd.DataFrame({"day": pd.date_range("2024", periods=200)})
+    report = summary(quick(sksva.PBPRegressor).fit(X, data_for(None, n=200)[1].cumsum()))
+    assert "forecast" in report.read_as[0]
+    assert not report.held_out

@@ -52,10 +52,11 @@ def test_nothing_is_written_inside_the_package(install):
     assert set((install / "sksva").rglob("*")) == before
 
 
-def test_a_read_only_home(install):
+def test_a_read_only_home(install, capfd):
     # A file where the folder should be stops even a superuser from writing there.
     (blocked := install / "blocked").touch()
     assert [run(install, blocked), run(install, blocked)] == ["compiled", "compiled"]
+    assert capfd.readouterr().err.count("sksva is compiling") == 2
 
 
 def test_only_a_process_that_compiles_says_so_even_if_warnings_are_errors(install, capfd):

@@ -293,6 +293,7 @@ def test_searches_and_cross_validation_pass_both_keywords_on(keyword):
         dist = sksva.cross_val_predict_dist(model, X, y, cv=cv, params={keyword: extra})
     logs = dist.log_prob(y, extra if keyword == "y_upper" else None)
     assert search.best_score_ == pytest.approx(logs.mean())
+    assert search.best_score_ > log_likelihood_scorer(search, X, y)
     without = sksva.cross_val_predict_dist(model, X, y, cv=cv)
     assert np.abs(dist.mean() - without.mean()).mean() > 0.1 * y.mean()
 

@@ -12,14 +12,13 @@ from sklearn.exceptions import ConvergenceWarning
 from support import COMPILED, CPU, PYTORCH, coverage, data_for, likelihood_and_rows, quick, rmse
 
 import sksva
-from sksva._data.rows import Rows, Shuffler
+from sksva._data.rows import Shuffler
 from sksva._engines import choice
 from sksva._mcmc import chains, diagnostics, dynamics
 from sksva._mcmc.potential import Chains, Potential
 from sksva._mcmc.prior import Prior
 from sksva._network.architecture import Architecture
 from sksva._network.objective import Objective
-from sksva._problem import Problem
 
 LINEAR = {"hidden_layer_sizes": (), "scaling": "none", "alpha": 1.0, "random_state": 0}
 SAMPLERS = {
@@ -199,8 +198,7 @@ def test_gibbs_steps_draw_from_the_conjugate_gamma():
     likelihood, _ = likelihood_and_rows("softmax")
     network, rng = Architecture((12, 3), "relu"), np.random.default_rng(0)
     position = np.tile(rng.normal(0, 0.3, network.size), (5000, 1))
-    rows = Rows(np.zeros((100, 12)), np.zeros((100, 1)), np.ones(100))
-    prior = Prior(network, None, Problem(rows, likelihood, rng, 0), CPU, 1.0)
+    prior = Prior(network, likelihood, None, 100, 1.0, CPU)
     drawn = prior.resample(position, rng)[:, 0]
     shape, rate = 2 + 36 / 2, 2 / 2 + (position[0, :36] ** 2).sum() / 2
     assert_allclose([drawn.mean(), drawn.var()], [shape / rate, shape / rate**2], rtol=0.05)
@@ -268,8 +266,7 @@ def test_automatic_widths_follow_the_rows_or_the_initial_weights():
     def hidden(layers):
         return [layer.shape[1] for layer in layers[:-1]]
 
-    assert hidden(fitted(249)) == [32, 32]
-    assert hidden(fitted(250)) == [24, 24, 24]
+    assert hidden(fitted(30)) == hidden(fitted(3000)) == [24, 24, 24]
     assert hidden(fitted(20_000)) == [36, 36, 36]
     assert hidden(fitted(80, initial_weights=[np.zeros((4, 5)), np.zeros((6, 2))])) == [5]
     for bad in ([], [1.0, 2.0], [np.zeros((4, 0)), np.zeros((1, 2))]):
@@ -281,7 +278,7 @@ def test_automatic_widths_follow_the_rows_or_the_initial_weights():
 
 
 def test_one_more_row_does_not_blur_a_clean_fit():
-    """At 250 rows the prior's guard ends, and the heat of warm-up has yet to fade in."""
+    """At 250 rows the prior's guard against few rows ends."""
     X, y = make_regression(1500, 15, n_informative=15, noise=1, random_state=2)
     models = (sksva.LangevinMLPRegressor(random_state=2).fit(X[:n], y[:n]) for n in (249, 250))
     before, after = (rmse(model, X[500:], y[500:]) for model in models)

@@ -1,6 +1,7 @@
 """Fits to Dask frames, with the sample and the blocks made small."""
 
 import pickle
+from contextlib import ExitStack
 from unittest import mock
 
 import dask
@@ -9,9 +10,11 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import xarray
 from distributed import Client, WorkerPlugin
 from numpy.testing import assert_allclose, assert_array_equal
-from support import CLASSES, coverage, quick, rmse
+from sklearn.base import clone
+from support import CLASSES, coverage, data_for, quick, rmse
 
 import sksva
 from sksva._parted import frames, rest
@@ -45,7 +48,8 @@ def fitted(frame, kind=sksva.PBPRegressor):
 
 @pytest.mark.filterwarnings("ignore:Column")
 @pytest.mark.parametrize("order", ["y", "shop"])
-def test_sorted_and_empty_partitions_give_about_the_fit_in_memory(order):
+def test_sorted_and_empty_partitions_give_about_the_fit_in_memory(order, monkeypatch):
+    monkeypatch.setattr(rest, "MAX_PASSES", 4)  # as by default
     rows, new = table(10_000).sort_values(order, ignore_index=True), table(2000, 1)
     parts = [rows[:0], *(rows[n : n + 2000] for n in range(0, 10_000, 2000)), rows[:0]]
     model, y = pickle.loads(pickle.dumps(fitted(dd.from_map(lambda own: own, parts)))), new.pop("y")
@@ -149,3 +153,46 @@ def test_the_sample_keeps_rare_ratings_and_categories_and_the_summary_counts_all
     assert np.isfinite(model.predict_dist(rows.drop(columns="y")).log_prob(rows.y)).all()
     report = sksva.inspection.summary(model)
     assert (report.n_samples, report.read_as[2][:9]) == (2000, "20 levels")
+
+
+def shuffled(how):
+    rows = table(3000).assign(y=lambda own: 3 * own.a, day=np.arange(3000) * 7 % 30)
+    frame = dd.from_pandas(rows[["a", "day", "y"]], npartitions=6)
+    days = dd.from_pandas(pd.DataFrame({"day": range(30), "rain": 0.0}), npartitions=6)
+    return rows, frame.set_index("day") if how == "set_index" else frame.merge(days, on="day")
+
+
+@pytest.mark.parametrize("how", ["set_index", "merge"])
+@pytest.mark.parametrize("scheduler", ["default", "distributed"])
+def test_x_and_y_of_a_shuffled_frame_stay_paired(how, scheduler):
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set(scheduler=None, num_workers=2))
+        if scheduler == "distributed":
+            stack.enter_context(Client(n_workers=2, processes=False, dashboard_address=None))
+        rows, frame = shuffled(how)
+        first, second = (quick(sksva.PBPRegressor).fit(frame[["a"]], frame.y) for _ in range(2))
+        assert first.score(rows[["a"]], rows.y) > 0.99
+        assert first.score(frame[["a"]], frame.y, frame.y.abs()) > 0.99
+        assert_array_equal(first.predict(rows[["a"]]), second.predict(rows[["a"]]))
+        with pytest.raises(ValueError, match="separate shuffles"):
+            second.fit(frame[["a"]].to_dask_array(), frame.y.to_dask_array())
+
+
+@pytest.mark.parametrize("row", [3, 702, 1203, 1999])
+@pytest.mark.parametrize(
+    ("column", "value", "cause"),
+    [("y", np.nan, "y contains NaN"), ("a", np.inf, "X contains inf"), ("w", -1, "sample_weight")],
+)
+@pytest.mark.usefixtures("light")
+def test_a_bad_cell_is_named_by_its_partition_and_row(row, column, value, cause):
+    rows = table(2000).assign(w=1.0)
+    rows.loc[row, column] = value
+    frame = dd.from_pandas(rows, npartitions=4)
+    with pytest.raises(ValueError, match=f"{cause}.* row {row % 500} of partition {row // 500}"):
+        quick(sksva.PBPRegressor).fit(frame[["a", "b"]], frame.y, frame.w)
+
+
+def test_an_xarray_in_memory_is_an_array():
+    X, y = data_for(None)
+    model = quick(sksva.PBPRegressor).fit(xarray.DataArray(X), xarray.DataArray(y))
+    assert_array_equal(model.predict(xarray.DataArray(X)), clone(model).fit(X, y).predict(X))

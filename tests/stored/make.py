@@ -21,6 +21,7 @@ from support import (
     TILTS,
     answers,
     data_for,
+    further_answers,
     in_support,
     pinned,
     quick,
@@ -163,18 +164,54 @@ def parts():
     model = small(sksva.BackpropMLPRegressor, monotonic_cst={"x": 1}, likelihood="gaussian")
     yield fitted(model, columns, y + (words == "red").sum(axis=1))
     yield fitted(quick(sksva.PBPClassifier, class_weight="balanced"), X[:60], 1 * (X[:60] > 0))
-    drawn = rng.integers(60, size=n)
-    yield fitted(tiny(), X[drawn], (y + rng.normal(size=n))[drawn])  # copies
     wide = np.pad(X[:60], [(0, 0), (0, 700)])  # sparse, with cells that are cut off
     yield case(tiny().fit(sparse.csr_array(wide), y[:60]), 5 * wide[:20], y[:20])
 
 
-# A direct layer of the usual size would fill megabytes, and be stored no differently.
-mock.patch("sksva._direct.smooth.N_UNITS", 4).start()
-mock.patch("sksva._direct.cells.DEPTHS", (2, 4)).start()
-mock.patch("sksva._direct.cells.SLOTS_PER_ROW", 16).start()
+def groups():
+    """Tiny models of rows that belong together, of free text, and of dates."""
+    rng, n = np.random.default_rng(0), 300
+    X, y = data_for(None, n=n)
 
-for suffix, make in (("", fits), ("_streams", streams), ("_parts", parts)):
+    def fitted(kind, columns, target, **parameters):
+        model = small(kind, **parameters)
+        return case(model.fit(stored_rows(columns), target), columns, target)
+
+    subject = np.arange(n) // 6
+    effects = rng.normal(size=50)[subject]
+    visits = np.column_stack([X[:, 0], rng.normal(size=(50, 2))[subject]])
+    yield fitted(sksva.PBPRegressor, visits, y + effects)  # groups among numeric columns
+    life = np.exp(y / 2)
+    model = small(sksva.PBPRegressor).fit(
+        X, life.clip(max=2), y_upper=np.where(life > 2, np.inf, life)
+    )
+    yield case(model, X, life)
+    columns = {"x": X[:, 0], "slot": rng.choice(["09:00:00", "12:30:00"], n), "empty": np.nan * y}
+    yield fitted(sksva.BackpropMLPRegressor, columns, y)
+    columns = {"x": X[:, 0], "who": [f"person {number}" for number in subject]}
+    yield fitted(sksva.BackpropMLPRegressor, columns, np.exp(effects + y / 3), likelihood="gamma")
+    yield fitted(sksva.LangevinMLPClassifier, columns, np.digitize(effects + y, [-0.5, 0.5]))
+    words = rng.choice(["reddish", "older", "big", "wet", "newest", "raw", "dry", "hot"], (n, 4))
+    columns = {"remark": list(map(" ".join, words)), "tags": list(map("|".join, words[:, :2]))}
+    yield fitted(sksva.PBPClassifier, columns, (words == "older").any(axis=1))
+    columns = {"day": np.datetime64("2021", "us") + np.arange(n).astype("m8[D]"), "x": X[:, 0]}
+    level = y / 3 + rng.normal(0, 0.1, n).cumsum()
+    yield fitted(sksva.PBPClassifier, columns, level > np.median(level))
+    yield fitted(sksva.BackpropMLPRegressor, columns, level, monotonic_cst={"x": 1})
+    yield fitted(sksva.BackpropMLPRegressor, X, y, monotonic_cst=[1, 0, 0], direct_layer=False)
+    model = quick(sksva.PBPRegressor, n_members=2)
+    yield case(model.partial_fit(stored_rows(columns), level), columns, level)
+    wild = np.column_stack([X[:, 0], X[:, 0] + X[:, 1] / 50, X[:, 2]])
+    wild[[0, -4], 1:] += [0.3, 1e4]
+    yield fitted(sksva.PBPRegressor, wild, X[:, 1] + y / 3)  # fences, also around a contrast
+
+
+# A direct layer of the usual size would fill megabytes, and be stored no differently.
+mock.patch("sksva._terms.blocks.N_UNITS", 4).start()
+mock.patch("sksva._terms.cells.DEPTHS", (2, 4)).start()
+mock.patch("sksva._terms.cells.SLOTS_PER_ROW", 16).start()
+
+for suffix, make in (("", fits), ("_streams", streams), ("_parts", parts), ("_groups", groups)):
     path = Path(__file__).parent / f"format_{FORMAT_VERSION}{suffix}.pickle"
     if not path.exists():
         path.write_bytes(pickle.dumps(list(make())))
@@ -182,3 +219,7 @@ for suffix, make in (("", fits), ("_streams", streams), ("_parts", parts)):
         cases = pickle.loads(path.read_bytes())
         pins = (pinned(case["model"], stored_rows(case["X"]), case["y"]) for case in cases)
         np.savez_compressed(path.with_suffix(".npz"), *pins)
+    if not (further := path.with_suffix(".further.npz")).exists():
+        cases = pickle.loads(path.read_bytes())
+        pins = (further_answers(case["model"], stored_rows(case["X"])) for case in cases)
+        np.savez_compressed(further, *pins)

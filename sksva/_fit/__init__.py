@@ -1,0 +1,1 @@
+"""The recipes of ``fit`` and ``partial_fit``: preparation, held-out rows, trials and each step."""

@@ -1,0 +1,153 @@
+"""The steps that suit a new fit's inputs and likelihood to its targets, in their order."""
+
+import numpy as np
+
+from .._columns.piecewise import PiecewiseLinear
+from .._columns.warping import fit_warp
+from .._data.moments import Moments
+from .._terms.keys import Key, find_keys, find_subjects, group_labels, is_nested
+from .needs import MAX_TABLE_COLUMNS
+from .prepared import Prepared
+from .relevance import IDLE, Relevance, learn_scales
+from .rows import Checked
+from .trees import bends, tree_splits
+from .trials import best_screening
+
+MAX_TREE_ROWS, MAX_CONTRAST_ROWS, MAX_RELEVANCE_ROWS = 20_000, 3000, 50_000
+KEYED_RELEVANCE = 0.03  # of the largest: a level that has a random effect is idle as an input
+RULE_SHARE = 0.02  # of what trees gain on unseen rows, from which an input has a threshold
+# Subjects whose own effects have less of the targets' variance are mostly a table's repeated
+# settings, such as a recipe that is tested at several ages. They keep their variance, but the
+# network and the splits take their rows as any others, so that what differs can be learned.
+SLIGHT = 0.125
+MIN_RAMP_ROWS = 50  # fewer could not pay for two ramps
+
+
+def add_contrasts(prepared: Prepared) -> None:
+    """Add inputs for the small differences of related columns that go with the targets."""
+    if not (prepared.job.style.is_table and prepared.job.needs.ramp_height):
+        return
+    sample = prepared.sample(MAX_CONTRAST_ROWS)
+    scores = prepared.job.task.scores(prepared.rows.take(sample))
+    if contrasts := prepared.encoder.contrasts(prepared.rows.X, sample, scores):
+        prepared.encode(prepared.encoder.plus(contrasts))
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    """Take out the skew and the wild values, smoothly, so that a clean function stays clean."""
+    values, ones = values.astype(np.float64), np.ones(len(values))
+    if (warp := fit_warp(values, ones, Moments.of(values, ones))) is not None:
+        values[:, warp.columns] = warp(values[:, warp.columns])
+    moments = Moments.of(values, ones)
+    return (values - moments.mean) / np.where(moments.constant, 1, moments.std)
+
+
+def _learn_scales(
+    prepared: Prepared, sample: np.ndarray, is_dense: np.ndarray, keys: tuple[Key, ...]
+) -> tuple[np.ndarray, float, np.ndarray]:
+    """Call ``learn_scales`` on some inputs of a sample, with a random effect for each key."""
+    problem, rows = prepared.problem, prepared.rows.take(sample)
+    return learn_scales(
+        problem.data.X[sample].compress(is_dense, axis=1),
+        _standardised(prepared.job.task.values(rows)),
+        group_labels(keys, rows.X),
+        np.flatnonzero(~np.isin(sample, problem.selector.held)),
+        np.random.default_rng(problem.split_seed),
+    )
+
+
+def measure_relevance(prepared: Prepared) -> None:
+    """Find the rows' groups, and learn each input's length scale and how noisy the targets are."""
+    job, encoder, given_groups = prepared.job, prepared.encoder, prepared.problem.groups
+    is_array = isinstance(prepared.rows.X, np.ndarray) and job.needs.scaling != "none"
+    is_wanted = job.needs.noise_share or job.direct_layer is True
+    if not (job.style.reshapes or (is_array and is_wanted)):
+        return
+    sample, levels = prepared.sample(MAX_RELEVANCE_ROWS), job.style.positions("level")
+    X, named = prepared.rows.X[sample], None if given_groups is None else given_groups[sample]
+    subjects = find_subjects(X, levels)
+    keys = find_keys(X, levels, named, subjects)
+    keyed_columns = [key.positions[0] for key in keys if key.is_level]
+    has_subjects = len(keyed_columns) < len(keys)
+    if named is None and has_subjects:  # no split may part a subject
+        prepared.revise(groups=keys[-1].groups(prepared.rows.X)[1])
+
+    is_keyed = np.isin(encoder.groups, keyed_columns)[encoder.kept_inputs]
+    is_dense = ~is_keyed & ~encoder.of_kind(PiecewiseLinear)[encoder.kept_inputs]
+    found, unexplained, key_variances = _learn_scales(prepared, sample, is_dense, keys)
+    if are_slight := bool(has_subjects and key_variances[-1] < SLIGHT):
+        prepared.revise(groups=given_groups)
+        found, unexplained, _ = _learn_scales(prepared, sample, is_dense, keys[:-1])
+    inverse_scales = is_keyed * KEYED_RELEVANCE * (found.max(initial=0) or 1)
+    inverse_scales[is_dense] = found
+    prepared.relevance = Relevance(inverse_scales, is_dense, keys, subjects, are_slight)
+    prepared.revise(unexplained=unexplained)
+
+
+def _has_thresholds(prepared: Prepared) -> np.ndarray:
+    """Tell which inputs trees gain by. A smooth function misses a rule that few rows meet."""
+    sample, x = prepared.sample(MAX_CONTRAST_ROWS), prepared.problem.data.X
+    scores = prepared.job.task.scores(prepared.rows.take(sample))
+    splits = tree_splits(x[sample], scores, prepared.problem.split_seed)
+    gains = np.bincount(splits.positions, splits.gains, x.shape[1])
+    return gains > RULE_SHARE * gains.clip(min=0).sum()
+
+
+def screen(prepared: Prepared) -> None:
+    """Shrink or drop the idle inputs, if held-out rows clearly gain by it."""
+    if not (prepared.relevance and prepared.job.needs.screens and prepared.job.style.reshapes):
+        return
+    inverse_scales, encoder = prepared.relevance.inverse_scales, prepared.encoder
+    idle = inverse_scales < IDLE * inverse_scales.max()
+    if idle.any():
+        idle &= ~_has_thresholds(prepared)
+    if (factor := best_screening(prepared.problem, idle & (inverse_scales > 0))) == 1:
+        return
+    if factor:  # the Gaussian process is to stay as it is
+        inverse_scales[idle] /= factor
+    prepared.encode(encoder.screened(idle, factor))
+    n_columns = len(np.unique(encoder.groups[prepared.encoder.kept_inputs]))
+    prepared.revise(is_table=n_columns <= MAX_TABLE_COLUMNS)
+
+
+def mute_group_names(prepared: Prepared) -> None:
+    """Leave the levels that lie within the user's groups to their random effects alone.
+
+    Held-out rows have only new ones. So they could not calibrate what a network made of the others.
+    """
+    if not (prepared.relevance and prepared.has_direct_layer):
+        return
+    keys = (key for key in prepared.relevance.keys if key.is_level)
+    if named := [
+        key.positions[0] for key in keys if is_nested(key, prepared.rows.X, prepared.problem.groups)
+    ]:
+        prepared.encode(prepared.encoder.muted(np.isin(prepared.encoder.groups, named)))
+
+
+def choose_likelihood(prepared: Prepared, validation: Checked | None) -> None:
+    """Choose the likelihood, and scale the targets for it."""
+    inverse_scales = prepared.relevance.inverse_scales if prepared.relevance else None
+    prepared.targets, likelihood, prepared.rivals = prepared.job.task.chosen(
+        prepared.problem, prepared.rows, prepared.targets, validation, inverse_scales
+    )
+    prepared.revise(
+        data=prepared.rows.with_inputs(prepared.problem.data.X, prepared.targets),
+        likelihood=likelihood,
+    )
+
+
+def add_piecewise_linear(prepared: Prepared) -> None:
+    """Add a piecewise-linear encoding of the numeric columns, where trees find thresholds."""
+    problem, sample = prepared.problem, prepared.sample(MAX_TREE_ROWS)
+    if not (problem.is_table and prepared.job.needs.ramp_height) or len(sample) < MIN_RAMP_ROWS:
+        return
+    data, scores = problem.data.take(sample), prepared.job.task.scores(prepared.rows.take(sample))
+    is_exact = not problem.likelihood.classifies and data.upper is None
+    if not bends(data.X, [scores, data.y] if is_exact else [scores], problem.split_seed):
+        return
+    splits, distinct = tree_splits(data.X, scores, problem.split_seed), problem.data.distinct[0]
+    splits = splits._replace(rows=np.searchsorted(distinct, sample[splits.rows]))
+    if ramps := prepared.encoder.ramps(
+        prepared.rows.X[distinct], splits, prepared.job.needs.ramp_height
+    ):
+        prepared.encode(prepared.encoder.plus(ramps))

@@ -1,0 +1,1 @@
+"""Earlier formats of a pickle: their migrations, and the state that only they have."""

@@ -1,0 +1,1 @@
+"""What is fitted: the sum of a network and its terms, function draws, novelty and storage."""

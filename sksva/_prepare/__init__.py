@@ -1,1 +1,0 @@
-"""From checked rows to a problem: weights, inputs, the likelihood and held-out rows."""

@@ -1,0 +1,52 @@
+"""Censored lifetimes, against Kaplan and Meier's estimate."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import integrate, stats
+from support import HEADLINE, answers, quick
+
+import sksva
+from sksva._likelihoods.lognormal import LognormalMixture
+
+
+def patients(spread, n=1500):
+    """Return covariates, whole days of follow-up of which some are 0, and their upper ends."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 5))
+    life, seen = rng.lognormal(8 + 0.7 * X[:, 0], spread), rng.uniform(0, 4000, n)
+    days = np.floor(np.minimum(life, seen))
+    days[:3] = 0
+    return X, days, np.where(life < seen, days, np.inf)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", HEADLINE)
+@pytest.mark.parametrize("spread", [1.2, 3.0])
+def test_mean_survival_is_kaplan_meier_s_and_means_are_of_the_data_s_order(kind, spread):
+    X, days, upper = patients(spread)
+    dist = kind(random_state=0).fit(X, days, y_upper=upper).predict_dist(X)
+    curve = stats.ecdf(stats.CensoredData.right_censored(days, np.isinf(upper))).sf
+    for day in (300, 1000, 2000, 3000):
+        assert 1 - dist.cdf(day).mean() == pytest.approx(curve.evaluate(day), rel=0.1)
+    assert not dist.cdf(0).any()
+    assert dist.mean().max() < 10 * days.max()
+    assert stats.spearmanr(dist.mean(), X[:, 0]).statistic > 0.7
+
+
+@pytest.mark.parametrize("spread", [0.3, 1.0, 3.0])
+def test_restricted_moments_are_the_integrals_of_the_survival_function(spread):
+    law, one = stats.lognorm(spread, scale=2), np.ones((1, 1, 1))
+    found = LognormalMixture(law.mean() * one, 0 * one, law.var() * one)._restricted(
+        np.array([5.0])
+    )
+    mean, square = (integrate.quad(f, 0, 5)[0] for f in (law.sf, lambda t: 2 * t * law.sf(t)))
+    assert_allclose([found.mean()[0], found.std()[0]], [mean, np.sqrt(square - mean**2)], 1e-6)
+
+
+@pytest.mark.usefixtures("light")
+def test_an_export_gives_the_restricted_moments():
+    X, days, upper = patients(3.0, 300)
+    model = quick(sksva.PBPRegressor).fit(X, days, y_upper=upper)
+    served = model.to_torch(return_std=True)(model.to_tensor(X))
+    assert_allclose(np.column_stack(served), answers(model, X), rtol=1e-3)
