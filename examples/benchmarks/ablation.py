@@ -26,17 +26,22 @@ TABLES = (
 # For each family, the private names to replace.
 SWITCHES: dict[str, dict[str, dict[str, Any]]] = {
     "PBP": {
-        "the direct layer": {"_estimator.fitting.has_direct_layer": lambda *_: False},
-        "the cells": {"_direct.after.Grids.draw": lambda *_: None},
-        "the levels": {"_prepare.inputs.find_keys": lambda *_: ()},
-        "the smooth block": {"_direct.smooth.SCALES": {}},
-        "debiasing": {"_direct.debiasing.CROWDED": 1e-9},
-        "the piecewise-linear encoding": {"_prepare.inputs.MIN_RAMP_ROWS": np.inf},
-        "the trees' say in screening": {"_prepare.inputs.RULE_SHARE": np.inf},
-        "screening": {"_prepare.trials.SCREENING": (1.0,)},
+        "the direct layer": {"_fit.prepared.Prepared.has_direct_layer": False},
+        "the cells": {"_fit.after_network.Grids.draw": lambda *_: None},
+        "the levels": {"_fit.inputs.find_keys": lambda *_: ()},
+        "the smooth block": {"_terms.blocks.SCALES": {}},
+        "debiasing": {"_fit.debiasing.CROWDED": 1e-9},
+        "levels' mean targets": {"_columns.level_means.LevelMeans.fit": lambda *_: None},
+        "contrasts": {"_fit.inputs.add_contrasts": lambda *_: None},
+        "warping": {"_columns.numbers.fit_warp": lambda *_: None},
+        "its choice of likelihood": {"_likelihoods.shortlist.candidates": lambda own, *_: [own]},
+        "the ring of folds": {"_fit.holdout.HoldOut._ring": lambda *_: None},
+        "the piecewise-linear encoding": {"_fit.inputs.MIN_RAMP_ROWS": np.inf},
+        "the trees' say in screening": {"_fit.inputs.RULE_SHARE": np.inf},
+        "screening": {"_fit.trials.SCREENING": (1.0,)},
         "its choice of passes": {"_adf.defaults.PASS_SHARES": (1.0,)},
     },
-    "Langevin": {"cooling": {"_mcmc.defaults.heat": lambda *_: 1.0}},
+    "Langevin": {"cooling": {"_mcmc.defaults.cooling": lambda *_: 1.0}},
 }
 
 
