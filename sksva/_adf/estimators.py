@@ -64,7 +64,7 @@ class _Filter(Estimator):
 
     def _needs(self) -> Needs:
         is_network = bool(self._hidden())  # and the likelihood is as published
-        return Needs(self.scaling, is_network, takes_constraints=False, chooses_likelihood=False)
+        return Needs(self.scaling, is_network, chooses_likelihood=False)
 
     def _filtering(self, activation: str, weights: str, **more: Any) -> Filtering:
         settings = {"forgetting": 0.0, "half_life": None} | more
@@ -118,7 +118,6 @@ class _PBP(_Filter):
             direct_layer=adapts,
             screens=is_steady,
             noise_varies=adapts and is_network,
-            takes_constraints=False,
             chooses_likelihood=adapts,
         )
 

@@ -37,6 +37,7 @@ class Field(Stored, tag="field"):
 
     A column that ``is_empty`` has had only gaps, and any cell counts as one
     there. ``aliases`` pairs the hash of a level's text with its key, where the name is another.
+    If it ``is_ranked``, its codes follow its categories' order, and any other level is a gap.
     """
 
     kind: str
@@ -47,6 +48,7 @@ class Field(Stored, tag="field"):
     words: Words | None = None
     is_empty: bool = False
     aliases: np.ndarray = field(default_factory=partial(np.zeros, (0, 2), np.uint64))
+    is_ranked: bool = False
 
     @classmethod
     def of(cls, cells: Cells, has_levels: bool | None, is_text: bool | None = False) -> "Field":
@@ -73,6 +75,13 @@ class Field(Stored, tag="field"):
             return blank.with_levels(cells)
         clock = None if cells.zone is None else Clock.of(cells.zone)
         return cls(kind if kind in ("time", "duration") else "number", clock=clock)
+
+    def ranked(self, categories: Cells) -> "Field":
+        """Return the field of an ordered column, given all of its categories in their order."""
+        keys = np.array([key(name) for name in categories.names], np.uint64)
+        spellings = np.array([key(plain(name)) for name in categories.names], np.uint64)
+        ranked = Field("level", keys, spellings, is_ranked=True)
+        return replace(ranked.with_levels(categories), is_empty=self.is_empty)
 
     @cached_property
     def _codes(self) -> dict[int, int]:
@@ -113,7 +122,7 @@ class Field(Stored, tag="field"):
         A first batch may be too small to tell, or hold a single date.
         """
         new = replace(self, is_empty=self.is_empty and cells.kind is None)
-        if self.kind != "level":
+        if self.kind != "level" or self.is_ranked:
             return new
         new = new.with_levels(cells)
         if self.rare is None or new.rare is None:
@@ -185,7 +194,7 @@ class Field(Stored, tag="field"):
                     "Their rows are averaged over known levels, with more doubt. "
                     f"{self._misspelt(new)}".rstrip()
                 )
-        return cells.spread(codes)
+        return cells.spread(np.where(self.is_ranked & (codes < 0), np.nan, codes))
 
 
 def _twins(names: list[str]) -> str:

@@ -2,15 +2,18 @@
 
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
+from .._columns.cells import Cells
 from .._columns.schema import Schema
 from .parameters import Kind, Parameter, instance
 
 MONOTONIC_CST = Parameter(
     "For each column, 1 if the mean or the positive class's probability may only rise with it, -1 "
     "if it may only fall, and otherwise 0. A dict gives them by name. It holds on any rows, and in "
-    "every function drawn. The filters and the convolutional network refuse it.",
+    "every function drawn. A column of levels must be an ordered category. The convolutional "
+    "network refuses it.",
     Kind("list of -1, 0 or 1", lambda v: not isinstance(v, str | dict) and np.ndim(v) == 1),
     instance("dict", dict),
     None,
@@ -30,6 +33,28 @@ def _listed(given: Any, names: list[Any]) -> list[Any]:
     return [given.get(name, 0) for name in names]
 
 
+def _in_order(column: Any) -> list[Any]:
+    """Return a narwhals series' categories if they are ordered, whether they occur or not."""
+    if column.dtype == nw.Enum:
+        return list(column.dtype.categories)
+    if column.implementation.is_pyarrow() and nw.is_ordered_categorical(column):
+        return list(column.to_arrow().dictionary.to_pylist())
+    return []
+
+
+def with_ranks(model: Any, schema: Schema, table: Any) -> Schema:
+    """Return the schema in which each constrained column of ordered categories keeps its order."""
+    if model.monotonic_cst is None or not isinstance(table, nw.DataFrame):
+        return schema
+    fields = list(schema.fields)
+    for position, sign in enumerate(_listed(model.monotonic_cst, table.columns)):
+        column = table.get_column(table.columns[position])
+        if np.any(sign) and (categories := _in_order(column)):
+            cells = Cells(f"Column {column.name!r}", np.fromiter(categories, object), True)
+            fields[position] = fields[position].ranked(cells)
+    return Schema(tuple(fields))
+
+
 def check_signs(model: Any, schema: Schema | None, is_taken: bool) -> np.ndarray | None:
     """Return the sign of each column of the matrix, or None if none is constrained."""
     if model.monotonic_cst is None:
@@ -39,18 +64,18 @@ def check_signs(model: Any, schema: Schema | None, is_taken: bool) -> np.ndarray
     for position, (name, sign) in enumerate(zip(names, signs, strict=True)):
         if not (np.ndim(sign) == 0 and sign in (-1, 0, 1)):
             raise ValueError(f"monotonic_cst has {sign!r} for {name!r}. Give -1, 0 or 1.")
-        if sign and schema and (field := schema.fields[position]).kind in ("level", "text"):
+        field = schema.fields[position] if schema else None
+        if sign and field and field.kind in ("level", "text") and not field.is_ranked:
             raise ValueError(
                 f"monotonic_cst binds the column {name!r}, but it holds "
                 f"{'free text' if field.words else 'levels (categories)'}, which are read with no "
-                "order. Convert it to numbers, or leave it free."
+                "order. Make it an ordered category or numbers, or leave it free."
             )
     if not any(signs):
         return None
     if not is_taken:
         raise ValueError(
-            f"{type(model).__name__} cannot keep monotonic_cst. The GrowingMLP, BackpropMLP, "
-            "LangevinMLP and HamiltonianMLP estimators can."
+            f"{type(model).__name__} cannot keep monotonic_cst. Every estimator of tables can."
         )
     if len(getattr(model, "classes_", ())) > 2 and model.n_outputs_ == 1:
         raise ValueError(

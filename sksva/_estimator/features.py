@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 
 from .._columns.field import Field
 from .._columns.schema import Schema, as_table, is_numeric
+from .constraints import with_ranks
 from .names import check_names, check_width
 from .validation import check_finite
 
@@ -83,7 +84,7 @@ def check_features(
     else:
         check_width(model, table.shape[1], reset)
         if reset:
-            schema = Schema.of(table, wanted, texts)
+            schema = with_ranks(model, Schema.of(table, wanted, texts), table)
         elif schema and learns:
             schema = schema.with_levels(table, wanted)
         reader = schema or Schema((Field("number"),) * table.shape[1])

@@ -165,12 +165,22 @@ class Predictor(SharedParameters):
     def feature_relevance_(self) -> np.ndarray:
         """The factor on each scaled column."""
         fitted, owners = self._require_fitted(), self._owners
-        factors = fitted.encoder.column_relevance(len(owners))
-        for term in fitted.learned_terms:
-            factors[[position for position, _ in term.notes]] = 1
+        factors = fitted.column_relevance(len(owners))
         largest = np.zeros(self.n_features_in_)
         np.maximum.at(largest, owners, factors)
         return largest
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of how much the prediction varies."""
+        report = self._require_fitted().fit_report
+        if not (report and len(report.use)):
+            raise AttributeError(
+                "feature_importances_ is measured by fit, and this model comes from partial_fit or "
+                "an earlier release. Fit it again, or use sksva.inspection.importance."
+            )
+        squares = np.bincount(self._owners, report.use**2)
+        return squares / squares.sum() if squares.any() else np.full(len(squares), 1 / len(squares))
 
     @property
     def _owners(self) -> np.ndarray:

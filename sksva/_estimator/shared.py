@@ -88,6 +88,8 @@ class SharedParameters(BaseEstimator):
         "n_iter_ : int": "The number of iterations run, as ``max_iter`` counts them.",
         "feature_relevance_ : ndarray of shape (n_features,)": "The factor on each scaled "
         "column: 1, less if it seemed irrelevant, and 0 if it was dropped or constant.",
+        "feature_importances_ : ndarray of shape (n_features,)": "Each column's share of the "
+        "squared change in the outputs when it is shuffled. Only ``fit`` measures them.",
         "n_features_in_ : int": "The number of columns seen in fitting.",
         "feature_names_in_ : ndarray of str": "Their names, if X was a data frame.",
     }

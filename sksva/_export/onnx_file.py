@@ -65,7 +65,8 @@ def _levels(writer: Writer, names: list[str], fields: list[Field]) -> str:
     given, whole, low = node("Gather", codes, 0), node("Gather", codes, 1), node("Gather", low, 0)
     codes = node("Where", node("Equal", given, NEW), whole, given)
     read = node("Where", node("Equal", codes, NEW), node("Sub", -1, node("Mod", low, 2**31)), codes)
-    return node("Where", node("Equal", codes, GAP), np.nan, writer.cast(read))
+    least = np.array([[0 if field.is_ranked else NEW] for field in fields])  # that is no gap
+    return node("Where", node("Less", codes, least), np.nan, writer.cast(read))
 
 
 def _matrix(writer: Writer, names: list[str], fields: tuple[Field, ...]) -> str:

@@ -11,20 +11,21 @@ from scipy import sparse
 
 from .._data.rows import Rows, chunks, spaced
 from .._likelihoods import Likelihood
+from .._terms.base import Query
 from .._terms.blocks import SCALES, Line, Smooth
 from .._terms.extrapolation import Extrapolation
-from .._terms.keys import group_labels
-from .._terms.levels import Levels, members
+from .._terms.levels import Levels
 from .._terms.linear import Block, Linear, features
 from .._terms.loss import Loss
 from .._terms.solver import Prior, Solved, mode, solve, strong_part, whitening
+from .effects import fit_effects
+from .pairs import Effect, find_pairs
 from .relevance import Relevance
 
 MAX_ROWS = 20_000  # for the dense blocks, which more rows would hardly change
 MAX_INPUTS = 300  # the most relevant
 CONSTANT_VARIANCE = 4.0
 SLOPE_ROWS = 100
-CAUTION = 2.0  # standard errors by which a new group's variance exceeds its estimate
 
 
 def _strongest(inverse_scales: np.ndarray) -> np.ndarray:
@@ -97,52 +98,22 @@ class DenseFit:
         return Extrapolation.of(slopes, np.outer(x.var(axis=0), information), inverse_scales)
 
 
-def _level_effects(
-    loss: Loss, groups: np.ndarray, priors: np.ndarray, noise: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return each group's effect and variance, and the same for each row without its own target.
-
-    ``groups`` (rows, keys) has labels from 0, and ``priors`` has a variance for each key. The
-    results are shaped (groups, targets), (groups,), (rows, targets) and (rows, 1).
-    """
-    design, n_targets = members(groups), loss.likelihood.n_targets
-    prior, means = np.repeat(priors, groups.max(axis=0) + 1), np.zeros((design.shape[1], n_targets))
-    for _ in range(2):
-        curvature = loss.curvature(design @ means, noise).mean(axis=1)
-        variances = 1 / (design.T @ curvature + 1 / prior)
-        means = mode(design, loss, noise, prior, sparse.diags_array(variances**0.5), means)
-    # One Newton step takes a row out of its groups' effects.
-    precisions = 1 / variances[design.indices].reshape(groups.shape) - curvature[:, None]
-    row_variances = np.minimum(np.abs(1 / precisions), priors).sum(axis=1, keepdims=True)
-    fitted = design @ means
-    return means, variances, fitted + row_variances * loss(fitted, noise).by_outputs, row_variances
-
-
-def _with_levels(
-    dense: DenseFit, data: Rows, X: np.ndarray, relevance: Relevance, priors: np.ndarray
-) -> tuple[Rows, tuple[Levels, ...]]:
-    """Fit the levels to all rows, given the dense blocks. The rows get their offsets."""
-    (first, copies), weights = data.distinct, dense.solved.weights[: dense.design.shape[1]]
-    rows, found = data.merged(), [key.groups(X[first]) for key in relevance.keys]
-    parts = chunks(rows.X, len(weights))
-    known = np.vstack([features(dense.blocks, rows.X[part]) @ weights for part in parts])
-    groups, loss = np.column_stack([labels for _, labels in found]), Loss(dense.likelihood, rows)
-    has_offset = [key.is_level or not relevance.are_subjects_slight for key in relevance.keys]
-    means, variances, offset, spread = _level_effects(
-        loss.plus(known), groups, np.where(has_offset, priors, 1e-14), dense.solved.noise
-    )
-    levels: list[Levels] = []
-    likelihood, start = dense.likelihood, 0
-    zeros = np.zeros((1, 1, likelihood.n_outputs))
-    lift = -likelihood.keep_mean(zeros, zeros + 1e-3)[0, 0, : likelihood.n_targets] / 1e-3
-    for number, (values, labels) in enumerate(found):
-        kept = np.flatnonzero(np.bincount(labels) > 1)  # a lone row's effect would tell its target
-        prior = float(priors[number] * (1 + CAUTION * (2 / len(values)) ** 0.5))
-        effects = values[kept], means[start + kept], variances[start + kept]
-        key = relevance.keys[number]
-        levels.append(Levels(key, *effects, prior, lift * has_offset[number], seed=number))
-        start += len(values)
-    return data.plus((offset + spread * lift)[copies], spread[copies]), tuple(levels)
+def _solve(
+    blocks: tuple[Block, ...],
+    design: np.ndarray,
+    effects: list[Effect],
+    query: Query,
+    loss: Loss,
+    inverse_scales: np.ndarray,
+) -> tuple[Solved, np.ndarray, np.ndarray]:
+    """Return the solution, the outputs that it gives, and each effect's prior variance."""
+    parts = [effect.design(query)[1] for effect in effects]
+    sizes = [part.shape[1] for part in parts]
+    grouped = sparse.hstack([sparse.csr_array((len(design), 0)), *parts], "csr")
+    solved = solve(design, grouped, dense_prior(blocks, inverse_scales, sizes), loss)
+    of_dense, of_groups = np.split(solved.weights, [design.shape[1]])
+    priors = solved.prior[design.shape[1] - 1 + np.cumsum(sizes, dtype=int)]
+    return solved, design @ of_dense + grouped @ of_groups, priors
 
 
 def fit_before(
@@ -161,21 +132,33 @@ def fit_before(
     X : shape (rows, columns)
         The user's columns of the same rows, from which the keys are read.
     relevance
-        The inputs' length scales, and the keys.
+        The inputs' length scales, the keys, and the columns that may be paired.
     """
-    chosen = spaced(len(first := data.distinct[0]), MAX_ROWS)
-    sample, rows, blocks = first[chosen], data.merged().take(chosen), dense_blocks(relevance, rng)
-    groups = group_labels(relevance.keys, X[sample])
-    sizes, design = (groups.max(axis=0) + 1).tolist(), features(blocks, rows.X.astype(np.float64))
-    solved = solve(
-        design,
-        members(groups),
-        dense_prior(blocks, relevance.inverse_scales, sizes),
-        Loss(likelihood, rows),
-    )
-    dense = DenseFit(likelihood, blocks, sample, rows, design, solved)
-    if not relevance.keys:
+    (first, copies), merged, blocks = data.distinct, data.merged(), dense_blocks(relevance, rng)
+    rows = merged.take(chosen := spaced(len(first), MAX_ROWS))
+    design, loss = features(blocks, rows.X.astype(np.float64)), Loss(likelihood, rows)
+    query, effects = Query(X[first[chosen]], rows.X, likelihood), list(map(Effect, relevance.keys))
+    scales, candidates = relevance.inverse_scales, relevance.candidates
+    if candidates.factors:  # the smooth block would hide much of a pair's signal
+        line = design[:, : 1 + blocks[0].width]
+        solved, outputs, _ = _solve(blocks[:1], line, effects, query, loss, scales)
+        pulls = -loss(outputs, solved.noise).by_outputs
+        effects += find_pairs(candidates, query, pulls, solved.curvature)
+    solved, _, priors = _solve(blocks, design, effects, query, loss, scales)
+    dense = DenseFit(likelihood, blocks, first[chosen], rows, design, solved)
+    if not effects:
         return data, dense, ()
-    priors = solved.prior[design.shape[1] - 1 + np.cumsum(sizes, dtype=int)]
-    data, levels = _with_levels(dense, data, X, relevance, priors)
+
+    weights = solved.weights[: design.shape[1]]
+    known = [features(blocks, merged.X[part]) @ weights for part in chunks(merged.X, len(weights))]
+    has_offset = [effect.key.is_level or not relevance.are_subjects_slight for effect in effects]
+    levels, offset, variance = fit_effects(
+        effects,
+        priors,
+        np.array(has_offset),
+        Query(X[first], merged.X, likelihood),
+        Loss(likelihood, merged.plus(np.vstack(known))),
+        solved.noise,
+    )
+    data = data.plus(offset[copies], variance[copies])
     return data, replace(dense, rows=data.merged().take(chosen)), levels

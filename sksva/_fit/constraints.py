@@ -1,30 +1,96 @@
 """Takes the constrained columns from the network and the other terms, for the monotone one."""
 
-import numpy as np
+from dataclasses import replace
+from typing import Any
 
-from .monotone import fit_monotone
+import numpy as np
+from sklearn.linear_model import GammaRegressor
+
+from .._data.rows import Rows
+from .._likelihoods import Likelihood
+from .._terms.base import Query
+from .._terms.monotone import Curve, Monotone
+from .._terms.sums import noisier
+from .before_network import MAX_ROWS, fit_before
+from .monotone import COARSE_RAMPS, fit_monotone
 from .prepared import Prepared
+from .problem import OutOfFold
+from .relevance import Relevance
 from .rows import Checked
+
+SQUARES = (1e-6, 25.0)  # the range of a standardised error's square, so that no row decides
+
+
+def _less_groups(
+    data: Rows, free: Rows, X: np.ndarray, likelihood: Likelihood, relevance: Relevance
+) -> Rows:
+    """Give rows the offsets of their groups, as fitted with the ``free`` inputs of all columns.
+
+    Groups that differ in a constrained column would otherwise hide its effect within each.
+    """
+    grouped, _, levels = fit_before(free, X, likelihood, relevance, np.random.default_rng(0))
+    data = replace(data, offset=grouped.offset)
+    for slopes in (term for term in levels if term.along):  # their mean is common to all
+        data = data.plus(-slopes.along(Query(X, free.X, likelihood)) * slopes.means.mean(axis=0))
+    return data
+
+
+def _with_curves(relevance: Relevance, monotone: Monotone, query: Query) -> Relevance:
+    """Let levels have slopes along the monotone curves, if there is one target."""
+    axes = range(len(monotone.axes.positions) if query.likelihood.n_targets == 1 else 0)
+    stds = {axis: float(Curve(monotone, axis, 1.0)(query).std()) for axis in axes}
+    curves = [Curve(monotone, axis, std) for axis, std in stds.items() if std > 1e-6]
+    candidates = relevance.candidates._replace(slopes=(*relevance.candidates.slopes, *curves))
+    return relevance._replace(candidates=candidates)
 
 
 def constrain(prepared: Prepared, held: Checked | None) -> None:
     """Fit any monotone term, and make it the offset of the training and the ``held`` rows."""
     if (signs := prepared.job.signs) is None:
         return
+    X, free, likelihood = prepared.rows.X, prepared.problem.data, prepared.problem.likelihood
     prepared.encoder = encoder = prepared.encoder.without(positions := np.flatnonzero(signs))
+    data = less_groups = prepared.rows.scaled(encoder, prepared.targets)
     if relevance := prepared.relevance:
-        keys = tuple(key for key in relevance.keys if not np.isin(key.positions, positions).any())
+        less_groups = _less_groups(data, free, X, likelihood, relevance)
         is_seen = encoder.input_relevance[encoder.kept_inputs] > 0
-        prepared.relevance = relevance._replace(
-            inverse_scales=relevance.inverse_scales * is_seen, keys=keys
+        relevance = relevance._replace(
+            inverse_scales=relevance.inverse_scales * is_seen,
+            keys=tuple(k for k in relevance.keys if not np.isin(k.positions, positions).any()),
+            candidates=relevance.candidates.without(positions),
         )
-    likelihood, bends = prepared.problem.likelihood, prepared.job.needs.is_network
     target_signs = np.sign(prepared.targets.scale) * np.ones(likelihood.n_targets)
-    data = prepared.rows.scaled(encoder, prepared.targets)
-    prepared.monotone = fit_monotone(
-        data, prepared.rows.X, signs, target_signs, likelihood, prepared.relevance, bends
+    prepared.monotone = monotone = fit_monotone(
+        less_groups, X, signs, target_signs, likelihood, relevance, prepared.job.needs.is_network
     )
-    validation = held and prepared.monotone.as_offset(
-        held.scaled(encoder, prepared.targets), held.X
-    )
-    prepared.revise(data=prepared.monotone.as_offset(data, prepared.rows.X), validation=validation)
+    if relevance:
+        some = Query(X, data.X, likelihood).take(slice(None, None, len(data) // MAX_ROWS + 1))
+        prepared.relevance = _with_curves(relevance, monotone, some)
+
+    def with_offset(rows: Rows, columns: Any) -> Rows:
+        offset = monotone.mean(Query(columns, rows.X, likelihood))
+        return replace(rows.plus(offset), columns=columns)
+
+    validation = held and with_offset(held.scaled(encoder, prepared.targets), held.X)
+    prepared.revise(data=with_offset(data, X), validation=validation)
+
+
+def with_noise_curve(
+    monotone: Monotone, likelihood: Likelihood, out_of_fold: OutOfFold
+) -> tuple[Monotone, OutOfFold]:
+    """Let a noise that may vary follow the constrained columns, which the network cannot see."""
+    rows, outputs = out_of_fold
+    # The coarse ramps follow the lines, along which the noise would grow without end.
+    count, is_step = len(monotone.axes.positions), monotone.terms.lows[0] == 0
+    is_step[(1 + COARSE_RAMPS) * count :] = False
+    if not (likelihood.noise_blocks and is_step.any() and rows.upper is None):
+        return monotone, out_of_fold
+    features = monotone.features(Query(rows.columns, rows.X, likelihood))
+    predicted = likelihood.predictive(*outputs)
+    errors = (rows.y - predicted._mean()) / predicted._std("total")
+    weights = np.zeros((len(is_step), likelihood.n_targets))
+    for target, squares in enumerate((errors**2).clip(*SQUARES).T):
+        log_variance = GammaRegressor(alpha=1 / len(rows)).fit(features[:, is_step], squares)
+        weights[is_step, target] = log_variance.coef_ / 2
+    outputs = noisier(likelihood, outputs, features @ weights)
+    return replace(monotone, noise_weights=weights), OutOfFold(rows, outputs)

@@ -5,8 +5,10 @@ import numpy as np
 from .._columns.piecewise import PiecewiseLinear
 from .._columns.warping import fit_warp
 from .._data.moments import Moments
+from .._data.rows import spaced
 from .._terms.keys import Key, find_keys, find_subjects, group_labels, is_nested
 from .needs import MAX_TABLE_COLUMNS
+from .pairs import Candidates
 from .prepared import Prepared
 from .relevance import IDLE, Relevance, learn_scales
 from .rows import Checked
@@ -80,7 +82,11 @@ def measure_relevance(prepared: Prepared) -> None:
         found, unexplained, _ = _learn_scales(prepared, sample, is_dense, keys[:-1])
     inverse_scales = is_keyed * KEYED_RELEVANCE * (found.max(initial=0) or 1)
     inverse_scales[is_dense] = found
-    prepared.relevance = Relevance(inverse_scales, is_dense, keys, subjects, are_slight)
+    by_column = np.zeros(X.shape[1])
+    np.maximum.at(by_column, encoder.groups[encoder.kept_inputs], inverse_scales)
+    by_column[keyed_columns] = np.inf
+    candidates = Candidates.of(X[spaced(len(X), MAX_TREE_ROWS)], job.style.kinds, by_column)
+    prepared.relevance = Relevance(inverse_scales, is_dense, keys, subjects, are_slight, candidates)
     prepared.revise(unexplained=unexplained)
 
 

@@ -20,6 +20,7 @@ from .relevance import Relevance
 
 MAX_ROWS, MAX_COLUMNS, MAX_GATES = 20_000, 100, 40
 ALL_RAMPS, MOST_RAMPS, ROWS_PER_RAMP = 240, 24, 25  # that the columns share, and that one may have
+COARSE_RAMPS = 3
 N_ROUNDS, PAIRS_PER_ROUND, N_STEPS = 4, 16, 3
 BEYOND = 10.0  # times a column's range, over which its line goes on at either end
 
@@ -65,7 +66,7 @@ def _main_terms(z: np.ndarray, n_columns: int, bends: bool) -> list[list[Product
     fine = int(np.clip(min(ALL_RAMPS / n_columns, len(z) / ROWS_PER_RAMP), 4, MOST_RAMPS))
     groups: list[list[Product]] = [
         [(ramp, ONE, 1.0) for axis in range(n_columns) for ramp in _ramps(z, axis, count)]
-        for count in (3, fine) * bends
+        for count in (COARSE_RAMPS, fine) * bends
     ]
     return [lines, *filter(None, groups)]
 

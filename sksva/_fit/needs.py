@@ -43,7 +43,10 @@ class Needs:
             return Style(self.scaling, False, self.pixels)
         # A linear model stays linear in the user's features, with one prior for all.
         is_free = self.scaling == "auto" and self.is_network
-        kinds, clocks = (schema.kinds, schema.clocks) if schema else ((), ())
-        style = Style(self.scaling, is_free and not is_sparse, kinds=kinds, clocks=clocks)
+        style = Style(self.scaling, is_free and not is_sparse)
+        if schema:
+            style = style._replace(
+                kinds=schema.kinds, clocks=schema.clocks, owners=(*schema.owners,)
+            )
         is_table = style.reshapes and n_columns <= MAX_TABLE_COLUMNS
         return style._replace(is_table=is_table, cuts_off=is_free and is_sparse)

@@ -18,8 +18,10 @@ from .._predictive.posterior import Outputs
 from .._terms.base import Query, Role, Term, with_offsets
 from .._terms.extrapolation import UnknownSlopes
 from .._terms.levels import Levels
+from .._terms.monotone import Curve
 from .after_network import fit_after
 from .before_network import fit_before
+from .constraints import with_noise_curve
 from .forecasting import with_forecasts
 from .job import FitArguments, Job
 from .prepared import Prepared
@@ -122,7 +124,11 @@ def _fit_with_layer(
     announce(prepared.job.verbose, "weighing the direct layer's blocks")
     subjects = relevance.subjects.groups(X)[1] if relevance.subjects else data.distinct[1]
     terms, out_of_fold = fit_after(data, subjects, dense, solution, relevance.inverse_scales, rng)
-    return solution, (*(effects.without_cells() for effects in levels), *terms), out_of_fold
+    if prepared.monotone:
+        slopes = [term for term in levels if isinstance(term.along, Curve)]
+        prepared.monotone = prepared.monotone.with_factors(slopes)
+    kept = (term.without_cells() for term in levels if not isinstance(term.along, Curve))
+    return solution, (*kept, *terms), out_of_fold
 
 
 def _calibration(prepared: Prepared, out_of_fold: OutOfFold) -> Calibration:
@@ -162,6 +168,10 @@ def fit(
     say(f"training on {problem.data.X.shape[1]:,} inputs, {problem.likelihood.name} likelihood")
     learn = _fit_with_layer if prepared.has_direct_layer else _fit_network_only
     solution, terms, out_of_fold = learn(prepared, arguments, start)
+    if prepared.monotone and out_of_fold:
+        prepared.monotone, out_of_fold = with_noise_curve(
+            prepared.monotone, problem.likelihood, out_of_fold
+        )
     calibration = Calibration(solution.corrections)
     if out_of_fold and not job.needs.noise_is_known:
         say(f"calibrating on {len(out_of_fold.rows):,} held-out rows")

@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 from .._data.rows import chunks
 from .._data.scores import squared_scores
 from .._terms.keys import Key
+from .pairs import Candidates
 
 N_STEPS, BATCH_SIZE, RATE = 50, 192, 0.25
 SPARSE = 0.02  # an inverse scale s pays ln(1 + s / SPARSE) nats, which an idle input cannot earn
@@ -33,6 +34,7 @@ class Relevance(NamedTuple):
     keys: tuple[Key, ...]  # one for each random effect
     subjects: Key | None = None  # the numeric columns that repeat together
     are_subjects_slight: bool = False  # whether they are the last key, but hardly differ
+    candidates: Candidates = Candidates()
 
 
 class Evidence(NamedTuple):

@@ -1,8 +1,12 @@
 """Takes the figures for ``inspection.summary``, while the rows are at hand."""
 
+from typing import Any
+
 import numpy as np
+from scipy import sparse
 
 from .._data.batches import to_inputs
+from .._data.moments import Moments, filled
 from .._data.rows import spaced
 from .._engines.devices import CPU
 from .._model.fitted import Fitted
@@ -23,17 +27,56 @@ def _whole(X: np.ndarray) -> np.ndarray:
     return is_whole * (1 + (cells[1:] > cells[:-1]).sum(axis=0))
 
 
-def _use(fitted: Fitted, X: np.ndarray) -> np.ndarray:
-    most = min(MAX_SHUFFLED, MAX_WORK / fitted.posterior.work) / X.shape[1]
-    X = X[spaced(len(X), int(np.clip(most, 8, N_ROWS)))]
-    others = np.roll(X, max(len(X) // 3, 1), axis=0)
-    chosen = np.vstack([np.zeros(X.shape[1], bool), np.eye(X.shape[1], dtype=bool)])
-    parts = np.array_split(chosen, -(-len(chosen) * len(X) // MAX_SHUFFLED))
-    moved = (np.where(part[:, None], others, X).reshape(-1, X.shape[1]) for part in parts)
-    outputs = np.vstack([fitted.centre(fitted.outputs(shuffled, CPU, False)) for shuffled in moved])
-    usual, *changed = outputs.reshape(len(chosen), len(X), -1)
-    squares = ((changed - usual) ** 2).mean(axis=(1, 2))
-    return np.sqrt(squares / (2 * usual.var(axis=0).mean() + 1e-300))
+def _centres(fitted: Fitted, X: Any) -> np.ndarray:
+    """Return the predicting outputs of some rows, shaped (rows, targets)."""
+    parts = fitted.posterior.slices(X, 0 if sparse.issparse(X) else fitted.encoder.width, CPU)
+    outputs = (fitted.outputs(fitted.as_read(X[part]), CPU, False) for part in parts)
+    return np.vstack(list(map(fitted.centre, outputs)))
+
+
+def _by_shuffling(fitted: Fitted, X: np.ndarray, masks: np.ndarray, n_rows: int) -> np.ndarray:
+    """Return the outputs' mean squared change when each mask's columns are shuffled together.
+
+    So many rows are tried for each, among those that change, so that a rare flag counts.
+    """
+    others = np.random.default_rng(0).permutation(X)
+    differs = (X != others) & ~(np.isnan(X) & np.isnan(others))
+    changed = [np.flatnonzero(differs[:, mask].any(axis=1)) for mask in masks]
+    tried = [rows[:n_rows] for rows in changed]
+    numbers, rows = np.repeat(np.arange(len(masks)), list(map(len, tried))), np.concatenate(tried)
+    before = _centres(fitted, X[: rows.max(initial=0) + 1])[rows]
+    after = (
+        _centres(fitted, np.where(masks[numbers], others[rows], X[rows])) if len(rows) else before
+    )
+    sums = np.bincount(numbers, ((after - before) ** 2).mean(axis=1), len(masks))
+    return sums * [len(rows) / len(X) / np.clip(len(rows), 1, n_rows) for rows in changed]
+
+
+def _by_correlation(X: Any, outputs: np.ndarray) -> np.ndarray:
+    """Return what ``_by_shuffling`` would, if the outputs were linear in unrelated columns."""
+    moments, outputs = Moments.of(X, np.ones(len(outputs))), outputs - outputs.mean(axis=0)
+    slopes = (
+        (X.T @ outputs) / len(outputs) / np.where(moments.constant, np.inf, moments.std)[:, None]
+    )
+    by_chance = np.log(X.shape[1]) * outputs.var() / len(outputs)
+    return 2 * ((slopes**2).mean(axis=1) - by_chance).clip(min=0)
+
+
+def _use(fitted: Fitted, X: Any, owners: np.ndarray) -> np.ndarray:
+    """Return the outputs' change when each column is shuffled, over their change between rows.
+
+    ``owners`` has, for each column of X, the position of the user's column that it comes from.
+    """
+    n_rows = int(np.clip(MAX_WORK / fitted.posterior.work, N_ROWS, MAX_SHUFFLED))
+    X = X[np.random.default_rng(0).permutation(spaced(X.shape[0], n_rows))]
+    used = np.unique(owners[fitted.column_relevance(X.shape[1]) > 0])
+    outputs, squares = _centres(fitted, X[: 3 * N_ROWS]), np.zeros(X.shape[1])
+    if sparse.issparse(X) or len(used) > MAX_COLUMNS:
+        squares[used] = _by_correlation(filled(X), _centres(fitted, X))[used]
+    elif len(used):
+        each = int(np.clip(n_rows / len(used), 8, 3 * N_ROWS))
+        squares[used] = _by_shuffling(fitted, X, used[:, None] == owners, each)
+    return np.sqrt(squares / (2 * outputs.var(axis=0).mean() + 1e-300))
 
 
 def _blocks(fitted: Fitted, X: np.ndarray) -> dict[str, float]:
@@ -78,11 +121,12 @@ def fit_report_of(
     fitted: Fitted, prepared: Prepared, out_of_fold: OutOfFold | None, n_rows: int
 ) -> FitReport:
     """Return the figures of a finished fit."""
-    X, whole, use, blocks = prepared.rows.X, np.zeros(0, int), np.zeros(0), {}
+    X, whole, blocks = prepared.rows.X, np.zeros(0, int), {}
     if isinstance(X, np.ndarray) and X.shape[1] <= MAX_COLUMNS:
-        whole, use = _whole(X), _use(fitted, X)
+        whole = _whole(X)
     if isinstance(X, np.ndarray) and fitted.learned_terms:
         blocks = _blocks(fitted, X[spaced(len(X), 3 * N_ROWS)])
+    use = _use(fitted, X, np.array(prepared.job.style.owners or range(X.shape[1])))
     # Rows from among the training dates say nothing of a forecast.
     is_scored = fitted.posterior.has_spread and not fitted.terms_of(Role.DRIFT)
     held_out = _held_out(fitted, out_of_fold) if out_of_fold and is_scored else {}

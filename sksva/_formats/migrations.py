@@ -240,7 +240,10 @@ def _with_tanh_units(linear: State) -> State:
 
 
 def _direct_terms(layer: State, n_targets: int) -> list[State | None]:
-    terms = [levels | {"seed": seed} for seed, levels in enumerate(layer.get("levels", ()))]
+    terms = [
+        old | {"seed": seed, "key": old["key"] | {"is_level": len(old["key"]["positions"]) == 1}}
+        for seed, old in enumerate(layer.get("levels", ()))
+    ]
     linear = tuple(map(_with_tanh_units, layer["linear"]))
     terms.append(_tagged("dense", {"linear": linear, "share": layer["share"]}))
     slopes, shift = layer.get("slopes"), layer.get("shift", 0.0) + np.zeros(n_targets)

@@ -22,7 +22,7 @@ from .._predictive.posterior import Outputs, Posterior
 from .._predictive.units import InUnits
 from .._terms.base import Query, Role, Term
 from .._terms.loss import is_bent
-from .._terms.sums import combined, narrowed, widened
+from .._terms.sums import combined, narrowed, noisier, widened
 from .novelty import Novelty
 from .report import FitReport
 from .storage import Stored
@@ -93,6 +93,14 @@ class Fitted(Stored, tag="fitted"):
     def replaced_share(self) -> float:
         """The share of the network's predicting outputs whose place the terms take."""
         return sum(term.network_share for term in self.terms)
+
+    def column_relevance(self, n_columns: int) -> np.ndarray:
+        """Return the largest factor on each column's inputs, or 1 if a term uses it itself."""
+        factors = self.encoder.column_relevance(n_columns)
+        for term in self.learned_terms:
+            factors[[position for position, _ in term.notes]] = 1
+            factors[[position for pair in term.pairs for position in pair]] = 1
+        return factors
 
     def require_spread(self) -> None:
         """Raise ValueError if the model has no error bars."""
@@ -165,6 +173,8 @@ class Fitted(Stored, tag="fitted"):
             if part.kept is not None:
                 network = narrowed(network, part.kept, self.likelihood.n_targets)
                 variance = variance * part.kept
+            if part.log_noise is not None:
+                network = noisier(self.likelihood, network, part.log_noise)
             mean, variance = mean + part.mean, variance + part.variance
             novelty = novelty + part.novelty
         outputs = self._plus_mean(network, mean)

@@ -9,7 +9,7 @@ from .storage import Stored
 
 @dataclass(frozen=True)
 class FitReport(Stored, tag="account"):
-    """Figures of the last call of ``fit``. Unless X was wide, arrays have one for each column."""
+    """Figures of the last call of ``fit``. An array has one for each column, or none."""
 
     n_rows: int
     whole: np.ndarray  # how many different cells a sample has, if all are whole numbers, or else 0

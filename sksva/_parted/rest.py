@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from .._columns.encoder import Encoder
+from .._columns.field import FEW_LEVELS
 from .._data.rows import Rows, chunks
 from .._data.targets import TargetScaler
 from .._engines.devices import CPU
@@ -25,9 +26,8 @@ from .._fit.rows import Checked
 from .._fit.targets import moved_inside
 from .._likelihoods import Likelihood
 from .._predictive.posterior import Posterior
-from .._terms.base import Query, with_offsets
-from .._terms.keys import Key
-from .._terms.levels import Levels
+from .._terms.base import Query, Term, with_offsets
+from .._terms.levels import Levels, Sums
 from .._terms.loss import precisions, residuals
 from .frames import Part, Sample
 
@@ -48,6 +48,7 @@ class Units:
     shapes: Checked  # no rows, in arrays of the right shapes
     unit: float  # the weight of one observation
     levels: tuple[Levels, ...]
+    monotone: Term | None
 
     def checked(self, part: Part, taken: np.ndarray) -> Checked:
         """Return the rows that have any weight, but for those with some ranks in their order."""
@@ -63,35 +64,35 @@ class Units:
         for chunk in chunks(rows.X, encoder.width):
             inputs[chunk] = encoder.clipped(encoder.transform(rows.X[chunk]))[0]
         query = Query(rows.X, inputs, self.likelihood)
-        return with_offsets(self.levels, rows.with_inputs(inputs, self.targets), query)
+        terms = filter(None, (*self.levels, self.monotone))
+        return with_offsets(terms, rows.with_inputs(inputs, self.targets), query)
 
 
-def _sums(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    distinct, places = np.unique(keys, return_inverse=True)
-    return distinct, np.column_stack(
-        [np.bincount(places, column, len(distinct)) for column in values.T]
-    )
+def _joined(found: list[Sums]) -> Sums:
+    return Sums(*map(np.concatenate, zip(*found, strict=True))).merged()
 
 
-def _group_sums(units: Units, posterior: Posterior, key: Key, part: Part, taken: np.ndarray) -> Any:
-    """Return a partition's groups, and each one's rows, precision and weighted residuals."""
+def _group_sums(
+    units: Units, posterior: Posterior, levels: Levels, part: Part, taken: np.ndarray
+) -> Sums:
+    """Return what a partition's rows say of some groups' effects."""
     rows, likelihood = units.checked(part, taken), units.likelihood
-    found = [(np.zeros(0), np.zeros((0, 2 + likelihood.n_targets)))]
+    found = [Sums(np.zeros(0), np.zeros((0, 2 + likelihood.n_targets)))]
     for chunk in chunks(rows.X, 8 * units.encoder.width):
         data = units.scaled(some := rows.take(np.arange(chunk.start, chunk.stop)))
         outputs = posterior.of_rows(data, CPU)
         weight = precisions(likelihood, outputs, data).mean(axis=1, keepdims=True)
-        pulls = weight * residuals(likelihood, outputs, data)[0]
-        found.append((key(some.X), np.hstack([1 + 0 * weight, weight, pulls])))
-    return _sums(*map(np.concatenate, zip(*found, strict=True)))
+        feature = levels.feature(Query(some.X, data.X, likelihood))
+        found.append(levels.sums(some.X, feature, weight, residuals(likelihood, outputs, data)[0]))
+    return _joined(found)
 
 
-def _merged(levels: Levels, found: list[Any]) -> Levels:
-    """Return the effects given all partitions' sums. A lone row's would tell its target."""
-    keys, sums = _sums(*map(np.concatenate, zip(*found, strict=True)))
-    kept = np.argsort(-sums[:, 0], kind="stable")[:MAX_GROUPS]
-    kept = np.sort(kept[(sums[kept, 0] > 1) | np.isin(keys[kept], levels.keys)])
-    return levels.plus(keys[kept], sums[kept, 1], sums[kept, 2:])
+def _merged(levels: Levels, found: list[Sums]) -> Levels:
+    """Return the effects given all partitions' sums, for the groups that have enough rows."""
+    keys, table = _joined(found)
+    kept = np.argsort(-table[:, 0], kind="stable")[:MAX_GROUPS]
+    kept = kept[(table[kept, 0] >= levels.fewest_rows) | np.isin(keys[kept], levels.keys)]
+    return levels.plus(Sums(keys[kept], table[kept]))
 
 
 def _keyed(units: Units, seed: list[int], part: Part, taken: np.ndarray) -> Any:
@@ -128,9 +129,10 @@ class Rest:
     def _levels(self, units: Units, network: Posterior) -> tuple[Levels, ...]:
         pairs = list(zip(self.sample.parts, self.sample.taken, strict=True))
         for number, term in enumerate(units.levels):
-            if not term.key.is_level:
+            # The sample has enough rows of each of a few levels.
+            if not term.key.is_level or (term.pairs and len(term.keys) <= FEW_LEVELS):
                 continue
-            shared = [dask.delayed(value, traverse=False) for value in (units, network, term.key)]
+            shared = [dask.delayed(value, traverse=False) for value in (units, network, term)]
             found = [dask.delayed(_group_sums)(*shared, *pair) for pair in pairs]
             levels = list(units.levels)
             levels[number] = dask.delayed(_merged)(
@@ -160,7 +162,7 @@ class Rest:
         problem, members = prepared.problem, solution.posterior.members()  # type: ignore[attr-defined]
         shapes = prepared.rows.take(np.arange(0))._replace(copies=None)
         maps = prepared.encoder, prepared.targets, problem.likelihood
-        units = Units(self.read, *maps, shapes, self.unit, levels)
+        units = Units(self.read, *maps, shapes, self.unit, levels, prepared.monotone)
         units = replace(units, levels=self._levels(units, solution.posterior))
         blocks = self._blocks(units, len(members), problem.split_seed)
         shared = dask.delayed(units, traverse=False)

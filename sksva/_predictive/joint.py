@@ -5,11 +5,13 @@ function is the calibrated mean, plus the calibrated epistemic std times the loa
 one normal vector. So its spread is exactly the reported one, and it is the same on any rows.
 
 An approximate posterior is much too unsure, or too sure, of an average over many rows, and of an
-input's average effect. The training rows pin those down as well as least squares would. So the
-loadings lose their linear part on those rows, and further ones carry the errors of least squares.
+input's average effect, in all rows or in a subgroup. The training rows pin those down as well as
+least squares would. So the loadings lose their linear part on those rows, and further ones carry
+the errors of least squares.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,18 +44,23 @@ class Design(Stored, tag="design"):
     low: np.ndarray
     high: np.ndarray
     mean: np.ndarray
+    pairs: np.ndarray = field(default_factory=partial(np.zeros, (2, 0), np.int64))  # among those
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        """Return a constant, and then those inputs."""
+        """Return a constant, those inputs, and then the pairs' products."""
         centred = inputs[:, self.positions].clip(self.low, self.high) - self.mean
-        return np.column_stack([np.ones(len(inputs)), centred])
+        products = centred[:, self.pairs[0]] * centred[:, self.pairs[1]]
+        return np.column_stack([np.ones(len(inputs)), centred, products])
 
 
-def _errors(features: np.ndarray, weight: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def _errors(
+    features: np.ndarray, weight: np.ndarray, scores: np.ndarray, n_inputs: int
+) -> np.ndarray:
     """Return a root of the coefficients' covariance, over the variance of a plain mean.
 
     ``scores`` (features, targets) has each feature's mean product with the standardised residuals.
     A slope that those still show beyond chance, as of a column that was screened out, is an error.
+    The constant and so many inputs come before any products.
     """
     size, total, roots = features.shape[1], weight.sum(), list[np.ndarray]()
     for block in np.array_split(np.arange(size), -(-size // BLOCK)):
@@ -65,7 +72,7 @@ def _errors(features: np.ndarray, weight: np.ndarray, scores: np.ndarray) -> np.
         inverse = axes / values @ axes.T
         covariance = inverse @ gram @ inverse
         missed = total * ((inverse @ scores[block]) ** 2).mean(axis=1) - covariance.diagonal()
-        factors = np.where(is_slope, SHRUNK + min(size / total, 0.3), 1)
+        factors = np.where(is_slope & (block <= n_inputs), SHRUNK + min(size / total, 0.3), 1)
         covariance = covariance * np.outer(factors, factors)
         values, axes = np.linalg.eigh(covariance + np.diag(missed.clip(min=0) * is_slope))
         roots.append(axes * np.sqrt(values.clip(min=0)))
@@ -100,10 +107,12 @@ class Anchor(Stored, tag="anchor"):
         weight: np.ndarray,
         kind: str,
         scores: np.ndarray,
+        design: Design | None,
     ) -> "Anchor":
         """Return an anchor with no center yet. Rows have a ``noise`` std, and one of that kind."""
         shared = np.sqrt(weight @ noise**2) / (weight @ unit + 1e-300)
-        return cls(np.zeros(0), shared, kind, _errors(features, weight, scores).astype(np.float32))
+        errors = _errors(features, weight, scores, len(design.positions) if design else 0)
+        return cls(np.zeros(0), shared, kind, errors.astype(np.float32), design)
 
     def share(self, features: np.ndarray, dist: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the errors' direction (loadings, rows), and their part of each epistemic std."""

@@ -35,6 +35,10 @@ class Query(NamedTuple):
     excess: Any = None  # (rows, inputs): what the clipping took off, or None if nothing
     is_past: Any = 1.0  # (rows, 1): 0 for a row with a date after the training rows'
 
+    def take(self, part: slice) -> "Query":
+        """Return some training rows, which are neither clipped nor in the future."""
+        return Query(self.X[part], self.x[part], self.likelihood)
+
 
 class Moments(NamedTuple):
     """What a term adds to the predicting outputs. Each is 0.0, or broadcasts to (rows, targets)."""
@@ -43,6 +47,7 @@ class Moments(NamedTuple):
     variance: Any = 0.0  # within the data, which calibration scales
     novelty: Any = 0.0  # the variance from a new group, date or far input, which it does not
     kept: Any = None  # (rows, 1): the share of the earlier terms' and the network's variance
+    log_noise: Any = None  # (rows, targets): what it adds to the logarithm of the noise's std
 
 
 @dataclass(frozen=True)
@@ -110,6 +115,11 @@ class Term(Stored, ABC):
     @property
     def notes(self) -> list[tuple[int, str]]:
         """The position of each column that it uses itself, and the summary's words for that."""
+        return []
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The positions of a column of levels, and of a column whose effect differs by those."""
         return []
 
     @property

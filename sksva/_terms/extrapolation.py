@@ -23,7 +23,7 @@ class _Beyond(Term):
     def draws(self, query: Query, functions: Outputs) -> Outputs:
         if query.excess is None:
             return functions
-        mean, variance, novelty, _ = self.moments(query, None)
+        mean, variance, novelty, *_ = self.moments(query, None)
         normals = fixed_draws(len(functions.mean), 1, 1, seed=1)
         change = mean + normals * np.sqrt(variance + novelty)
         return functions.plus(change + np.zeros(query.likelihood.n_targets))

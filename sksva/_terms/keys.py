@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._columns.field import FEW_LEVELS
+from .._columns.field import FEW_LEVELS, MAX_STREAMED_LEVELS
 from .._data.moments import Moments, filled
 from .._data.rows import chunks, spaced
 from .._engines.symbols import looked_up
@@ -28,11 +28,18 @@ class Key(Stored, tag="key"):
     center: np.ndarray
     scale: np.ndarray
     direction: np.ndarray
+    is_level: bool = False  # whether it is made of codes. Any other key reveals cells.
 
     @classmethod
     def of_level(cls, position: int) -> "Key":
         """Return the key that is a column's code."""
-        return cls(np.array([position]), np.zeros(1), np.ones(1), np.ones(1))
+        return cls(np.array([position]), np.zeros(1), np.ones(1), np.ones(1), True)
+
+    @classmethod
+    def of_levels(cls, X: np.ndarray, outer: int, inner: int) -> "Key":
+        """Return the key of two columns' codes together, such as a school's and a class's."""
+        room = 2 ** np.ceil(np.log2(np.nanmax(X[:, outer], initial=MAX_STREAMED_LEVELS) + 1))
+        return cls(np.array([outer, inner]), np.zeros(2), np.ones(2), np.array([1, room]), True)
 
     @classmethod
     def of_cells(cls, X: np.ndarray, positions: np.ndarray) -> "Key":
@@ -40,11 +47,6 @@ class Key(Stored, tag="key"):
         moments = Moments.of(filled(X[:, positions]), np.ones(len(X)))
         scale = np.where(moments.constant, 1 + moments.size, moments.high / 2 - moments.low / 2)
         return cls(positions, moments.mean, scale, fixed_draws(len(positions)))
-
-    @property
-    def is_level(self) -> bool:
-        """Whether it is one column's code. Any other key is made of cells, and reveals them."""
-        return len(self.positions) == 1
 
     def __call__(self, X: Any) -> Any:
         """Return each row's key."""

@@ -5,16 +5,18 @@ never negative. So the sum is monotone on any rows, and so is every draw of it.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, optimize
 
-from .._data.rows import Rows, chunks
+from .._data.rows import chunks
 from .._model.storage import Stored
 from .._predictive.posterior import Outputs, fixed_draws
 from .base import Batch, Moments, Query, Role, Term
+from .levels import Levels
 from .loss import is_bent
+from .sums import noisier
 
 N_DRAWS = 32
 LARGEST_ERROR = 5.0  # of a stream's working residuals
@@ -94,39 +96,87 @@ class Monotone(Term, tag="monotone"):
     turn: np.ndarray  # for each target, -1 if it falls as its output rises
     stretch: float = 1.0  # that calibrates the spread of the rest of a drawn function
 
+    # For a level, the part along one axis is multiplied by 1 + these effects, and by at least 0.
+    factors: tuple[Levels, ...] = ()
+    factor_axes: tuple[int, ...] = ()
+    noise_weights: np.ndarray | None = None  # (terms, targets): of the noise's log std
+
     name, role = "monotone", Role.CONSTRAINED
 
-    def _values(self, X: Any, x: Any) -> Any:
-        """Return what each draw adds to the outputs, shaped (draws, rows, targets)."""
-        return (self.terms(self.axes(X, x)) - self.means) @ (self.weights * self.turn)
+    def features(self, query: Query) -> Any:
+        """Return the centred features, shaped (rows, terms)."""
+        return self.terms(self.axes(query.X, query.x)) - self.means
+
+    def curve(self, features: Any, axis: int) -> Any:
+        """Return the mean of the part along one axis, before any level's factor."""
+        is_along = self.terms.axes[0, :, None] == axis
+        return features @ (self.weights.mean(axis=0) * self.turn * is_along)
+
+    def _values(self, features: Any, weights: np.ndarray, effects: list[Any]) -> Any:
+        """Return what some weights add to the outputs, shaped (draws, rows, targets).
+
+        ``weights`` is shaped (draws, terms, targets), and ``effects`` has each of the factors'.
+        """
+        values = features @ (weights * self.turn)
+        for axis in sorted(set(self.factor_axes)):
+            pairs = zip(effects, self.factor_axes, strict=True)
+            change = sum(effect for effect, other in pairs if other == axis)
+            is_along = self.terms.axes[0, :, None] == axis
+            values = values + np.maximum(change, -1) * (features @ (weights * self.turn * is_along))
+        return values
 
     def moments(self, query: Query, centre: Any) -> Moments:
-        values = self._values(query.X, query.x)
+        features, found = self.features(query), [levels.effects(query.X) for levels in self.factors]
+        values = self._values(features, self.weights, [effects.mean for effects in found])
         # Under a link, a variance that follows a constrained column would bend the mean.
-        variance = 0.0 if is_bent(query.likelihood) else values.var(axis=0)
-        return Moments(values.mean(axis=0), variance)
+        if is_bent(query.likelihood):
+            return Moments(values.mean(axis=0))
+        variance, novelty = values.var(axis=0), 0.0
+        for effects, axis in zip(found, self.factor_axes, strict=True):
+            square = self.curve(features, axis) ** 2
+            variance = variance + square * effects.variance
+            novelty = novelty + square * effects.novelty
+        log_noise = None if self.noise_weights is None else features @ self.noise_weights
+        return Moments(values.mean(axis=0), variance, novelty, log_noise=log_noise)
 
     def draws(self, query: Query, functions: Outputs) -> Outputs:
-        centre = functions.mean.mean(axis=0)
+        centre, count, X = functions.mean.mean(axis=0), len(functions.mean), query.X
         functions = functions._replace(mean=centre + self.stretch * (functions.mean - centre))
         # The order owes nothing to that of the network's draws.
-        order = np.argsort(fixed_draws(len(functions.mean))) % len(self.weights)
-        return functions.plus(self._values(query.X, query.x)[order])
+        order, features = np.argsort(fixed_draws(count)) % len(self.weights), self.features(query)
+        effects = [levels.effects(X).mean + levels.deviations(X, count) for levels in self.factors]
+        if self.noise_weights is not None:
+            functions = noisier(query.likelihood, functions, features @ self.noise_weights)
+        return functions.plus(self._values(features, self.weights[order], effects))
 
     def stretched(self, factor: float) -> "Monotone":
         return replace(self, stretch=factor)
 
-    def _means(self, X: Any, x: Any) -> np.ndarray:
-        parts = chunks(X, 8 * len(self.means) + self.weights[:, 0].size)
-        return np.vstack([self._values(X[part], x[part]).mean(axis=0) for part in parts])
+    def mean(self, query: Query) -> np.ndarray:
+        """Return what it adds to any number of rows' outputs, shaped (rows, targets)."""
+        weights, found = self.weights.mean(axis=0)[None], []
+        for part in chunks(query.X, 8 * len(self.means)):
+            some = query.take(part)
+            effects = [levels.effects(some.X).mean for levels in self.factors]
+            found.append(self._values(self.features(some), weights, effects)[0])
+        return np.vstack(found)
 
-    def as_offset(self, data: Rows, X: Any) -> Rows:
-        """Return scaled rows with what it adds to their outputs, given the user's columns."""
-        return data.plus(self._means(X, data.X), data.offset_variance)
+    def with_factors(self, slopes: list[Levels]) -> "Monotone":
+        """Return it with the levels' slopes along its curves as factors on them."""
+        factors = tuple(
+            replace(
+                levels,
+                means=levels.means / levels.along.scale,
+                variances=levels.variances / levels.along.scale**2,
+                prior=levels.prior / levels.along.scale**2,
+                along=None,
+            )
+            for levels in slopes
+        )
+        return replace(self, factors=factors, factor_axes=tuple(s.along.axis for s in slopes))
 
-    def updated(self, batch: Batch) -> tuple["Monotone", Batch]:
-        X, x = batch.query.X, batch.query.x
-        features = self.terms(self.axes(X, x))
+    def _with_weights_after(self, batch: Batch) -> "Monotone":
+        features = self.features(batch.query)
         features -= features.mean(axis=0)
         errors = batch.residuals[0].clip(-LARGEST_ERROR, LARGEST_ERROR)
         wanted = features @ self.weights.mean(axis=0) + errors * self.turn
@@ -134,11 +184,45 @@ class Monotone(Term, tag="monotone"):
         for target, weight in enumerate(batch.precisions.T):
             precision[target] += (features.T * weight) @ features
             pull[target] += features.T @ (weight * wanted[:, target])
-        new = replace(self, weights=drawn_weights(precision, pull), precision=precision, pull=pull)
-        offset = new._means(X, x)
-        return new, batch.plus(offset, offset - self._means(X, x))
+        return replace(self, weights=drawn_weights(precision, pull), precision=precision, pull=pull)
+
+    def updated(self, batch: Batch) -> tuple["Monotone", Batch]:
+        """Learn the weights, and then the factors from what those leave."""
+        query, new = batch.query, self._with_weights_after(batch)
+        before, features = self.mean(query), self.features(query)
+        for number, (levels, axis) in enumerate(zip(self.factors, self.factor_axes, strict=True)):
+            left = batch.residuals[0] - (new.mean(query) - before)
+            sums = levels.sums(query.X, new.curve(features, axis), batch.precisions, left)
+            factors = *new.factors[:number], levels.plus(sums), *new.factors[number + 1 :]
+            new = replace(new, factors=factors)
+        offset = new.mean(query)
+        return new, batch.plus(offset, offset - before)
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        both = zip(self.factors, self.factor_axes, strict=True)
+        return [(levels.columns[0], int(self.axes.positions[axis])) for levels, axis in both]
 
     @property
     def notes(self) -> list[tuple[int, str]]:
         pairs = zip(self.axes.positions.tolist(), self.axes.scale, strict=True)
         return [(position, "rising" if scale > 0 else "falling") for position, scale in pairs]
+
+
+class Curve(NamedTuple):
+    """The part of a monotone term along one axis, over its std. Levels may have slopes along it."""
+
+    monotone: Monotone
+    axis: int
+    scale: float
+
+    @property
+    def position(self) -> int:
+        """That of the constrained column."""
+        return int(self.monotone.axes.positions[self.axis])
+
+    def __call__(self, query: Query) -> np.ndarray:
+        """Return what a level's slope is multiplied by, shaped (rows, 1)."""
+        parts = chunks(query.X, 8 * len(self.monotone.means))
+        features = (self.monotone.features(query.take(p)) for p in parts)
+        return np.vstack([self.monotone.curve(part, self.axis) for part in features]) / self.scale

@@ -1,6 +1,6 @@
 """Bayesian regression on fixed features, by Laplace's method, with variances set by the evidence.
 
-Dense features get a whole covariance, which all targets share. Sparse ones get a variance each.
+Dense features get a whole covariance, which all targets share. Sparse ones get variances alone.
 """
 
 from typing import Any, NamedTuple
@@ -114,11 +114,12 @@ class _Root(NamedTuple):
     """A root of the weights' covariance: whole for dense features, and diagonal for the rest."""
 
     dense: np.ndarray
-    stds: np.ndarray
+    stds: np.ndarray  # (groups, targets)
 
     @classmethod
     def of(cls, gram: np.ndarray, counts: np.ndarray, prior: np.ndarray) -> "_Root":
-        return cls(whitening(gram, prior[: len(gram)]), (counts + 1 / prior[len(gram) :]) ** -0.5)
+        first, rest = np.split(prior, [len(gram)])
+        return cls(whitening(gram, first), (counts + 1 / rest[:, None]) ** -0.5)
 
     @property
     def T(self) -> "_Root":
@@ -126,11 +127,12 @@ class _Root(NamedTuple):
 
     @property
     def variances(self) -> np.ndarray:
-        return np.append((self.dense**2).sum(axis=1), self.stds**2)
+        """Each weight's, averaged over the targets."""
+        return np.append((self.dense**2).sum(axis=1), (self.stds**2).mean(axis=1))
 
     def __matmul__(self, other: np.ndarray) -> np.ndarray:
         first, rest = np.split(other, [len(self.dense)])
-        return np.vstack([self.dense @ first, self.stds[:, None] * rest])
+        return np.vstack([self.dense @ first, self.stds * rest])
 
 
 def _variances_after(
@@ -151,13 +153,14 @@ def solve(dense: np.ndarray, members: Any, prior: Prior, loss: Loss) -> Solved:
     ----------
     dense : shape (rows, features)
     members : sparse, shape (rows, groups)
-        1 where a row is in a group. Their weights follow the dense features'.
+        What each row's groups' effects are multiplied by. Those follow the dense features' weights.
     prior
         How the blocks' variances make each weight's.
     loss
         The rows' loss, given outputs shaped (rows, targets).
     """
     design, split, n_rows = _beside(dense, members), dense.shape[1], loss.weight.sum()
+    squares = members.power(2)
     weights = np.zeros((len(prior.fixed), loss.likelihood.n_targets))
     noise = np.full(loss.likelihood.n_noise, FIRST_NOISE)
     block_variances = np.full(len(prior.profiles), TYPICAL_VARIANCE)
@@ -173,14 +176,14 @@ def solve(dense: np.ndarray, members: Any, prior: Prior, loss: Loss) -> Solved:
         else:
             scaled = dense * np.sqrt(precisions)[:, None]
             gram = scaled.T @ scaled
-        last_precisions, counts = precisions, members.T @ precisions
+        last_precisions, counts = precisions, squares.T @ curvature
         root = _Root.of(gram, counts, variances)
         weights = mode(design, loss, noise, variances, root, weights)
         if not rounds_left or change < CONVERGED:
             break
 
         # Update the variances on the loss's quadratic approximation at this mode.
-        pull = np.vstack([gram @ weights[:split], counts[:, None] * weights[split:]])
+        pull = np.vstack([gram @ weights[:split], counts * weights[split:]])
         pull += weights / variances[:, None]
         moved = weights
         for update in range(N_UPDATES):
@@ -192,8 +195,8 @@ def solve(dense: np.ndarray, members: Any, prior: Prior, loss: Loss) -> Solved:
             variances = prior.of_weights(block_variances)
 
         # For a Gaussian, this is the squared residuals' sum over the rows that are left free.
-        squares = (n_rows - loss(design @ weights, noise).by_noise).clip(min=1e-3 * n_rows)
-        noise = noise + np.log(squares / max(n_rows - determined.sum(), 1)) / 2
+        errors = (n_rows - loss(design @ weights, noise).by_noise).clip(min=1e-3 * n_rows)
+        noise = noise + np.log(errors / max(n_rows - determined.sum(), 1)) / 2
         reached = np.append(noise, np.log(determined.sum() + 1) / 2)
         progress, change = reached, np.abs(reached - progress).max()
     return Solved(weights, noise, variances, curvature, gram)

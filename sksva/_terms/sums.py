@@ -39,3 +39,10 @@ def narrowed(outputs: Outputs, kept: Any, n_targets: int) -> Outputs:
     factor = np.where(np.arange(mean.shape[-1]) < n_targets, kept**0.5, 1.0)
     mean = mean + (factor - 1) * (mean - mean.mean(axis=0))
     return Outputs(mean, None if variance is None else variance * factor**2, noise)
+
+
+def noisier(likelihood: Likelihood, outputs: Outputs, log_noise: Any) -> Outputs:
+    """Add something, shaped (rows, targets), to the outputs that are log noise levels."""
+    positions = likelihood.noise_outputs.reshape(-1, likelihood.n_targets)
+    places = np.eye(likelihood.n_outputs)[positions].sum(axis=0)
+    return outputs._replace(mean=outputs.mean + log_noise @ places)

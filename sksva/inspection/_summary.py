@@ -36,6 +36,7 @@ class Summary(Bunch):
         tables: dict[str, list[Any]] = {
             self.estimator: list(fit.items()),
             title: [["name", "read as", "use"], *columns],
+            "Effects that differ by group": [[f"{b}", f"by {a}"] for a, b in self.pairs],
             "Likelihoods, by their gain in held-out log probability": list(
                 self.likelihoods.items()
             ),
@@ -115,7 +116,8 @@ def summary(model: Any) -> Summary:
     Bunch
         It prints as a report, and as a table in a notebook. For each of ``feature_names``,
         ``read_as`` has a few words, and ``use`` the change in the outputs when it is shuffled, over
-        that between rows. ``likelihood`` is the one in use, and ``likelihoods`` has its rivals'
+        that between rows. In each of ``pairs``, the second column's effect differs by the first's
+        level. ``likelihood`` is the one in use, and ``likelihoods`` has its rivals'
         gains over it. ``settings`` has the sizes, ``blocks`` each block's share, and
         ``held_out`` the scores on rows that a network never saw. The figures are of the last
         ``fit``, and a model from ``partial_fit`` or an earlier release has none.
@@ -129,7 +131,7 @@ def summary(model: Any) -> Summary:
     >>> report.read_as[0]
     'number (58 different integers)'
     """
-    names = _names_from_steps(model)
+    given = _names_from_steps(model)
     if not hasattr(model := innermost(model), "predict_dist"):
         raise TypeError(f"summary needs an sksva estimator; got {type(model).__name__}.")
     check_is_fitted(model)
@@ -147,12 +149,15 @@ def summary(model: Any) -> Summary:
     rivals = fit_report.likelihoods if fit_report else {}
     rivals = rivals if fitted.likelihood.name in rivals else {}  # a stream may have begun anew
     n_rows = max(fitted.stream.rows if fitted.stream else 0, fit_report.n_rows if fit_report else 0)
+    names = np.array(getattr(model, "feature_names_in_", given or range(count)), object)
+    pairs = [tuple(names[model._owners[list(p)]]) for term in fitted.terms for p in term.pairs]
     return Summary(
         estimator=type(model).__name__,
         n_samples=n_rows or None,
-        feature_names=np.array(getattr(model, "feature_names_in_", names or range(count)), object),
+        feature_names=names,
         read_as=_readings(model),
         use=use,
+        pairs=pairs,
         likelihood=fitted.likelihood.name,
         likelihoods={
             name: score - rivals[fitted.likelihood.name] for name, score in rivals.items()

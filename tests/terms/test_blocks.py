@@ -5,14 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, stats
+from scipy import optimize, sparse, stats
 from sklearn.gaussian_process.kernels import RBF
 from sklearn.linear_model import BayesianRidge, LogisticRegression, PoissonRegressor
 from sklearn.model_selection import LeaveOneOut
 
 from sksva._data.rows import Rows
 from sksva._fit import relevance as gains
-from sksva._fit.before_network import _level_effects
 from sksva._fit.debiasing import residual_lines
 from sksva._likelihoods import REGRESSION, Logistic, Softmax
 from sksva._predictive.posterior import Outputs
@@ -20,7 +19,7 @@ from sksva._terms import cells, solver
 from sksva._terms.base import Query
 from sksva._terms.blocks import Line, Smooth
 from sksva._terms.keys import Key, find_subjects
-from sksva._terms.levels import Levels, members
+from sksva._terms.levels import Levels
 from sksva._terms.linear import Linear
 from sksva._terms.loss import Loss
 
@@ -38,7 +37,7 @@ def loss_of(name, X, y):
 
 
 def no_groups(n_rows):
-    return members(np.zeros((n_rows, 0), int))
+    return sparse.csr_array((n_rows, 0))
 
 
 def test_the_solver_finds_the_evidence_s_variances_and_their_posterior():
@@ -146,25 +145,12 @@ def test_the_evidence_its_gradient_and_its_leave_one_out_error(seed):
     assert found.error == pytest.approx(np.mean(np.square(errors)), rel=1e-4)
 
 
-@given(seeds)
-def test_a_group_s_effect_is_its_shrunken_mean_and_a_row_s_offset_ignores_its_own_target(seed):
-    rng = np.random.default_rng(seed)
-    groups, y = np.r_[np.arange(6), rng.integers(6, size=30)], rng.normal(size=36)
-    loss = loss_of("gaussian", np.zeros((36, 1)), y)
-    means, variances, offset, spread = _level_effects(loss, groups[:, None], [0.5], np.zeros(1))
-    counts, sums = np.bincount(groups), np.bincount(groups, y)
-    assert_allclose(means[:, 0], sums / (counts + 2), atol=0.02)
-    assert_allclose(variances, 1 / (counts + 2), rtol=1e-3)
-    assert_allclose(offset[:, 0], (sums[groups] - y) / (counts[groups] + 1), atol=0.03)
-    assert_allclose(spread[:, 0], 1 / (counts[groups] + 1), rtol=1e-3)
-
-
 @given(st.sets(st.integers(0, 60), min_size=1))
 def test_levels_find_exactly_their_own_groups(known):
     keys, asked = np.array(sorted(known), float), np.arange(-2.0, 63)[:, None]
     levels = Levels(Key.of_level(0), keys, keys[:, None] + 1, np.full(len(keys), 0.1), 2.0)
     is_known = np.isin(asked, keys)
-    mean, variance, novelty, _ = levels.moments(Query(asked, asked, GAUSSIAN), None)
+    mean, variance, novelty, *_ = levels.moments(Query(asked, asked, GAUSSIAN), None)
     assert_array_equal(mean, np.where(is_known, asked + 1, 0))
     assert_array_equal(variance, np.where(is_known, 0.1, 0))
     assert_array_equal(novelty, np.where(is_known, 0, 2))
