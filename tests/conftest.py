@@ -17,7 +17,7 @@ threadpool_limits(1)
 # Most tests in these make whole default fits, start other processes, or trace memory.
 SLOW = {"weights_and_copies", "table_defaults", "messy_data", "targets", "forecasts", "samplers"}
 SLOW |= {"ecosystem", "widths", "layer", "memory", "cache", "lifetimes", "wrappers"}
-SLOW |= {"screening", "effects", "words", "functions", "attributions", "dask", "slopes"}
+SLOW |= {"screening", "effects", "words", "functions", "attributions", "dask", "slopes", "series"}
 
 
 @pytest.hookimpl(tryfirst=True)

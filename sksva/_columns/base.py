@@ -26,6 +26,7 @@ class Style(NamedTuple):
     kinds: tuple[str, ...] = ()  # of the columns, unless all are numbers
     clocks: tuple[Clock | None, ...] = ()  # of the same columns
     owners: tuple[int, ...] = ()  # for the same columns, the position of the user's
+    series: tuple[int, ...] | None = None  # the columns that name a row's series, if the user says
     is_table: bool = False  # whether the columns are few enough to be looked at one by one
     streams: bool = False  # whether the rows are only a stream's first
     cuts_off: bool = False  # whether to cut off a sparse column's wild cells

@@ -21,16 +21,15 @@ class DateRange(Stored, tag="present"):
     last: float
     until: float  # training rows had this date or a later one for a placeholder
     longest: float  # the period of the slowest cycle that goes on
+    ends: Any = None  # gives each row its series' own last date, if any series ended earlier
 
     def is_later(self, X: Any) -> Any:
-        """Tell which rows lie in the future."""
-        return (X[:, self.position] > self.last) & (X[:, self.position] < self.until)
+        """Tell which rows lie in their series' future."""
+        last = self.last if self.ends is None else self.ends(X)
+        return (X[:, self.position] > last) & (X[:, self.position] < self.until)
 
     def __call__(self, X: Any) -> Any:
         """Return the rows as the frozen model is to see them."""
-        times = X[:, self.position : self.position + 1]
-        return (
-            X
-            + np.where(times < self.until, times.clip(self.first, self.last) - times, 0.0)
-            * self.moves
-        )
+        times = X[:, self.position]
+        held = np.where(self.is_later(X), self.last, times.clip(self.first, self.last))
+        return X + np.where(times < self.until, held - times, 0.0)[:, None] * self.moves

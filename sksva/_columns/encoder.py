@@ -14,6 +14,7 @@ from .._engines.devices import CPU, require_memory
 from .._engines.symbols import Symbol
 from .._model.storage import Stored
 from .base import Column, Style, saturated
+from .calendar import Calendar
 from .contrasts import Contrasts
 from .cycles import Cycles
 from .date_range import DateRange
@@ -284,7 +285,9 @@ class Encoder(Stored, tag="encoder"):
         return reduce(lambda rows, date_range: date_range(rows), self.date_ranges, X)
 
     def _inputs(self, column: Column, X: Any, held: Any, y: np.ndarray | None) -> Any:
-        """Return one kind's inputs. Only the short cycles go on into the future."""
+        """Return one kind's inputs. Only the calendar and short cycles go on into the future."""
+        if isinstance(column, Calendar):
+            return column.transform(X)
         inputs = column.transform(held) if y is None else column.for_training(held, y)
         if not (self.date_ranges and isinstance(column, Cycles)):
             return inputs

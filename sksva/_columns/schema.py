@@ -83,13 +83,20 @@ class Schema(Stored, tag="schema"):
     """A field for each column."""
 
     fields: tuple[Field, ...]
+    series: tuple[int, ...] | None = None  # the columns that name a series, unless it is "auto"
 
     @classmethod
-    def of(cls, table: Any, categorical_features: Any, text_features: Any = None) -> "Schema":
+    def of(
+        cls, table: Any, categorical_features: Any, text_features: Any = None, series: Any = "auto"
+    ) -> "Schema":
         """Return the schema of some training rows. Its words are yet to be learned."""
         has_levels = _chosen(categorical_features, table, "categorical_features")
         is_text = _chosen(text_features, table, "text_features")
-        return cls(tuple(map(Field.of, columns_of(table), has_levels, is_text)))
+        named = [n for n, is_named in enumerate(_chosen(series, table, "series")) if is_named]
+        for position in named:
+            has_levels[position] = True
+        fields = tuple(map(Field.of, columns_of(table), has_levels, is_text))
+        return cls(fields, None if isinstance(series, str) else tuple(named))
 
     @property
     def texts(self) -> dict[int, Words]:
@@ -123,7 +130,7 @@ class Schema(Stored, tag="schema"):
 
     def unwary(self) -> "Schema":
         """Return the schema that warns of no new level."""
-        return Schema(tuple(replace(field, rare=None) for field in self.fields))
+        return replace(self, fields=tuple(replace(field, rare=None) for field in self.fields))
 
     def _paired(self, table: Any) -> Iterator[tuple[Field, Cells]]:
         return zip(self.fields, columns_of(table), strict=True)
@@ -131,7 +138,11 @@ class Schema(Stored, tag="schema"):
     def with_levels(self, table: Any, categorical_features: Any) -> "Schema":
         """Return the schema with the levels that a stream's batch brings."""
         is_declared = not isinstance(categorical_features, str)
-        return Schema(tuple(f.continued(cells, is_declared) for f, cells in self._paired(table)))
+        fields = (
+            field.continued(cells, is_declared or position in (self.series or ()))
+            for position, (field, cells) in enumerate(self._paired(table))
+        )
+        return replace(self, fields=tuple(fields))
 
     def read(self, table: Any, warns: bool) -> np.ndarray:
         """Return a table's matrix. If it ``warns``, each column with new levels does so once."""

@@ -25,6 +25,7 @@ from .._model.fitted import Fitted
 from .._parted import frames
 from .._predictive.base import make_rng
 from .constraints import check_signs
+from .dates import stray_date
 from .features import table_of
 from .mismatch import check_alike
 from .parameters import check_parameters, with_parameters
@@ -220,6 +221,8 @@ class Estimator(Predictor):
             wild := wild_targets(every, self._fitted)
         ):
             warn(train_part.with_places(wild) if train_part else wild)
+        if stray := stray_date(self, every.X):
+            warn(train_part.with_places(stray) if train_part else stray)
         if solution.complaint:
             warn(
                 f"{type(self).__name__} has not converged: {solution.complaint}.",

@@ -1,5 +1,6 @@
 """Checks ``monotonic_cst``."""
 
+from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
@@ -52,7 +53,7 @@ def with_ranks(model: Any, schema: Schema, table: Any) -> Schema:
         if np.any(sign) and (categories := _in_order(column)):
             cells = Cells(f"Column {column.name!r}", np.fromiter(categories, object), True)
             fields[position] = fields[position].ranked(cells)
-    return Schema(tuple(fields))
+    return replace(schema, fields=tuple(fields))
 
 
 def check_signs(model: Any, schema: Schema | None, is_taken: bool) -> np.ndarray | None:

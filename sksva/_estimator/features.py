@@ -65,9 +65,9 @@ def check_features(
 
     Plain numbers need no schema. If it ``learns``, the schema takes in new levels.
     """
-    wanted, texts = model.categorical_features, model.text_features
+    listed = model.categorical_features, model.text_features, model.series
     table, schema = table_of(X), None if reset else schema
-    declared = reset and any(not isinstance(v, str | None) and len(v) for v in (wanted, texts))
+    declared = reset and any(not isinstance(v, str | None) and len(v) for v in listed)
     has_kinds = schema and any(kind != "number" for kind in schema.kinds)
     if sparse.issparse(X) and (declared or has_kinds):
         raise ValueError(f"{name} is sparse, but some columns are not numbers. Pass a frame.")
@@ -84,9 +84,9 @@ def check_features(
     else:
         check_width(model, table.shape[1], reset)
         if reset:
-            schema = with_ranks(model, Schema.of(table, wanted, texts), table)
+            schema = with_ranks(model, Schema.of(table, *listed), table)
         elif schema and learns:
-            schema = schema.with_levels(table, wanted)
+            schema = schema.with_levels(table, model.categorical_features)
         reader = schema or Schema((Field("number"),) * table.shape[1])
         X = reader.read(table, warns=not (reset or learns))
         is_plain = all(field.kind == "number" and not field.is_empty for field in reader.fields)

@@ -19,6 +19,7 @@ class SharedParameters(BaseEstimator):
     scaling: str = "auto"
     categorical_features: Any = "from_dtype"
     text_features: Any = "auto"
+    series: Any = "auto"
     monotonic_cst: Any = None
     direct_layer: bool | str = "auto"
     cv: Any = "auto"
@@ -56,6 +57,14 @@ class SharedParameters(BaseEstimator):
         "text_features": Parameter(
             "The columns of free text or tags. 'auto' takes a frame's text columns whose cells "
             "differ by their words, and share some. None takes no column.",
+            COLUMNS,
+            "auto",
+            None,
+        ),
+        "series": Parameter(
+            "The columns that together name a row's series, in a table with dates. They are read "
+            "as levels, whatever their dtype. 'auto' takes the columns of levels that tell apart "
+            "the rows of one date. None gives all rows one forecast.",
             COLUMNS,
             "auto",
             None,

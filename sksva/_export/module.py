@@ -15,9 +15,9 @@ from .._predictive.units import InUnits
 ROOM = 640
 
 
-def _answers(fitted: Fitted, outputs: Outputs, return_std: bool) -> list[Any]:
+def _answers(fitted: Fitted, X: Any, outputs: Outputs, return_std: bool) -> list[Any]:
     """Return the mean, and perhaps the std, each shaped (rows, targets or classes)."""
-    dist, targets = fitted.scaled_distribution(outputs, None), fitted.targets
+    dist, targets = fitted.scaled_distribution(X, outputs, None), fitted.targets
     if fitted.likelihood.classifies:
         return [dist.mean(), dist.std("epistemic")] if return_std else [dist.mean()]
     whole = InUnits(dist, targets)
@@ -48,7 +48,7 @@ def _with_unknown_cells(fitted: Fitted, X: Any, answers: list[Any]) -> list[Any]
     rows: Any = Symbol(chosen, X.example, X.recording)
     versions = fitted.encoder.versions(rows, fitted.encoder.to_replace(rows))
     mixed, places = (
-        _answers(fitted, _mixture(fitted, versions), len(answers) > 1),
+        _answers(fitted, rows, _mixture(fitted, versions), len(answers) > 1),
         is_odd.long().cumsum(0),
     )
     return [
@@ -77,7 +77,7 @@ def serving_module(
     """
     recording = Recording(room)
     X = recording.rows(n_columns)
-    answers = _answers(fitted, fitted.outputs(X, CPU, True), return_std)
+    answers = _answers(fitted, X, fitted.outputs(X, CPU, True), return_std)
     if mixes and fitted.encoder.stand_ins is not None:
         answers = _with_unknown_cells(fitted, X, answers)
     is_flat = not fitted.likelihood.classifies and fitted.likelihood.n_targets == 1

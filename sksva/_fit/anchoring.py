@@ -88,7 +88,8 @@ def _design(fitted: Fitted, sample: Checked, rows: Checked) -> tuple[Design | No
     design = replace(design, pairs=_pairs(fitted, design, rows.X[some], errors[some]))
     weighted = errors * (rows.weight / rows.weight.sum())[:, None]
     parts = chunks(rows.X, encoder.width)
-    return design, sum(anchor_features(fitted, rows.X[p], design).T @ weighted[p] for p in parts)
+    products = [anchor_features(fitted, rows.X[part], design).T @ weighted[part] for part in parts]
+    return design, np.sum(products, axis=0)
 
 
 def _anchored(fitted: Fitted, sample: Checked, rows: Checked) -> Fitted:
@@ -98,7 +99,7 @@ def _anchored(fitted: Fitted, sample: Checked, rows: Checked) -> Fitted:
     features, dist = anchor_features(fitted, X, design), distribution_of(fitted, X, offset)
     scale = 1.0 if fitted.likelihood.classifies else np.abs(fitted.targets.scale)
     if fitted.terms_of(Role.CONSTRAINED):
-        found = plain_functions(fitted, outputs, offset).mean.var(axis=-1).mean() + 1e-300
+        found = plain_functions(fitted, X, outputs, offset).mean.var(axis=-1).mean() + 1e-300
         stretch = np.sqrt((dist.std("epistemic") ** 2).mean() / found).clip(0.1, 10)
         fitted = replace(
             fitted, terms=tuple(term.stretched(float(stretch)) for term in fitted.terms)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._columns.calendar import Calendar
 from .._columns.piecewise import PiecewiseLinear
 from .._columns.warping import fit_warp
 from .._data.moments import Moments
@@ -12,6 +13,7 @@ from .pairs import Candidates
 from .prepared import Prepared
 from .relevance import IDLE, Relevance, learn_scales
 from .rows import Checked
+from .timeline import is_trending
 from .trees import bends, tree_splits
 from .trials import best_screening
 
@@ -42,6 +44,17 @@ def _standardised(values: np.ndarray) -> np.ndarray:
         values[:, warp.columns] = warp(values[:, warp.columns])
     moments = Moments.of(values, ones)
     return (values - moments.mean) / np.where(moments.constant, 1, moments.std)
+
+
+def add_calendar(prepared: Prepared) -> None:
+    """Add inputs for the holidays and the days of the month on which the targets stand out."""
+    rows, style = prepared.rows, prepared.job.style
+    if not (style.is_table and len(positions := style.positions("time"))):
+        return
+    values = _standardised(prepared.job.task.values(rows))
+    for position in positions.tolist():
+        if calendar := Calendar.selected(rows.X, position, style.clocks[position], values):
+            prepared.encode(prepared.encoder.plus(calendar))
 
 
 def _learn_scales(
@@ -133,6 +146,9 @@ def mute_group_names(prepared: Prepared) -> None:
 def choose_likelihood(prepared: Prepared, validation: Checked | None) -> None:
     """Choose the likelihood, and scale the targets for it."""
     inverse_scales = prepared.relevance.inverse_scales if prepared.relevance else None
+    prepared.revise(
+        is_trending=is_trending(prepared.rows.X, prepared.rows.typical, prepared.job.style)
+    )
     prepared.targets, likelihood, prepared.rivals = prepared.job.task.chosen(
         prepared.problem, prepared.rows, prepared.targets, validation, inverse_scales
     )

@@ -1,6 +1,5 @@
 """What an estimator hands to a fit: its parameters, and the arguments that hold rows out."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,5 +32,5 @@ class FitArguments(NamedTuple):
     groups: np.ndarray | None = None
     cv: int | list[Fold] | None = None
     validation: Checked | None = None
-    rest: Callable[..., Any] | None = None  # learns from further rows: see ``_parted``
+    rest: Any = None  # learns from further rows: see ``_parted``
     n_rows: int = 0  # with those

@@ -46,7 +46,10 @@ class Needs:
         style = Style(self.scaling, is_free and not is_sparse)
         if schema:
             style = style._replace(
-                kinds=schema.kinds, clocks=schema.clocks, owners=(*schema.owners,)
+                kinds=schema.kinds,
+                clocks=schema.clocks,
+                owners=(*schema.owners,),
+                series=schema.series,
             )
         is_table = style.reshapes and n_columns <= MAX_TABLE_COLUMNS
         return style._replace(is_table=is_table, cuts_off=is_free and is_sparse)

@@ -112,7 +112,7 @@ def _nestings(factors: tuple[Key, ...], X: np.ndarray) -> list[Effect]:
     """Return an intercept for each two columns of over two levels, the finer of them first."""
     counts = {int(key.positions[0]): len(key.groups(X)[0]) for key in factors}
     many = sorted((column for column in counts if counts[column] > 2), key=lambda n: -counts[n])
-    return [Effect(Key.of_levels(X, *both)) for both in combinations(many, 2)]
+    return [Effect(Key.of_levels(both)) for both in combinations(many, 2)]
 
 
 def find_pairs(

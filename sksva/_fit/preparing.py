@@ -22,6 +22,7 @@ from .prepared import Prepared
 from .problem import Change, Problem
 from .rows import Checked, check_size
 from .targets import moved_inside
+from .timeline import check_named_series
 
 # Deviations at which a stream's Gaussian target is cut off. One row further out would undo all.
 WILD_TARGET = 40.0
@@ -58,6 +59,7 @@ def _count_copies(prepared: Prepared, given: np.ndarray) -> None:
 
 def prepare(job: Job, rows: Checked, arguments: FitArguments, old: Fitted | None) -> Prepared:
     """Return the problem of all of a fit's rows, in the units of any model that is to go on."""
+    check_named_series(rows.X, job.style)
     given, held, rng = rows.weight, arguments.validation, spawning_rng(job.random_state)
     rows = rows._replace(weight=tempered(given) if job.task.can_memorise else check_size(given))
     if old:
@@ -74,6 +76,7 @@ def prepare(job: Job, rows: Checked, arguments: FitArguments, old: Fitted | None
         inputs.measure_relevance(prepared)
     else:
         inputs.add_contrasts(prepared)
+        inputs.add_calendar(prepared)
         inputs.measure_relevance(prepared)
         inputs.screen(prepared)
         inputs.mute_group_names(prepared)

@@ -34,6 +34,7 @@ class Problem:
     cv: int | list[Fold] | None = None  # the user's, if any
     is_table: bool = False  # whether the inputs are dense and few, unlike words or pixels
     frequencies: bool = False  # whether the weights count the rows in a table's cells
+    is_trending: bool = False  # whether the targets' range may be only the range so far
     unexplained: float = 1.0  # the share of the targets' variance that a smooth function leaves
 
     @cached_property

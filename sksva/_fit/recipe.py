@@ -183,8 +183,8 @@ def fit(
             stream = replace(stream, unit=float(given.sum() / len(given)))
     fitted = _assembled(prepared, solution, calibration, terms, stream, old)
     if fitted.has_direct_layer:
-        without_offsets = rows.with_inputs(problem.data.X, targets)
-        fitted = with_forecasts(fitted, rows.X, without_offsets, job.style)
+        dated = arguments.rest.with_latest(prepared) if arguments.rest else rows
+        fitted = with_forecasts(fitted, dated.X, dated.with_inputs(dated.X, targets), job.style)
     fitted = job.task.finished(fitted, rows, out_of_fold, not old)
     fit_report = fit_report_of(fitted, prepared, out_of_fold, arguments.n_rows or len(given))
     return replace(fitted, fit_report=fit_report), solution
@@ -199,7 +199,7 @@ def _with_stream_noise(old: Fitted, new: Fitted, X: np.ndarray, data: Rows) -> F
     X, data = old.as_read(X[spaced(len(data), MAX_FOLLOWED)]), data.at_most(MAX_FOLLOWED)
     models = old, replace(new, terms=old.terms)
     before, after = (
-        model.scaled_distribution(model.outputs(X, CPU, True), None) for model in models
+        model.scaled_distribution(X, model.outputs(X, CPU, True), None) for model in models
     )
     corrections = followed(corrections, before, after, data, old.stream.weight)
     return replace(new, calibration=replace(new.calibration, corrections=corrections))

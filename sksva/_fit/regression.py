@@ -11,6 +11,7 @@ from .._data.targets import TargetScaler
 from .._data.tracking import Tracker, recent_share
 from .._engines.warnings import warn
 from .._likelihoods import REGRESSION, Likelihood, shortlist
+from .._likelihoods.ordinal import Ordinal
 from .._likelihoods.shortlist import Candidate
 from .._likelihoods.support import REALS
 from .._model.fitted import Fitted, Stream
@@ -88,6 +89,8 @@ class Regression(Task):
         are_lifetimes = censored and ends is not None and bool((ends[0] == 0).all())
         if len(problem.selector.held):  # or no rival could be judged
             listed = shortlist.candidates(listed[0], y, censored, are_lifetimes)
+        if problem.is_trending:
+            listed = [candidate for candidate in listed if candidate.kind is not Ordinal]
         every = (fit_targets(candidate, rows, self.needs.scaling) for candidate in listed)
         usable = [units for units in every if self.needs.can_use(units[1])] or [best]
         (targets, likelihood), scores = best_likelihood(

@@ -40,7 +40,7 @@ def _by_shuffling(fitted: Fitted, X: np.ndarray, masks: np.ndarray, n_rows: int)
     So many rows are tried for each, among those that change, so that a rare flag counts.
     """
     others = np.random.default_rng(0).permutation(X)
-    differs = (X != others) & ~(np.isnan(X) & np.isnan(others))
+    differs = (others != X) & ~(np.isnan(X) & np.isnan(others))
     changed = [np.flatnonzero(differs[:, mask].any(axis=1)) for mask in masks]
     tried = [rows[:n_rows] for rows in changed]
     numbers, rows = np.repeat(np.arange(len(masks)), list(map(len, tried))), np.concatenate(tried)

@@ -91,7 +91,7 @@ def with_words(
         fields[position] = replace(fields[position], words=words)
         X.append(np.zeros((len(kept), scores.shape[1])))
         X[-1][kept] = scores
-    return Schema(tuple(fields)), rows._replace(X=np.hstack(X))
+    return replace(schema, fields=tuple(fields)), rows._replace(X=np.hstack(X))
 
 
 def after_batch(schema: Schema, table: Any, rows: Checked, n_classes: int | None) -> Schema:
@@ -102,4 +102,4 @@ def after_batch(schema: Schema, table: Any, rows: Checked, n_classes: int | None
         texts = [cells.names[n] if n >= 0 else "" for n in cells.distinct[1][kept].tolist()]
         words = schema.texts[position].updated(texts, wanted, used.weight)
         fields[position] = replace(fields[position], words=words)
-    return Schema(tuple(fields))
+    return replace(schema, fields=tuple(fields))

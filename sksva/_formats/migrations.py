@@ -252,6 +252,30 @@ def _direct_terms(layer: State, n_targets: int) -> list[State | None]:
     return [*terms, _tagged("residual line", line), layer.get("cells"), copies]
 
 
+def _with_two_beliefs(old: State) -> State:
+    """Give each series an origin, a scale, and a belief in a change that is ruled out."""
+    new, count = _retagged(old, "monthly", True, "monthly states"), len(old["means"])
+    origin = new.pop("origin")
+    return new | {
+        "origins": np.full(count, origin),
+        "scales": np.ones((count, 2)),
+        "means": np.stack([old["means"]] * 2, axis=1),
+        "covariances": np.stack([old["covariances"]] * 2, axis=1),
+        "log_odds": np.full(count, -np.inf),
+        "was_outlying": np.zeros(count, bool),
+    }
+
+
+def _first_forecast(old: State) -> State:
+    new = old | {KIND: "first forecast", "common": _with_two_beliefs(old["common"])}
+    positions, ones = np.array([new.pop("by")]), np.ones(1)
+    if old["per_series"] is None:
+        return new
+    key = {"positions": positions, "center": 0 * ones, "scale": ones, "direction": ones}
+    tagged = _tagged("key", key | {"is_level": True})
+    return new | {"key": tagged, "per_series": _with_two_beliefs(old["per_series"])}
+
+
 RENAMED_IN_5 = {
     "account": "fit_report",
     "doubt": "variance_factor",
@@ -270,6 +294,7 @@ def _renamed(value: Any) -> Any:
 
 def from_4(state: State) -> State:
     """Format 4 had a field for each kind of term, and flags for what format 3 had left."""
+    state = {"series": "auto"} | state
     if (schema := state.get("_schema")) is not None:
         fields = (_retagged(old, "on_clock", True, "wall-clock field") for old in schema["fields"])
         state = state | {"_schema": schema | {"fields": tuple(fields)}}
@@ -279,9 +304,7 @@ def from_4(state: State) -> State:
     layer, forecasts = fitted.pop("layer", None), fitted.pop("forecasts", ())
     terms = _direct_terms(layer, layer["linear"][0]["weights"].shape[1]) if layer else []
     beyond, corrections = layer and layer.get("extrapolation"), fitted["calibration"]["corrections"]
-    if not beyond and corrections is not None:
-        forecasts = [
-            forecast | {KIND: "scaled forecast", "factor": corrections[0]} for forecast in forecasts
-        ]
+    factor = 1.0 if beyond or corrections is None else corrections[0]
+    forecasts = [_first_forecast(forecast) | {"factor": factor} for forecast in forecasts]
     terms += [fitted.pop("monotone", None), *forecasts, beyond or _tagged("unknown slopes", {})]
     return state | {"_fitted": fitted | {"terms": tuple(filter(None, terms))}}

@@ -5,12 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from .._columns.calendar import civil
 from .._columns.cells import Cells
+from .._columns.clocks import clock_seconds
+from .._columns.cycles import DAY
 from .._columns.field import Field
 from .._model.storage import Stored
 from .._terms.base import Moments, Query, Term
 from .._terms.forecast import Forecast
 from .._terms.levels import Levels
+from .._time.states import Ahead, States
 
 
 @dataclass(frozen=True)
@@ -65,10 +69,35 @@ class Copies(Term, tag="copies"):
 
 
 @dataclass(frozen=True)
-class ScaledForecast(Forecast, tag="scaled forecast"):
-    """Format 4's drift of a model without a direct layer, whose variance calibration scaled."""
+class MonthlyStates(States, tag="monthly states"):
+    """Format 4's daily series, with a wave over the month, its first day and its last three."""
 
+    def cycle_features(self, times: Any) -> Any:
+        days = np.floor(clock_seconds(times, self.clock) / DAY)
+        angle = 2 * np.pi * civil(days)[1] / 31
+        ends = [np.where(civil(days + ahead)[1] < 0.5, 1.0, 0.0) for ahead in range(4)]
+        months = np.stack([np.cos(angle), np.sin(angle), *ends], 1)
+        return np.hstack([super().cycle_features(times), months])
+
+
+@dataclass(frozen=True)
+class FirstForecast(Forecast, tag="first forecast"):
+    """Format 4's drift, which took ``spare`` off its own variance and left the noise alone.
+
+    Without a direct layer, calibration scaled its variance by a ``factor``.
+    """
+
+    spare: float = 0.0
     factor: Any = 1.0
+
+    def _drifts(self, X: Any) -> list[Ahead]:
+        parts = super()._drifts(X)
+        return [
+            part._replace(
+                variance=(part.variance + part.nugget - spare).clip(min=0), nugget=0 * part.nugget
+            )
+            for part, spare in zip(parts, (0.0, self.spare)[-len(parts) :], strict=True)
+        ]
 
     def moments(self, query: Query, centre: Any) -> Moments:
         drift = super().moments(query, centre)

@@ -44,10 +44,13 @@ class CountMixture(Mixture):
         limit = 1e8 * np.maximum(self._means, 1)
         return self._means**2 / np.maximum(excess, self._means**2 / limit)
 
-    def _recalibrated(self, corrections: np.ndarray) -> Self:
+    def _recalibrated(self, corrections: Any) -> Self:
         # Only the variance beyond a Poisson's is free.
         aleatoric = self._means + (self._aleatoric - self._means) * corrections[1]
         return replace(self, _epistemic=self._epistemic * corrections[0], _aleatoric=aleatoric)
+
+    def _with_noise(self, factor: Any) -> Self:
+        return self._recalibrated((1.0, factor))
 
     def _log_densities(self, y: np.ndarray) -> np.ndarray:
         size, count = self._sizes(), np.maximum(y, 0)

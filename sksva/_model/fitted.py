@@ -1,5 +1,6 @@
 """All that a fitted estimator knows, apart from its public attributes."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -197,16 +198,19 @@ class Fitted(Stored, tag="fitted"):
     def _distribution(self, versions: list[Any], offset: Any, device: Any, spread: bool) -> Any:
         """Return the even mixture of the distributions of some versions of the same rows."""
         outputs = Outputs.mixed([self.outputs(X, device, spread) for X in versions])
-        scaled = self.scaled_distribution(outputs, offset, spread)
+        scaled = self.scaled_distribution(versions[0], outputs, offset, spread)
         return scaled if self.likelihood.classifies else InUnits.of(scaled, self.targets)
 
     def scaled_distribution(
-        self, outputs: Outputs, offset: np.ndarray | None, spread: bool = True
+        self, X: Any, outputs: Outputs, offset: np.ndarray | None, spread: bool = True
     ) -> Any:
-        """Return the calibrated distribution of the classes, or of the scaled targets."""
+        """Return the calibrated distribution of some rows' classes, or of their scaled targets."""
         if self.targets.lenient and self.targets.seen is not None:
             mean = self.likelihood.clipped(outputs.mean, outputs.variance, self.targets.seen[1])
             outputs = outputs._replace(mean=mean)
         seen = self.targets.seen
         extent = None if seen is None else np.ptp(self.targets.transform(seen), axis=0)
-        return self.calibration.distribution(self.likelihood, outputs.plus(offset), extent, spread)
+        dist = self.calibration.distribution(self.likelihood, outputs.plus(offset), extent, spread)
+        factor = math.prod(term.noise_factor(X) for term in self.terms)
+        is_plain = isinstance(factor, float | int) or self.likelihood.classifies
+        return dist if is_plain else dist._with_noise(factor)

@@ -121,11 +121,11 @@ def _as_drawn(chances: np.ndarray) -> Drawn:
     return Drawn(np.moveaxis(shown, 0, -1), np.moveaxis(entropy, 0, -1))
 
 
-def plain_functions(fitted: Fitted, outputs: Outputs, offset: np.ndarray | None) -> Drawn:
+def plain_functions(fitted: Fitted, X: Any, outputs: Outputs, offset: np.ndarray | None) -> Drawn:
     """Return the fixed functions as they are, with no correction that differs between rows."""
     if fitted.likelihood.classifies:
         return _as_drawn(np.exp(_log_chances(fitted, outputs.mean)))
-    whole = InUnits(fitted.scaled_distribution(outputs, offset), fitted.targets)
+    whole = InUnits(fitted.scaled_distribution(X, outputs, offset), fitted.targets)
     mean = whole._back((scaled := whole._moments)._means)
     noise = np.abs(fitted.targets.scale) * np.sqrt(scaled._aleatoric)
     return Drawn(np.moveaxis(mean, 0, -1), np.moveaxis(noise, 0, -1))
@@ -169,7 +169,7 @@ def draw(
                 None if offset is None else offset[part],
             )
             every = (
-                plain_functions(fitted, outputs, shift)
+                plain_functions(fitted, X[part], outputs, shift)
                 if is_constrained
                 else _matched(fitted, X[part], outputs)
             )

@@ -34,6 +34,7 @@ from .frames import Part, Sample
 BLOCK_CELLS = 3_000_000  # of the matrix, and four times as many inputs
 LEAST_VISITS = 1_500_000  # of rows by each member, for which it may go through others' blocks too
 MAX_PASSES, MAX_GROUPS = 4, 1_000_000
+LATEST_ROWS, LATEST_CELLS = 400_000, 10_000_000  # that come back for each time column
 Reader = Callable[[Part], Checked]
 
 
@@ -93,6 +94,15 @@ def _merged(levels: Levels, found: list[Sums]) -> Levels:
     kept = np.argsort(-table[:, 0], kind="stable")[:MAX_GROUPS]
     kept = kept[(table[kept, 0] >= levels.fewest_rows) | np.isin(keys[kept], levels.keys)]
     return levels.plus(Sums(keys[kept], table[kept]))
+
+
+def _is_latest(X: np.ndarray, starts: dict[int, float]) -> np.ndarray:
+    return np.any([X[:, position] >= start for position, start in starts.items()], axis=0)
+
+
+def _latest(units: Units, starts: dict[int, float], part: Part) -> Checked:
+    rows = units.checked(part, np.zeros(0, np.int64))
+    return rows.take(_is_latest(rows.X, starts))
 
 
 def _keyed(units: Units, seed: list[int], part: Part, taken: np.ndarray) -> Any:
@@ -155,14 +165,36 @@ class Rest:
             dask.dataframe.from_delayed(frames, meta).shuffle("key", npartitions=count).to_delayed()
         )
 
+    def _units(self, prepared: Prepared, levels: tuple[Levels, ...]) -> Units:
+        shapes = prepared.rows.take(np.arange(0))._replace(copies=None)
+        maps = prepared.encoder, prepared.targets, prepared.problem.likelihood
+        return Units(self.read, *maps, shapes, self.unit, levels, prepared.monotone)
+
+    def with_latest(self, prepared: Prepared) -> Checked:
+        """Return all rows of the latest dates, and the sample's earlier ones, for forecasts."""
+        rows, starts = prepared.rows._replace(copies=None), {}
+        share = min(LATEST_ROWS, LATEST_CELLS / rows.X.shape[1]) / self.sample.n_rows
+        for position in prepared.job.style.positions("time").tolist():
+            if len(times := np.sort(rows.X[np.isfinite(rows.X[:, position]), position])):
+                start = times[-1 - int(share * len(times))] if share < 1 else -np.inf
+                if times[-1] > start:  # or one date has too many rows
+                    starts[position] = np.nextafter(start, np.inf)
+        if not starts:
+            return rows
+        units = dask.delayed(self._units(prepared, ()), traverse=False)
+        found = dask.compute(*(dask.delayed(_latest)(units, starts, p) for p in self.sample.parts))
+        columns = zip(rows.take(~_is_latest(rows.X, starts)), *found, strict=True)
+        joined: list[Any] = [
+            None if parts[0] is None else np.concatenate(parts) for parts in columns
+        ]
+        return Checked(*joined)
+
     def __call__(
         self, prepared: Prepared, levels: tuple[Levels, ...], solution: Solution
     ) -> tuple[tuple[Levels, ...], Posterior]:
         """Return the groups' effects and the network, once they have learned from these rows."""
         problem, members = prepared.problem, solution.posterior.members()  # type: ignore[attr-defined]
-        shapes = prepared.rows.take(np.arange(0))._replace(copies=None)
-        maps = prepared.encoder, prepared.targets, problem.likelihood
-        units = Units(self.read, *maps, shapes, self.unit, levels, prepared.monotone)
+        units = self._units(prepared, levels)
         units = replace(units, levels=self._levels(units, solution.posterior))
         blocks = self._blocks(units, len(members), problem.split_seed)
         shared = dask.delayed(units, traverse=False)

@@ -77,6 +77,9 @@ class ContinuousMixture(Mixture):
             _dof=dof,
         )
 
+    def _with_noise(self, factor: Any) -> Self:
+        return replace(self, _aleatoric=self._aleatoric * factor)
+
     def _no_wider_than(self, ceiling: np.ndarray) -> Self:
         return replace(self, _aleatoric=np.minimum(self._aleatoric, ceiling))
 

@@ -216,7 +216,7 @@ class Mixture(RegressionDistribution):
 
     # Calibration. None of it moves the mean.
 
-    def _recalibrated(self, corrections: np.ndarray) -> Self:
+    def _recalibrated(self, corrections: Any) -> Self:
         """Apply rows of factors on the epistemic variance and the noise."""
         epistemic, noise = corrections
         return replace(
@@ -232,6 +232,10 @@ class Mixture(RegressionDistribution):
         """Count a share of each row's noise as epistemic, also in draws about a function."""
         moved = share * self._aleatoric
         return replace(self, _epistemic=self._epistemic + moved, _aleatoric=self._aleatoric - moved)
+
+    def _with_noise(self, factor: Any) -> Self:
+        """Multiply each row's noise variance by a factor, if its law leaves that free."""
+        return self
 
     def _no_wider_than(self, ceiling: np.ndarray) -> Self:
         """Keep each component's noise variance below a ceiling, if its law leaves that free."""
@@ -256,6 +260,9 @@ class AmountMixture(Mixture):
 
     _without_evidence = (3.0, 3.0)
     _ends = (0, np.inf)
+
+    def _with_noise(self, factor: Any) -> Self:
+        return self._recalibrated((1.0, factor))
 
     def _from_line(self, x: np.ndarray) -> tuple[np.ndarray, Any]:
         return np.exp(x), np.exp(x)

@@ -103,6 +103,10 @@ class Term(Stored, ABC):
         """Return itself after a stream's batch, and the batch as later terms are to see it."""
         return self, batch
 
+    def noise_factor(self, X: Any) -> Any:
+        """Return the factor on the calibrated noise's variance: 1.0, or shaped (rows, 1)."""
+        return 1.0
+
     def stretched(self, factor: float) -> Self:
         """Return itself, given the factor that calibrates the spread of unbent draws."""
         return self

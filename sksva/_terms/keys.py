@@ -1,11 +1,12 @@
 """Which rows belong together: those with one level of a column, or with the same few numbers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._columns.field import FEW_LEVELS, MAX_STREAMED_LEVELS
+from .._columns.field import FEW_LEVELS
 from .._data.moments import Moments, filled
 from .._data.rows import chunks, spaced
 from .._engines.symbols import looked_up
@@ -33,13 +34,13 @@ class Key(Stored, tag="key"):
     @classmethod
     def of_level(cls, position: int) -> "Key":
         """Return the key that is a column's code."""
-        return cls(np.array([position]), np.zeros(1), np.ones(1), np.ones(1), True)
+        return cls.of_levels([position])
 
     @classmethod
-    def of_levels(cls, X: np.ndarray, outer: int, inner: int) -> "Key":
-        """Return the key of two columns' codes together, such as a school's and a class's."""
-        room = 2 ** np.ceil(np.log2(np.nanmax(X[:, outer], initial=MAX_STREAMED_LEVELS) + 1))
-        return cls(np.array([outer, inner]), np.zeros(2), np.ones(2), np.array([1, room]), True)
+    def of_levels(cls, positions: Sequence[int]) -> "Key":
+        """Return the key of some columns' codes together, such as a school's and a class's."""
+        zeros, direction = np.zeros(len(positions)), fixed_draws(len(positions))
+        return cls(np.array(positions), zeros, zeros + 1, direction / direction[0], True)
 
     @classmethod
     def of_cells(cls, X: np.ndarray, positions: np.ndarray) -> "Key":

@@ -86,6 +86,12 @@ def _moments(likelihood: Likelihood, outputs: Outputs) -> tuple[np.ndarray, ...]
     return fitted._mean(), fitted._std("total"), np.maximum(slope, 1e-9)
 
 
+def log_slopes(likelihood: Likelihood, outputs: Outputs) -> np.ndarray:
+    """Return the slope of each positive mean's logarithm along its output."""
+    mean, _, slope = _moments(likelihood, outputs)
+    return slope / mean
+
+
 def output_variances(likelihood: Likelihood, outputs: Outputs, rows: Rows) -> np.ndarray:
     """Return the variance of each of a regressor's working residuals."""
     _, std, slope = _moments(likelihood, outputs)

@@ -8,12 +8,14 @@ from .._columns.cycles import DAY
 from .._data.rows import Rows
 from .._likelihoods import Likelihood
 from .._predictive.posterior import Outputs
-from .._terms.loss import centre, output_variances, residuals
+from .._terms.loss import centre, is_bent, log_slopes, output_variances, residuals
 from .states import Filtered, Readings
 
 # Times are rounded down to the coarsest of these of which the rows span so many.
 RESOLUTIONS, RESOLVED = (DAY, 3600.0, 60.0, 1.0, 1e-3), 40
-LEAST_CURVATURE = 0.05  # of a row's log loss
+TANGENT, ZERO = 3.0, 1e-3  # standard deviations, and the ratio that stands for no sale
+MAX_LOG = 6.0  # of what drift multiplies a mean by
+LEAST_CURVATURE = 0.1  # of a row's log loss
 
 
 def sizes(centre: Any, floors: np.ndarray) -> Any:
@@ -21,11 +23,29 @@ def sizes(centre: Any, floors: np.ndarray) -> Any:
     return np.maximum(centre - floors[0], floors[1])
 
 
+def as_outputs(floors: np.ndarray | None, centre: Any, drift: Any) -> tuple[Any, Any]:
+    """Return what some drift adds to the frozen model's outputs, and the slope of that."""
+    if floors is None:
+        return drift, 1.0
+    size = sizes(centre, floors) * np.exp(drift.clip(-MAX_LOG, MAX_LOG))
+    return size + floors[0] - centre, size
+
+
 class Drift(NamedTuple):
     """What the frozen model leaves of each row's targets, and its variance."""
 
     values: np.ndarray
     noises: np.ndarray
+
+
+def _logarithms(ratios: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Return the logarithms of targets over their means, by a tangent within reach of the noise.
+
+    The tangent at 1 has no bias, but would overshoot a ratio that noise cannot explain.
+    """
+    reach = np.exp((TANGENT * np.sqrt(variances)).clip(max=MAX_LOG))
+    point = np.where(ratios > ZERO, np.clip(1, ratios / reach, ratios * reach), 1)
+    return np.log(point) + ratios / point - 1
 
 
 def drift_of(
@@ -37,12 +57,19 @@ def drift_of(
     if likelihood.classifies:  # all classes share one precision, which a sure row must not lose
         pooled = weight.mean(axis=1, keepdims=True).clip(min=LEAST_CURVATURE * data.weight[:, None])
         return Drift(here - there + errors * weight / pooled, 1 / pooled[:, 0])
-    noises = output_variances(likelihood, near, data)
-    if floors is None:
-        return Drift(here - there + errors, noises.mean(axis=1))
-    size = sizes(here, floors)
-    values = np.log(size / sizes(there, floors)) + (errors + here - floors[0]) / size - 1
-    return Drift(values, (noises / size**2).mean(axis=1))
+    # A network takes a recent change for noise, so only a link lets the noise follow the date.
+    noises = output_variances(likelihood, near if is_bent(likelihood) else frozen, data)
+    if floors is not None:
+        size, noises = sizes(here, floors), noises / sizes(there, floors) ** 2
+        logs = _logarithms((here + errors - floors[0]) / size, noises)
+        return Drift(np.log(size / sizes(there, floors)) + logs, noises.mean(axis=1))
+    if likelihood.exponential:
+        slope = log_slopes(likelihood, near)
+        errors = _logarithms(1 + slope * errors, slope**2 * noises) / slope
+    if is_bent(likelihood):  # or weeks without a sale, which the network expects, would say nothing
+        kept = 1 / (LEAST_CURVATURE * data.weight[:, None] * noises).clip(min=1)
+        errors, noises = kept * errors, kept * noises
+    return Drift(here - there + errors, noises.mean(axis=1))
 
 
 def readings_of(

@@ -3,16 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special
 
 from .._columns.clocks import Clock
 from .._columns.cycles import DAY, YEAR
-from .months import N_MONTHLY
+from .._kernels.kalman import DECIDED
 from .states import Readings, States
 
 # Each cycle's period and its harmonics. The first two of each are smooth, and the others sharp.
 CYCLES, SMOOTH = ((YEAR, 6), (7 * DAY, 3), (DAY, 3)), 2
 MAX_READINGS, LEAST_SERIES, MAX_TARGETS = 3200, 4, 5  # that the evidence rests on
+FEW_STEPS = 2
+TILTS, TILT_STD = np.linspace(-3, 3, 5), 1.5  # see ``tilted``
 BEND, DAMPED, SEASON = 10.0, 0.01, 0.1  # see ``_medians``
 LOG_STD, CYCLE_LOG_STD, SHARE_LOG_STD, LIFE_LOG_STD = 2.0, 3.0, 1.5, 1.0  # of the log-normal priors
 
@@ -29,14 +31,22 @@ def _harmonics(step: float, span: float, most: int) -> tuple[np.ndarray, np.ndar
     return periods, np.unique(bands, return_inverse=True)[1]
 
 
-def _latest(readings: Readings) -> Readings:
-    """Return the latest readings of a few series, which are numbered anew."""
-    n_dates = MAX_READINGS // min(readings.series.max() + 1, LEAST_SERIES)
+def _latest(readings: Readings, n_series: int) -> Readings:
+    """Return the latest readings of a few of the series."""
+    n_dates = MAX_READINGS // min(n_series, LEAST_SERIES)
     readings = readings.take(readings.times >= np.unique(readings.times)[-n_dates:][0])
-    series = np.unique(readings.series, return_inverse=True)[1]
-    every = -(-len(series) // MAX_READINGS)
-    chosen = readings._replace(series=series // every).take(series % every == 0)
+    every = -(-len(readings.series) // MAX_READINGS)
+    chosen = readings.take(np.unique(readings.series, return_inverse=True)[1] % every == 0)
     return chosen._replace(values=chosen.values[:, :MAX_TARGETS])
+
+
+def first_scales(readings: Readings) -> np.ndarray:
+    """Return each series' mean squared step, over a typical one's. Few steps say little."""
+    squares = (np.diff(readings.values, axis=0) ** 2).mean(axis=1)
+    is_step, series = np.diff(readings.series) == 0, readings.series[1:]
+    counts, sums = (np.bincount(series, part * is_step) for part in (1, squares))
+    logs = np.log(sums / counts.clip(min=1) + 1e-6 * readings.noises.mean())
+    return np.exp((logs - np.average(logs, weights=counts + 1e-9)) * counts / (counts + FEW_STEPS))
 
 
 def _medians(readings: Readings, unit: float, step: float, n_bands: int) -> list[float]:
@@ -53,37 +63,52 @@ def _medians(readings: Readings, unit: float, step: float, n_bands: int) -> list
     return [unit / 10, *slow, DAMPED * unit, unit / 10, 0.5, 5.0, *cycles]
 
 
-def estimate(readings: Readings, n_series: int, step: float, clock: Clock | None) -> States:
-    """Return the prior of so many series, at the time of the first reading."""
-    periods, bands = _harmonics(step, np.ptp(readings.times), SMOOTH if n_series > 1 else 6)
-    bands = np.tile(bands, 2)
-    if monthly := bool(n_series == 1 and step < 2 * DAY and np.ptp(readings.times) > YEAR / 4):
-        bands = np.append(bands, np.full(N_MONTHLY, bands.max() + 1))
-    some, n_bands = _latest(readings), bands.max(initial=-1) + 1
-    unit = np.mean(np.diff(some.values, axis=0)[np.diff(some.series) == 0] ** 2) / 2
-    unit, size = unit + 1e-6 * some.noises.mean(), np.mean(readings.values**2)
-    centre = np.log(_medians(some, unit, step, n_bands))
+def estimate(readings: Readings, scales: np.ndarray, step: float, clock: Clock | None) -> States:
+    """Return the prior of some series with these scales, each at the time of its first reading."""
+    is_many = len(scales) > 1 and step < 2 * DAY  # days are many enough without sharp seasons
+    periods, bands = _harmonics(step, np.ptp(readings.times), SMOOTH if is_many else 6)
+    bands, n_bands, some = (
+        np.tile(bands, 2),
+        bands.max(initial=-1) + 1,
+        _latest(readings, len(scales)),
+    )
+    alike = some._replace(values=some.values / np.sqrt(scales[some.series, None]))
+    unit = np.mean(np.diff(alike.values, axis=0)[np.diff(some.series) == 0] ** 2) / 2
+    unit, size = unit + 1e-6 * some.noises.mean(), np.mean(alike.values**2)
+    centre = np.log(_medians(alike, unit, step, n_bands))
     stds = np.array([*[LOG_STD] * 6, SHARE_LOG_STD, LIFE_LOG_STD, *[CYCLE_LOG_STD] * 2 * n_bands])
 
-    def prior(logs: np.ndarray, given: Readings, count: int) -> States:
-        nugget, walk, slope, bend, damped, autoregressive, share, life, *rest = np.exp(logs)
+    def prior(logs: np.ndarray, origins: np.ndarray, scales: np.ndarray, n_targets: int) -> States:
+        nugget, walk, slope, bend, damped, autoregressive, share, life, *rest = np.exp(
+            logs
+        ).tolist()
         sizes, walks = (values[bands] for values in np.reshape(rest, (-1, 2)).T)
-        first = np.array([unit + size, slope, damped, autoregressive, *sizes])
+        first = np.diag([unit + size, slope, damped, autoregressive, *sizes])
         return States(
-            *(step, periods, monthly, clock, float(given.times.min())),
-            *(np.array([walk, bend, damped, autoregressive, *walks]), life, nugget, min(share, 1)),
-            np.zeros((count, len(first), given.values.shape[1])),
-            np.tile(np.diag(first), (count, 1, 1)),
+            step,
+            periods,
+            clock,
+            np.array([walk, bend, damped, autoregressive, *walks]),
+            life,
+            nugget,
+            min(share, 1),
+            origins,
+            np.column_stack([scales, scales]),
+            np.zeros((len(scales), 2, len(first), n_targets)),
+            scales[:, None, None, None] * np.stack([first, first]),
+            np.full(len(scales), -DECIDED),
+            np.zeros(len(scales), bool),
         )
 
-    count = some.series.max() + 1
-    gaps, loadings = (
-        some.gaps(some.times.min()),
-        prior(centre, some, count).loadings(some.times, 0 * some.times),
+    chosen, firsts, places = np.unique(some.series, return_index=True, return_inverse=True)
+    some, given = (
+        some._replace(series=places),
+        (some.times[firsts], scales[chosen], some.values.shape[1]),
     )
+    gaps, loadings = some.gaps(given[0]), prior(centre, *given).loadings(some.times, 0 * some.times)
 
     def loss(logs: np.ndarray) -> float:
-        errors, variances, _ = prior(logs, some, count).filter(some, gaps, loadings)[1]
+        errors, variances, _ = prior(logs, *given).filter(some, gaps, loadings)[1]
         surprise = (errors**2 / variances[:, None] + np.log(variances / unit)[:, None]).sum()
         return float(surprise + (((logs - centre) / stds) ** 2).sum()) / 2
 
@@ -91,7 +116,24 @@ def estimate(readings: Readings, n_series: int, step: float, clock: Clock | None
     best = optimize.minimize(
         loss, centre, method="L-BFGS-B", bounds=bounds, tol=1e-4, options=options
     )
-    found = prior(best.x, readings, n_series)
-    return replace(
-        found, life=float(found.life), nugget=float(found.nugget), share=float(found.share)
-    )
+    origins = readings.times[np.unique(readings.series, return_index=True)[1]]
+    return prior(best.x, origins, scales, readings.values.shape[1])
+
+
+def tilted(prior: States, readings: Readings) -> States:
+    """Let each series' own evidence tell how much of its variation lasts, and how much passes.
+
+    A tilt is the logarithm of its two scales' ratio. Its posterior mean is taken over a few values.
+    """
+    series, weight, count = readings.series, readings.recency, len(prior.scales)
+
+    def with_tilts(tilts: np.ndarray) -> States:
+        return replace(prior, scales=prior.scales * np.exp(np.outer(tilts, [0.5, -0.5])))
+
+    def log_posterior(tilt: float) -> np.ndarray:
+        errors, variances, _ = with_tilts(np.full(count, tilt)).after(readings)[1]
+        parts = 1, (errors**2).mean(axis=1) / variances, np.log(variances)
+        counts, squares, logs = (np.bincount(series, weight * part, count) for part in parts)
+        return -(counts * np.log((squares + 1) / (counts + 1)) + logs + (tilt / TILT_STD) ** 2) / 2
+
+    return with_tilts(TILTS @ special.softmax(list(map(log_posterior, TILTS)), axis=0))

@@ -12,6 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from support import (
     CLASSES,
@@ -204,6 +205,24 @@ def groups():
     wild = np.column_stack([X[:, 0], X[:, 0] + X[:, 1] / 50, X[:, 2]])
     wild[[0, -4], 1:] += [0.3, 1e4]
     yield fitted(sksva.PBPRegressor, wild, X[:, 1] + y / 3)  # fences, also around a contrast
+
+    town, form = rng.integers(6, size=n), rng.integers(5, size=n)
+    columns = {"x": X[:, 0], "z": X[:, 1], "town": [f"town {number}" for number in town]}
+    columns["form"] = [f"form {number}" for number in form]
+    target = town * X[:, 0] + town % 2 * 3 * X[:, 1] + rng.normal(0, 2, (6, 5))[town, form]
+    target += rng.normal(0, 0.2 * np.exp(X[:, 0] / 2))
+    for signs in (None, {"x": 1}):  # slopes and nested levels, and then factors and a noise curve
+        yield fitted(sksva.PBPRegressor, columns, target, monotonic_cst=signs)
+    sizes = pd.DataFrame({"size": pd.Categorical(form, [4, 3, 2, 1, 0], ordered=True)})
+    model = small(sksva.PBPRegressor, monotonic_cst={"size": -1}).fit(sizes, form + y)
+    yield case(model, {"size": 1.0 * form}, form + y)
+    day, shop = np.divmod(np.arange(600), 4)  # pay days, and a shop that ends early
+    columns = {"day": np.datetime64("2021", "us") + day.astype("m8[D]"), "shop": 1.0 * shop}
+    target = rng.normal(0, 0.2, (150, 4)).cumsum(axis=0).ravel() + rng.normal(0, 0.1, 600)
+    target += 9 * (pd.DatetimeIndex(columns["day"]).day == 15)
+    is_known = (day < 148) & ((shop > 0) | (day < 140))
+    model = small(sksva.PBPRegressor, series=["shop"])
+    yield case(model.fit(stored_rows(columns)[is_known], target[is_known]), columns, target)
 
 
 # A direct layer of the usual size would fill megabytes, and be stored no differently.
