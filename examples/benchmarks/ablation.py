@@ -29,6 +29,7 @@ SWITCHES: dict[str, dict[str, dict[str, Any]]] = {
         "the direct layer": {"_fit.prepared.Prepared.has_direct_layer": False},
         "the cells": {"_fit.after_network.Grids.draw": lambda *_: None},
         "the levels": {"_fit.inputs.find_keys": lambda *_: ()},
+        "pairs": {"_fit.before_network.find_pairs": lambda *_: []},
         "the smooth block": {"_terms.blocks.SCALES": {}},
         "debiasing": {"_fit.debiasing.CROWDED": 1e-9},
         "levels' mean targets": {"_columns.level_means.LevelMeans.fit": lambda *_: None},

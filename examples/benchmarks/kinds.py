@@ -127,7 +127,7 @@ def main() -> None:
     for label, split in product([*OURS, "peer"], range(N_SPLITS)):
         for name, run in (("titles: AUC", titles), ("ratings", ratings), ("labels", labels)):
             benchmark.measure(name, split, label, run, label, split)
-        for name in SIGNS if label != "PBP" else ():
+        for name in SIGNS:
             benchmark.measure(f"{name}: monotone", split, label, constrained, name, label, split)
     results = benchmark.frame()
     table = by_set(results, "score")

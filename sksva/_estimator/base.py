@@ -45,6 +45,7 @@ STRUCTURAL = (
     "monotonic_cst",
     "n_members",
     "scaling",
+    "series",
     "softmax",
     "weights",
 )
@@ -221,7 +222,7 @@ class Estimator(Predictor):
             wild := wild_targets(every, self._fitted)
         ):
             warn(train_part.with_places(wild) if train_part else wild)
-        if stray := stray_date(self, every.X):
+        if stray := stray_date(self, every):
             warn(train_part.with_places(stray) if train_part else stray)
         if solution.complaint:
             warn(
@@ -241,13 +242,15 @@ class Estimator(Predictor):
     @all_or_nothing
     def _partial_fit(self, given: Given) -> Any:
         old = self._old(True)
-        rows = self._check_rows(given._replace(streams=True), not old, old)
-        if old and not rows.weight.any():
+        every = self._check_rows(given._replace(streams=True), not old, old)
+        if old and not every.weight.any():
             return
-        rows = self._with_words(given._replace(streams=True), rows, not old).weighted()
+        rows = self._with_words(given._replace(streams=True), every, not old).weighted()
         rows, old = self._job(rows, old).task.continued(rows, old) if old else (rows, None)
         was_sparse = old and old.encoder.stand_ins is None and old.encoder.keeps_sparsity
         if was_sparse and self.scaling == "auto":
             rows = rows._replace(X=sparse.csr_array(rows.X))
         self._fitted, solution = recipe.partial_fit(self._job(rows, old), rows, old, self._report)
+        if stray := stray_date(self, every):
+            warn(stray)
         self.__dict__.update(solution.report)

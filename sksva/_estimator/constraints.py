@@ -21,6 +21,10 @@ MONOTONIC_CST = Parameter(
 )
 
 
+def _names(model: Any) -> list[Any]:
+    return list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
+
+
 def _listed(given: Any, names: list[Any]) -> list[Any]:
     if not isinstance(given, dict):
         if len(given) != len(names):
@@ -38,7 +42,11 @@ def _in_order(column: Any) -> list[Any]:
     """Return a narwhals series' categories if they are ordered, whether they occur or not."""
     if column.dtype == nw.Enum:
         return list(column.dtype.categories)
-    if column.implementation.is_pyarrow() and nw.is_ordered_categorical(column):
+    native = column.to_native()  # an Arrow dictionary, in pandas or not, says if it is ordered
+    arrow_type = getattr(
+        getattr(native, "dtype", None), "pyarrow_dtype", getattr(native, "type", None)
+    )
+    if column.dtype == nw.Categorical and getattr(arrow_type, "ordered", False):
         return list(column.to_arrow().dictionary.to_pylist())
     return []
 
@@ -48,7 +56,7 @@ def with_ranks(model: Any, schema: Schema, table: Any) -> Schema:
     if model.monotonic_cst is None or not isinstance(table, nw.DataFrame):
         return schema
     fields = list(schema.fields)
-    for position, sign in enumerate(_listed(model.monotonic_cst, table.columns)):
+    for position, sign in enumerate(_listed(model.monotonic_cst, _names(model))):
         column = table.get_column(table.columns[position])
         if np.any(sign) and (categories := _in_order(column)):
             cells = Cells(f"Column {column.name!r}", np.fromiter(categories, object), True)
@@ -60,8 +68,7 @@ def check_signs(model: Any, schema: Schema | None, is_taken: bool) -> np.ndarray
     """Return the sign of each column of the matrix, or None if none is constrained."""
     if model.monotonic_cst is None:
         return None
-    names = list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
-    signs = _listed(model.monotonic_cst, names)
+    signs = _listed(model.monotonic_cst, names := _names(model))
     for position, (name, sign) in enumerate(zip(names, signs, strict=True)):
         if not (np.ndim(sign) == 0 and sign in (-1, 0, 1)):
             raise ValueError(f"monotonic_cst has {sign!r} for {name!r}. Give -1, 0 or 1.")

@@ -61,7 +61,7 @@ def _pairs(fitted: Fitted, design: Design, X: Any, errors: np.ndarray) -> np.nda
         weighted = x.T * target
         squares = (weighted @ x) ** 2 / (weighted**2 @ x**2 + 1e-300)
         hints = np.maximum(hints, squares[first, second] * (columns[first] != columns[second]))
-    # The two indicators of a column of two levels give the same product.
+    # The two indicators of a column of two levels give the same product, and so the same hint.
     distinct = np.unique(hints.astype(np.float32).round(3), return_index=True)[1][::-1]
     hinted = distinct[hints[distinct] > LEAST_HINT][:MAX_HINTED]
     chosen = np.union1d(np.flatnonzero(is_found)[:MAX_FOUND], hinted)

@@ -9,6 +9,7 @@ from sklearn.linear_model import GammaRegressor
 from .._data.rows import Rows
 from .._likelihoods import Likelihood
 from .._terms.base import Query
+from .._terms.levels import Levels
 from .._terms.monotone import Curve, Monotone
 from .._terms.sums import noisier
 from .before_network import MAX_ROWS, fit_before
@@ -44,7 +45,7 @@ def _with_curves(relevance: Relevance, monotone: Monotone, query: Query) -> Rele
     return relevance._replace(candidates=candidates)
 
 
-def constrain(prepared: Prepared, held: Checked | None) -> None:
+def constrain(prepared: Prepared, held: Checked | None, typical: np.ndarray | None = None) -> None:
     """Fit any monotone term, and make it the offset of the training and the ``held`` rows."""
     if (signs := prepared.job.signs) is None:
         return
@@ -61,7 +62,14 @@ def constrain(prepared: Prepared, held: Checked | None) -> None:
         )
     target_signs = np.sign(prepared.targets.scale) * np.ones(likelihood.n_targets)
     prepared.monotone = monotone = fit_monotone(
-        less_groups, X, signs, target_signs, likelihood, relevance, prepared.job.needs.is_network
+        less_groups,
+        X,
+        signs,
+        target_signs,
+        likelihood,
+        relevance,
+        prepared.job.needs.is_network,
+        typical,
     )
     if relevance:
         some = Query(X, data.X, likelihood).take(slice(None, None, len(data) // MAX_ROWS + 1))
@@ -73,6 +81,14 @@ def constrain(prepared: Prepared, held: Checked | None) -> None:
 
     validation = held and with_offset(held.scaled(encoder, prepared.targets), held.X)
     prepared.revise(data=with_offset(data, X), validation=validation)
+
+
+def with_factors(prepared: Prepared, levels: tuple[Levels, ...]) -> tuple[Levels, ...]:
+    """Move the slopes along monotone curves into the monotone term, and return the other levels."""
+    if prepared.monotone:
+        slopes = [term for term in levels if isinstance(term.along, Curve)]
+        prepared.monotone = prepared.monotone.with_factors(slopes)
+    return tuple(term for term in levels if not isinstance(term.along, Curve))
 
 
 def with_noise_curve(

@@ -22,12 +22,22 @@ from .._model.fitted import FOOTPRINT, Fitted
 from .._model.functions import fixed_functions
 from .._predictive.posterior import Outputs
 from .._terms.cells import Cells
-from .._terms.forecast import Ends, Forecast
+from .._terms.forecast import Forecast
 from .._terms.keys import Key
 from .._terms.loss import centre, is_bent
-from .._time.drift import Drift, as_outputs, drift_of, rounded, sizes
+from .._terms.series import Ends, Series
+from .._time.drift import (
+    Drift,
+    as_outputs,
+    drift_of,
+    first_stray,
+    readings_of,
+    resolution,
+    rounded,
+    sizes,
+)
 from .._time.following import Followed, follow_all, follow_each, follow_series
-from .timeline import MIN_DATES, date_ranges, first_stray, series_key
+from .timeline import MIN_DATES, date_ranges, series_key
 
 RECENT_ROWS, MAX_ROWS, MAX_CLOCKS = 100, 500_000, 3
 N_TANGENTS = 2
@@ -111,60 +121,65 @@ class _History(NamedTuple):
             series = series and series.again(common.left)
         return drift
 
-    def noise_factors(self, finest: Followed) -> tuple[float, float]:
-        """Return the share of the calibrated noise that the states leave, and the tails' factor."""
+    def noise_factors(self, finest: Followed) -> dict[str, Any]:
+        """Return what becomes of the calibrated noise in the future, as ``Forecast`` names it."""
         if (likelihood := self.model.likelihood).classifies:
-            return 1.0, 1.0
+            return {}
         dist = self.model.scaled_distribution(self.X, self.frozen, None)
         noise = dist._variance("aleatoric")
         share = finest.states.share * likelihood.predictive(*self.frozen)._variance("total") / noise
-        # A reading of many rows says nothing of how they differ.
-        kept = 1 - (1 - np.median(share)) * len(finest.readings.times) / len(noise)
+        per_row = len(finest.readings.times) / len(noise)
+        factors = {"within": 1 - per_row, "between": float(np.median(share)) * per_row}
         if likelihood.support is not REALS:
-            return float(kept), 1.0
+            return factors
         # The states' variances are of the usual errors. Heavy tails would spend them on rare ones.
         one = dist._take(np.arange(1))
         width = (one._quantile(0.95) - one._quantile(0.05)) / one._std("total")
-        return float(kept), max(float(2 * special.ndtri(0.95) / width.mean()) ** 2, 1.0)
+        return factors | {"tails": max(float(2 * special.ndtri(0.95) / width.mean()) ** 2, 1.0)}
 
 
-def _with_series(forecast: Forecast, key: Key, X: np.ndarray, series: Followed) -> Forecast:
-    """Keep each series' states and last date, unless it has one row, whose target they tell."""
-    (keys, labels), dates = key.groups(X), forecast.date_range
-    kept, ends = np.flatnonzero(np.bincount(labels) > 1), np.full(len(keys), -np.inf)
-    if not len(kept):
-        return forecast
-    np.maximum.at(ends, labels, X[:, dates.position])
-    if len(ended := kept[series.states.origins[kept] < forecast.common.origins[0]]):
-        dates = replace(dates, ends=Ends(key, keys[ended], np.append(ends[ended], dates.last)))
-    states = series.states.take(kept).with_newcomer()
-    forecast = replace(forecast, series=keys[kept], per_series=states)
-    return replace(forecast, date_range=dates, correlation=series.correlation)
+def _with_series(
+    forecast: Forecast, key: Key, keys: np.ndarray, followed: Followed, drifts: bool
+) -> Forecast:
+    """Keep each series' states and last date. If none ``drifts``, keep only a new one's prior.
+
+    A series of one reading counts as new too, since its states would tell that reading.
+    """
+    kept, dates = np.flatnonzero(np.bincount(followed.readings.series) > 1), forecast.date_range
+    states, kept = followed.states.take(kept).with_newcomer(), kept if drifts else kept[:0]
+    states = states.take(np.append(np.arange(len(kept)), -1))
+    has_ended = states.origins[:-1] < forecast.common.origins[0]
+    if has_ended.any():
+        ends = states.origins[:-1][has_ended] + 0.999 * resolution(forecast.span)
+        dates = replace(dates, ends=Ends(key, keys[kept][has_ended], np.append(ends, dates.last)))
+    series = Series(key, keys[kept], states, followed.correlation)
+    return replace(forecast, date_range=dates, series=series)
 
 
 def _fit(fitted: Fitted, dates: DateRange, X: np.ndarray, data: Rows, style: Style) -> Forecast:
     """Return one time column's forecast, given the user's columns ``X`` of some scaled rows."""
     history, span = _History.of(fitted, dates, X, data), dates.last - dates.first
-    times, clock = rounded(X[:, dates.position], span), style.clocks[dates.position]
+    times = rounded(X[:, dates.position], span, clock := style.clocks[dates.position])
     floors, drift, common = history.common_drift(times, clock)
-    key = series_key(X, times, style)
-    labels = key.groups(X)[1] if key else np.zeros(len(X), np.int64)
+    key = series_key(X, dates, style, common)
+    keys, labels = key.groups(X) if key else (np.zeros(1), np.zeros(len(X), np.int64))
+    if len(readings_of(labels, times, *drift)[0].times) == len(keys):  # no series recurs
+        key, labels = None, 0 * labels
     if floors is not None or (is_bent(fitted.likelihood) and not fitted.likelihood.classifies):
         drift = history.at_better_tangent(floors, drift, common, labels)
         common = common.again(drift) if floors is not None else follow_all(drift, times, clock)
-    common, series = follow_series(common, drift, labels) if labels.any() else (common, None)
-    kept_noise, tails = history.noise_factors(series or common)
+    finest, drifts = common, False
+    if key:
+        common, finest, drifts = follow_series(common, drift, labels)
     forecast = Forecast(
         replace(dates, first=-np.inf),
         span,
         common.states,
         floors,
-        key,
-        unshared=_unshared(history.model, X, labels * bool(series), times),
-        kept_noise=kept_noise,
-        tails=tails,
+        unshared=_unshared(history.model, X, labels * drifts, times),
     )
-    return _with_series(forecast, key, X, series) if key and series else forecast
+    forecast = replace(forecast, **history.noise_factors(finest))
+    return _with_series(forecast, key, keys, finest, drifts) if key else forecast
 
 
 def with_forecasts(fitted: Fitted, X: np.ndarray, data: Rows, style: Style) -> Fitted:
@@ -174,13 +189,15 @@ def with_forecasts(fitted: Fitted, X: np.ndarray, data: Rows, style: Style) -> F
     X, data, forecasts = X[data.distinct[0]], data.merged(), []
     for dates in islice(date_ranges(X, style), MAX_CLOCKS):
         times = X[:, dates.position]
+        coarse = rounded(times, dates.last - dates.first, style.clocks[dates.position])
         usual = np.flatnonzero((times >= dates.first) & (times <= dates.last))
         latest = np.sort(usual[np.argsort(-times[usual], kind="stable")[:MAX_ROWS]])
-        if len(np.unique(rounded(times[latest], dates.last - dates.first))) < MIN_DATES:
+        if len(np.unique(coarse[latest])) < MIN_DATES:
             continue
         forecast = _fit(fitted, dates, X[latest], data.take(latest), style)
-        is_early = (times > dates.last) & (times < min(first_stray(times, dates), dates.until))
-        if len(early := np.flatnonzero(is_early)):  # they are taken in as a stream's rows are
+        stray = first_stray(np.unique(coarse[(times >= dates.first) & (times < dates.until)]))
+        if len(early := np.flatnonzero(dates.is_later(X) & (coarse < stray))):
+            # Early reports are taken in as a stream's rows are.
             drift = _History.of(fitted, dates, X[early], data.take(early)).drift(forecast.floors)
             forecast = forecast.after(X[early], drift)[0]
         forecasts.append(forecast)

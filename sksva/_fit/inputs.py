@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._columns.calendar import Calendar
-from .._columns.piecewise import PiecewiseLinear
+from .._columns.piecewise import PiecewiseLinear, Splits
 from .._columns.warping import fit_warp
 from .._data.moments import Moments
 from .._data.rows import spaced
@@ -103,12 +103,19 @@ def measure_relevance(prepared: Prepared) -> None:
     prepared.revise(unexplained=unexplained)
 
 
+def _splits(prepared: Prepared) -> Splits:
+    """Return the splits of boosted trees on a sample, which serve the screening and the knots."""
+    if prepared.splits is None:
+        sample, problem = prepared.sample(MAX_TREE_ROWS), prepared.problem
+        scores = prepared.job.task.scores(prepared.rows.take(sample))
+        prepared.splits = tree_splits(problem.data.X[sample], scores, problem.split_seed)
+    return prepared.splits
+
+
 def _has_thresholds(prepared: Prepared) -> np.ndarray:
     """Tell which inputs trees gain by. A smooth function misses a rule that few rows meet."""
-    sample, x = prepared.sample(MAX_CONTRAST_ROWS), prepared.problem.data.X
-    scores = prepared.job.task.scores(prepared.rows.take(sample))
-    splits = tree_splits(x[sample], scores, prepared.problem.split_seed)
-    gains = np.bincount(splits.positions, splits.gains, x.shape[1])
+    splits = _splits(prepared)
+    gains = np.bincount(splits.positions, splits.gains, prepared.encoder.n_kept)
     return gains > RULE_SHARE * gains.clip(min=0).sum()
 
 
@@ -137,9 +144,9 @@ def mute_group_names(prepared: Prepared) -> None:
     if not (prepared.relevance and prepared.has_direct_layer):
         return
     keys = (key for key in prepared.relevance.keys if key.is_level)
-    if named := [
-        key.positions[0] for key in keys if is_nested(key, prepared.rows.X, prepared.problem.groups)
-    ]:
+    X, groups = prepared.rows.X, prepared.problem.groups
+    named = [key.positions[0] for key in keys if is_nested(key, X, groups)]
+    if named:
         prepared.encode(prepared.encoder.muted(np.isin(prepared.encoder.groups, named)))
 
 
@@ -167,9 +174,10 @@ def add_piecewise_linear(prepared: Prepared) -> None:
     is_exact = not problem.likelihood.classifies and data.upper is None
     if not bends(data.X, [scores, data.y] if is_exact else [scores], problem.split_seed):
         return
-    splits, distinct = tree_splits(data.X, scores, problem.split_seed), problem.data.distinct[0]
+    splits, distinct = _splits(prepared), problem.data.distinct[0]
     splits = splits._replace(rows=np.searchsorted(distinct, sample[splits.rows]))
-    if ramps := prepared.encoder.ramps(
+    ramps = prepared.encoder.ramps(
         prepared.rows.X[distinct], splits, prepared.job.needs.ramp_height
-    ):
+    )
+    if ramps:
         prepared.encode(prepared.encoder.plus(ramps))

@@ -3,6 +3,7 @@
 It comes before the network, to which it is an offset.
 """
 
+from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -60,9 +61,9 @@ def _main_terms(z: np.ndarray, n_columns: int, bends: bool) -> list[list[Product
     """Return a line for each column, and perhaps its coarse and its fine ramps."""
     lines: list[Product] = []
     for axis in range(n_columns):
-        whole = (_ramps(z, axis, 1) or [Ramp(axis, 0.0, 1.0)])[0]
-        reach = BEYOND if bends else np.inf
-        lines.append((whole._replace(low=-reach, high=1 + reach), ONE, 1.0))
+        reach, flat = BEYOND if bends else np.inf, Ramp(axis, 0.0, 1.0, 1.0, 1.0)
+        whole = [ramp._replace(low=-reach, high=1 + reach) for ramp in _ramps(z, axis, 1)]
+        lines.append((whole[0] if whole else flat, ONE, 1.0))  # a constant shows no slope
     fine = int(np.clip(min(ALL_RAMPS / n_columns, len(z) / ROWS_PER_RAMP), 4, MOST_RAMPS))
     groups: list[list[Product]] = [
         [(ramp, ONE, 1.0) for axis in range(n_columns) for ramp in _ramps(z, axis, count)]
@@ -161,6 +162,7 @@ def fit_monotone(
     likelihood: Likelihood,
     relevance: Relevance | None,
     bends: bool,
+    typical: np.ndarray | None = None,
 ) -> Monotone:
     """Return the monotone term.
 
@@ -176,10 +178,13 @@ def fit_monotone(
         -1 for a target that falls as its output rises, and otherwise 1.
     bends
         Whether it may be any monotone function, or must be a line.
+    typical : shape (rows, columns)
+        Further cells that place the ramps, since a stream's batch may be a single row.
     """
     chosen = spaced(len(first := data.distinct[0]), MAX_ROWS)
     rows, some = data.merged().take(chosen), X[first[chosen]]
-    axes, loss, x = _axes(some, signs, relevance), Loss(likelihood, rows), rows.X
+    spread = some if typical is None else np.vstack([some, typical])
+    axes, loss, x = _axes(spread, signs, relevance), Loss(likelihood, rows), rows.X
     z, n_columns = axes(some, x), len(axes.positions)
     if relevance is None:  # a line through the inputs that are most often set
         relevance = Relevance(
@@ -192,7 +197,7 @@ def fit_monotone(
     free = features(blocks, x.astype(np.float64)) if line is None else np.c_[np.ones(len(z)), line]
     prior, groups, pairs = (
         dense_prior(blocks, relevance.inverse_scales, []),
-        _main_terms(z, n_columns, bends),
+        _main_terms(replace(axes, inputs=axes.inputs[:0])(spread, None), n_columns, bends),
         list[Product](),
     )
     for rounds_left in reversed(range(N_ROUNDS)):

@@ -31,9 +31,7 @@ class Needs:
         """Return the needs under monotone constraints, which reach only the predicting outputs."""
 
         def can_use(likelihood: Likelihood) -> bool:
-            return self.can_use(likelihood) and likelihood.outputs_per_target == 1 + len(
-                likelihood.noise_blocks
-            )
+            return self.can_use(likelihood) and likelihood.has_one_predicting_block
 
         return replace(self, can_use=can_use)
 

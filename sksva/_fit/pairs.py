@@ -13,7 +13,7 @@ import numpy as np
 
 from .._data.moments import Moments, filled, winsorised
 from .._terms.base import Query
-from .._terms.keys import Key
+from .._terms.keys import Key, Side
 from .._terms.levels import Slope, members
 
 MAX_FACTORS, MAX_SLOPES = 24, 48  # the most relevant columns of each kind are tried
@@ -46,21 +46,26 @@ class Candidates(NamedTuple):
         """Return those among some rows' columns, given each one's kind and relevance."""
         factors, slopes = list[Key](), list[Slope]()
         for position in np.argsort(-relevance, kind="stable").tolist():
-            if len(factors) == MAX_FACTORS and len(slopes) == MAX_SLOPES:
+            if len(factors) >= MAX_FACTORS and len(slopes) >= MAX_SLOPES:
                 break
             cells, kind = (
                 X[:, [position]].astype(np.float64),
                 kinds[position] if kinds else "number",
             )
-            n_values = len(np.unique(cells[~np.isnan(cells)]))
-            if n_values < 2 or kind not in ("level", "number", "duration"):
+            values = np.unique(cells[~np.isnan(cells)])
+            if len(values) < 2 or kind not in ("level", "number", "duration"):
                 continue
-            if (kind == "level" or n_values == 2) and len(factors) < MAX_FACTORS:
+            if kind == "level":
                 factors.append(Key.of_level(position))
-            if (kind != "level" or n_values == 2) and len(slopes) < MAX_SLOPES:
+            elif len(values) == 2:
+                ones, middle = np.ones(1), values[:1] / 2 + values[1:] / 2
+                factors.append(Side(np.array([position]), middle, ones, ones, True))
+            if kind != "level":
                 moments = Moments.of(winsorised(filled(cells)), np.ones(len(cells)))
                 slopes.append(Slope(position, float(moments.mean[0]), float(moments.std[0])))
-        return cls(tuple(factors), tuple(slopes))
+            elif values.tolist() == [0, 1]:  # a stream's third level must not lie further out
+                slopes.append(Slope(position, 0.5, 0.5, reach=1.0))
+        return cls(tuple(factors[:MAX_FACTORS]), tuple(slopes[:MAX_SLOPES]))
 
     def without(self, positions: np.ndarray) -> "Candidates":
         """Return those that tell nothing of some columns."""
@@ -110,7 +115,9 @@ def _tried(
 
 def _nestings(factors: tuple[Key, ...], X: np.ndarray) -> list[Effect]:
     """Return an intercept for each two columns of over two levels, the finer of them first."""
-    counts = {int(key.positions[0]): len(key.groups(X)[0]) for key in factors}
+    counts = {
+        int(key.positions[0]): len(key.groups(X)[0]) for key in factors if not isinstance(key, Side)
+    }
     many = sorted((column for column in counts if counts[column] > 2), key=lambda n: -counts[n])
     return [Effect(Key.of_levels(both)) for both in combinations(many, 2)]
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._columns.encoder import Encoder
+from .._columns.piecewise import Splits
 from .._data.rows import spaced
 from .._data.targets import TargetScaler
 from .._terms.monotone import Monotone
@@ -28,6 +29,7 @@ class Prepared:
     targets: TargetScaler
     problem: Problem
     relevance: Relevance | None = None
+    splits: Splits | None = None  # of boosted trees on the present inputs, once any were needed
     monotone: Monotone | None = None
     rivals: dict[str, float] = field(default_factory=dict)  # each tried likelihood's score
 
@@ -58,5 +60,7 @@ class Prepared:
                 inverse_scales=np.pad(relevance.inverse_scales, (0, n_added))[kept],
                 is_dense=np.pad(relevance.is_dense, (0, n_added))[kept],
             )
+        if encoder.n_kept != self.encoder.n_kept:
+            self.splits = None
         self.encoder = encoder
         self.revise(data=self.rows.scaled(encoder, self.targets))

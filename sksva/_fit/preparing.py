@@ -133,6 +133,12 @@ def prepare_batch(job: Job, rows: Checked, old: Fitted | None) -> tuple[Prepared
             data.y.clip(-WILD_TARGET, WILD_TARGET, out=data.y)
     prepared = Prepared(job, rows, encoder, targets, Problem(data, likelihood, rng, seed))
     _note_range(prepared, not old, moved if old else None)
-    if not old or targets_moved:  # in new units, the monotone term starts anew
-        constrain(prepared, None)
+    is_moved = (
+        job.signs is not None
+        and job.signs[encoder.groups[encoder.kept_inputs]][: len(moved)][moved].any()
+    )
+    if (
+        not stream.settled or targets_moved or is_moved
+    ):  # in new units, the monotone term starts anew
+        constrain(prepared, None, encoder.stand_ins)
     return prepared, stream, Change(moved, targets_moved, stream.weight)

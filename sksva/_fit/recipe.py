@@ -18,10 +18,9 @@ from .._predictive.posterior import Outputs
 from .._terms.base import Query, Role, Term, with_offsets
 from .._terms.extrapolation import UnknownSlopes
 from .._terms.levels import Levels
-from .._terms.monotone import Curve
 from .after_network import fit_after
 from .before_network import fit_before
-from .constraints import with_noise_curve
+from .constraints import with_factors, with_noise_curve
 from .forecasting import with_forecasts
 from .job import FitArguments, Job
 from .prepared import Prepared
@@ -124,10 +123,7 @@ def _fit_with_layer(
     announce(prepared.job.verbose, "weighing the direct layer's blocks")
     subjects = relevance.subjects.groups(X)[1] if relevance.subjects else data.distinct[1]
     terms, out_of_fold = fit_after(data, subjects, dense, solution, relevance.inverse_scales, rng)
-    if prepared.monotone:
-        slopes = [term for term in levels if isinstance(term.along, Curve)]
-        prepared.monotone = prepared.monotone.with_factors(slopes)
-    kept = (term.without_cells() for term in levels if not isinstance(term.along, Curve))
+    kept = (term.without_cells() for term in with_factors(prepared, levels))
     return solution, (*kept, *terms), out_of_fold
 
 
@@ -221,7 +217,7 @@ def partial_fit(
     prepared, stream, change = prepare_batch(job, rows, old)
     problem, plain = prepared.problem, rows.with_inputs(prepared.problem.data.X, prepared.targets)
     terms: tuple[Term, ...] = ()
-    if old and not change.targets:
+    if old and not (change.targets or prepared.monotone):
         if change.inputs.any():  # in new units the other terms' features mean nothing
             old = replace(old, terms=old.terms_of(Role.CONSTRAINED))
         terms = old.terms

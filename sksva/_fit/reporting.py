@@ -16,6 +16,7 @@ from .._predictive.posterior import Outputs
 from .._terms.base import Role
 from .prepared import Prepared
 from .problem import OutOfFold
+from .rows import Checked
 
 MAX_COLUMNS, MAX_SHUFFLED, MAX_WORK = 700, 2000, 2e9  # and rows, in all and times their work
 MAX_COUNTED, MAX_SCORED, N_ROWS = 20_000, 600, 100
@@ -28,10 +29,12 @@ def _whole(X: np.ndarray) -> np.ndarray:
 
 
 def _centres(fitted: Fitted, X: Any) -> np.ndarray:
-    """Return the predicting outputs of some rows, shaped (rows, targets)."""
+    """Return some rows' predicting outputs, or their means if more outputs set those."""
     parts = fitted.posterior.slices(X, 0 if sparse.issparse(X) else fitted.encoder.width, CPU)
     outputs = (fitted.outputs(fitted.as_read(X[part]), CPU, False) for part in parts)
-    return np.vstack(list(map(fitted.centre, outputs)))
+    if (likelihood := fitted.likelihood).has_one_predicting_block:
+        return np.vstack(list(map(fitted.centre, outputs)))
+    return np.vstack([likelihood.predictive(*part)._mean() for part in outputs])
 
 
 def _by_shuffling(fitted: Fitted, X: np.ndarray, masks: np.ndarray, n_rows: int) -> np.ndarray:
@@ -62,13 +65,14 @@ def _by_correlation(X: Any, outputs: np.ndarray) -> np.ndarray:
     return 2 * ((slopes**2).mean(axis=1) - by_chance).clip(min=0)
 
 
-def _use(fitted: Fitted, X: Any, owners: np.ndarray) -> np.ndarray:
+def _use(fitted: Fitted, rows: Checked, owners: np.ndarray) -> np.ndarray:
     """Return the outputs' change when each column is shuffled, over their change between rows.
 
-    ``owners`` has, for each column of X, the position of the user's column that it comes from.
+    ``owners`` has, for each column of the rows, the position of the one that it comes from.
     """
     n_rows = int(np.clip(MAX_WORK / fitted.posterior.work, N_ROWS, MAX_SHUFFLED))
-    X = X[np.random.default_rng(0).permutation(spaced(X.shape[0], n_rows))]
+    n_rows, chances = min(n_rows, max(3 * len(rows.y), 3 * N_ROWS)), rows.weight / rows.weight.sum()
+    X = rows.X[np.random.default_rng(0).choice(len(chances), n_rows, p=chances)]
     used = np.unique(owners[fitted.column_relevance(X.shape[1]) > 0])
     outputs, squares = _centres(fitted, X[: 3 * N_ROWS]), np.zeros(X.shape[1])
     if sparse.issparse(X) or len(used) > MAX_COLUMNS:
@@ -126,7 +130,7 @@ def fit_report_of(
         whole = _whole(X)
     if isinstance(X, np.ndarray) and fitted.learned_terms:
         blocks = _blocks(fitted, X[spaced(len(X), 3 * N_ROWS)])
-    use = _use(fitted, X, np.array(prepared.job.style.owners or range(X.shape[1])))
+    use = _use(fitted, prepared.rows, np.array(prepared.job.style.owners or range(X.shape[1])))
     # Rows from among the training dates say nothing of a forecast.
     is_scored = fitted.posterior.has_spread and not fitted.terms_of(Role.DRIFT)
     held_out = _held_out(fitted, out_of_fold) if out_of_fold and is_scored else {}

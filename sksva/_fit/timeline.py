@@ -6,50 +6,43 @@ from typing import Any
 import numpy as np
 
 from .._columns.base import Style
+from .._columns.clocks import Clock
 from .._columns.cycles import DAY, YEAR
 from .._columns.date_range import DateRange
-from .._terms.forecast import check_series
 from .._terms.keys import Key
-from .._time.drift import rounded
+from .._terms.series import check_series
+from .._time.drift import Drift, first_stray, readings_of, rounded
+from .._time.following import Followed
 
 MIN_DATES, MANY_CYCLES = 8, 4
 PLACEHOLDER = 5.0  # times the range of the middle 80% of the dates
 TOGETHER = 0.9  # the correlation of times that advance as one
-# The present is the last date that has so much of the usual rows, alone and in a window of steps.
-WINDOW, USUAL = 8, 1 / 6
-STRAY = 3.0  # times the longest gap between dates up to the present
+USUAL = 1 / 6  # of a usual date's rows, which the present has
 LATE = 2 / 3  # of the rows come before a late date
-READINGS = 5  # that a series found without being named has, on average
+LATE_ROWS = 5  # the highest or the lowest, which must all be late
+# Series that tell rows apart do so for so many of them, and have rows on so many of the dates.
+APART, PRESENT = 0.98, 0.5
+READINGS = 5  # that any series found without being named has, on average
+PERSISTENT = 3.0  # standard errors by which other series' successive deviations must go together
 
 
-def _present(times: np.ndarray) -> float:
-    """Return the last of some times that is not a few rows' alone, as an early report's is."""
-    coarse = rounded(times, np.ptp(times))
+def _present(times: np.ndarray, clock: Clock | None) -> float:
+    """Return the last of some times that is no stray, and no early report of a few rows."""
+    coarse = rounded(times, np.ptp(times), clock)
     dates, counts = np.unique(coarse, return_counts=True)
-    if len(dates) < MIN_DATES:
-        return float(times.max())
-    starts = np.searchsorted(dates, dates - (WINDOW - 0.5) * np.median(np.diff(dates)))
-    totals = np.append(0, np.cumsum(counts))
-    near = totals[1:] - totals[starts]
-    is_usual = (counts > USUAL * np.median(counts)) & (near > USUAL * np.median(near))
-    return float(times[coarse <= dates[is_usual].max()].max())
+    is_usual = (dates < first_stray(dates)) & (counts > USUAL * np.median(counts))
+    return float(times[coarse <= dates[is_usual].max(initial=dates[0])].max())
 
 
 def is_trending(X: Any, y: np.ndarray, style: Style) -> bool:
-    """Tell whether the targets have reached their highest or lowest value only on late dates."""
+    """Tell whether the targets have reached their highest or lowest values only on late dates."""
     for position in style.positions("time").tolist():
         times, targets = (values[np.isfinite(X[:, position])] for values in (X[:, position], y))
-        for end in (targets.min(axis=0), targets.max(axis=0)) if len(times) else ():
-            if np.quantile(times[(targets == end).any(axis=1)], 0.1) > np.quantile(times, LATE):
+        for values in (*targets.T, *-targets.T) if len(times) > LATE_ROWS else ():
+            is_extreme = values >= np.sort(values)[-LATE_ROWS]
+            if np.quantile(times[is_extreme], 0.1, method="lower") > np.quantile(times, LATE):
                 return True
     return False
-
-
-def first_stray(times: np.ndarray, date_range: DateRange) -> float:
-    """Return the first time after the present that comes long after all before it, or infinity."""
-    every = np.unique(times[(times >= date_range.first) & (times < date_range.until)])
-    gaps, is_past = np.diff(every), every[1:] <= date_range.last
-    return float(every[1:][gaps > STRAY * gaps[is_past].max(initial=0)].min(initial=np.inf))
 
 
 def date_ranges(X: np.ndarray, style: Style) -> Iterator[DateRange]:
@@ -69,7 +62,7 @@ def date_ranges(X: np.ndarray, style: Style) -> Iterator[DateRange]:
             if len(both) >= MIN_DATES and np.ptp(both, axis=0).all():
                 moves[other] = np.corrcoef(both.T)[0, 1] > TOGETHER
         left = [other for other in left if not moves[other]]
-        first, last = dates[0].item(), _present(times[known])
+        first, last = dates[0].item(), _present(times[known], style.clocks[position])
         # A network tells a cycle from the trend only if it has seen many, day by day.
         longest = YEAR if last - first > MANY_CYCLES * YEAR else 7 * DAY
         longest *= float(np.median(np.diff(dates)) < 2 * DAY)
@@ -83,27 +76,50 @@ def check_named_series(X: np.ndarray, style: Style) -> None:
         check_series(Key.of_levels(style.series).groups(X)[0])
 
 
-def series_key(X: np.ndarray, times: np.ndarray, style: Style) -> Key | None:
-    """Return the key of the user's series, or of the fewest that tell apart the rows of one date.
+def _telling_apart(X: np.ndarray, times: np.ndarray, columns: list[int]) -> Key | None:
+    """Return the key of the fewest series that tell apart a date's rows, if they are on most dates.
 
-    Each column of levels is left out in turn, the finest first.
+    Each of some columns of levels is left out in turn, the finest first.
+    """
+    dates = np.unique(times, return_inverse=True)[1]
+
+    def readings(columns: list[int]) -> np.ndarray:
+        labels = Key.of_levels(columns).groups(X)[1] if columns else 0 * dates
+        return np.unique(labels * len(dates) + dates)
+
+    columns = sorted(columns, key=lambda n: -len(np.unique(X[:, n])))
+    n_readings = len(readings(columns))
+    for column in list(columns):
+        if len(readings(fewer := [n for n in columns if n != column])) >= APART * n_readings:
+            columns = fewer
+    series, places = np.divmod(readings(columns), len(dates))
+    steps = np.diff(places)[np.diff(series) == 0]
+    is_panel = len(series) >= READINGS * (series[-1] + 1) and np.mean(steps == 1) > PRESENT
+    return Key.of_levels(sorted(columns)) if columns and is_panel else None
+
+
+def _persistence(labels: np.ndarray, times: np.ndarray, left: Drift) -> float:
+    """Return the standard errors by which each series' successive readings go together."""
+    readings = readings_of(labels, times, *left)[0]
+    if len(readings.times) < READINGS * (labels.max() + 1) or not labels.any():
+        return 0.0
+    scores = np.tanh(readings.values[:, 0] / np.sqrt(readings.noises) / 3)
+    products = (scores[1:] * scores[:-1])[np.diff(readings.series) == 0]
+    return float(products.sum() / (np.linalg.norm(products) + 1e-300))
+
+
+def series_key(X: np.ndarray, dates: DateRange, style: Style, common: Followed) -> Key | None:
+    """Return the key of the user's series, or of those that tell apart the rows of one date.
+
+    In a table of transactions none do. It is then the column whose levels drift apart most, if any.
     """
     if style.series is not None:
         return Key.of_levels(style.series) if style.series else None
-    dates = np.unique(times, return_inverse=True)[1]
-
-    def counted(columns: list[int]) -> tuple[int, int]:
-        """Return the number of readings and of series."""
-        labels = Key.of_levels(columns).groups(X)[1] if columns else 0 * dates
-        return len(np.unique(labels * len(dates) + dates)), labels.max() + 1
-
-    columns = sorted(style.positions("level").tolist(), key=lambda n: -len(np.unique(X[:, n])))
-    n_readings, n_series = counted(columns)
-    for column in list(columns):
-        fewer = [other for other in columns if other != column]
-        found = counted(fewer)
-        if found[0] == n_readings:
-            columns, n_series = fewer, found[1]
-    while n_readings < READINGS * n_series and columns:  # such as a customer who buys once
-        n_readings, n_series = counted(columns := columns[1:])
-    return Key.of_levels(sorted(columns)) if columns else None
+    columns, times = style.positions("level").tolist(), common.readings.times[common.places]
+    exact = X[:, dates.position]
+    are_shared = 2 * len(np.unique(exact)) <= len(exact)  # as the hours of many sensors are
+    if key := _telling_apart(X, exact if are_shared else times, columns):
+        return key
+    scores = {n: _persistence(Key.of_level(n).groups(X)[1], times, common.left) for n in columns}
+    best = max(scores, key=scores.__getitem__, default=None)
+    return Key.of_level(best) if best is not None and scores[best] > PERSISTENT else None

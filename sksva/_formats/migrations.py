@@ -258,7 +258,7 @@ def _with_two_beliefs(old: State) -> State:
     origin = new.pop("origin")
     return new | {
         "origins": np.full(count, origin),
-        "scales": np.ones((count, 2)),
+        "scales": np.ones((count, 3)),
         "means": np.stack([old["means"]] * 2, axis=1),
         "covariances": np.stack([old["covariances"]] * 2, axis=1),
         "log_odds": np.full(count, -np.inf),
@@ -268,18 +268,18 @@ def _with_two_beliefs(old: State) -> State:
 
 def _first_forecast(old: State) -> State:
     new = old | {KIND: "first forecast", "common": _with_two_beliefs(old["common"])}
-    positions, ones = np.array([new.pop("by")]), np.ones(1)
-    if old["per_series"] is None:
+    position, keys, states = new.pop("by"), new.pop("series"), new.pop("own")
+    if states is None:
         return new
-    key = {"positions": positions, "center": 0 * ones, "scale": ones, "direction": ones}
-    tagged = _tagged("key", key | {"is_level": True})
-    return new | {"key": tagged, "per_series": _with_two_beliefs(old["per_series"])}
+    key = {"positions": np.array([position]), "center": np.zeros(1), "scale": np.ones(1)}
+    tagged = _tagged("key", key | {"direction": np.ones(1), "is_level": True})
+    series = {"key": tagged, "keys": keys, "states": _with_two_beliefs(states)}
+    return new | {"series": _tagged("series", series)}
 
 
 RENAMED_IN_5 = {
     "account": "fit_report",
     "doubt": "variance_factor",
-    "own": "per_series",
     "present": "date_range",
     "presents": "date_ranges",
 }
@@ -301,6 +301,7 @@ def from_4(state: State) -> State:
     if state.get("_fitted") is None:
         return state
     fitted = _renamed(state["_fitted"])
+    fitted["structure"] = fitted["structure"] | {"series": ["auto"]}
     layer, forecasts = fitted.pop("layer", None), fitted.pop("forecasts", ())
     terms = _direct_terms(layer, layer["linear"][0]["weights"].shape[1]) if layer else []
     beyond, corrections = layer and layer.get("extrapolation"), fitted["calibration"]["corrections"]

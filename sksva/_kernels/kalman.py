@@ -9,7 +9,7 @@ from .compile import helper, kernel
 # A level, its slope, a damped trend and an AR(1) term. Later states are the cycles' coefficients.
 LEVEL, SLOPE, DAMPED, AUTOREGRESSIVE = range(4)
 # The chance at each reading of a lasting change, of an outlier, and of one just after another.
-HAZARD, OUTLYING, IN_A_RUN = 1e-4, 0.01, 0.3
+HAZARD, OUTLIER, IN_A_RUN = 1e-4, 0.01, 0.3
 WIDE = 4.0  # standard deviations: the scale of outliers
 DECIDED = 15.0  # the log odds at which a change is adopted, or dropped
 
@@ -117,13 +117,13 @@ def kalman(readings: Any, model: Any, beliefs: Any, scratch: Any, found: Any) ->
         _advance(mean[0], cov[0], rates, scales[at], life, gaps[row])
         variance = noise + _forecast(mean[0], cov[0], loading, value, gains[0], errors[0])
         square = _mean_square(errors[0])
-        as_before = _log_density(square, variance, IN_A_RUN if was_outlying[at] else OUTLYING)
+        as_before = _log_density(square, variance, IN_A_RUN if was_outlying[at] else OUTLIER)
         chance, changed = 0.0, variance
         if odds > -DECIDED:
             _advance(mean[1], cov[1], rates, scales[at], life, gaps[row])
             changed = noise + _forecast(mean[1], cov[1], loading, value, gains[1], errors[1])
             chance = 1 / (1 + np.exp(-odds))
-            odds += _log_density(_mean_square(errors[1]), changed, OUTLYING) - as_before
+            odds += _log_density(_mean_square(errors[1]), changed, OUTLIER) - as_before
 
         mixed = variance + chance * (changed - variance)
         for target in range(len(value)):

@@ -86,6 +86,11 @@ class Likelihood(Stored):
         return self.classifies and not self.is_softmax and self.n_targets > 1
 
     @property
+    def has_one_predicting_block(self) -> bool:
+        """Whether any further outputs set only the noise, unlike a hurdle's chance of zero."""
+        return self.outputs_per_target == 1 + len(self.noise_blocks)
+
+    @property
     def n_outputs(self) -> int:
         """The width of the network's last layer."""
         return self.n_targets * self.outputs_per_target

@@ -59,7 +59,7 @@ def output_directions(fitted: Fitted, outputs: Outputs) -> np.ndarray:
     likelihood, mean = fitted.likelihood, outputs.mean
     if likelihood.is_softmax:
         return directions(mean - mean.mean(axis=-1, keepdims=True))
-    if likelihood.outputs_per_target == 1 + len(likelihood.noise_blocks):
+    if likelihood.has_one_predicting_block:
         return directions(mean[..., : likelihood.n_targets])
     return directions(likelihood.predictive(*outputs)._means)
 

@@ -92,8 +92,7 @@ def _merged(levels: Levels, found: list[Sums]) -> Levels:
     """Return the effects given all partitions' sums, for the groups that have enough rows."""
     keys, table = _joined(found)
     kept = np.argsort(-table[:, 0], kind="stable")[:MAX_GROUPS]
-    kept = kept[(table[kept, 0] >= levels.fewest_rows) | np.isin(keys[kept], levels.keys)]
-    return levels.plus(Sums(keys[kept], table[kept]))
+    return levels.plus(Sums(keys[kept], table[kept]), levels.fewest_rows)
 
 
 def _is_latest(X: np.ndarray, starts: dict[int, float]) -> np.ndarray:
@@ -140,7 +139,7 @@ class Rest:
         pairs = list(zip(self.sample.parts, self.sample.taken, strict=True))
         for number, term in enumerate(units.levels):
             # The sample has enough rows of each of a few levels.
-            if not term.key.is_level or (term.pairs and len(term.keys) <= FEW_LEVELS):
+            if not term.key.is_level or (term.is_pair and len(term.keys) <= FEW_LEVELS):
                 continue
             shared = [dask.delayed(value, traverse=False) for value in (units, network, term)]
             found = [dask.delayed(_group_sums)(*shared, *pair) for pair in pairs]

@@ -61,6 +61,15 @@ class Key(Stored, tag="key"):
         return np.unique(keys, return_inverse=True)
 
 
+@dataclass(frozen=True)
+class Side(Key, tag="side"):
+    """Which of two values a numeric column is nearer to, as 0 or 1. The ``center`` lies between."""
+
+    def __call__(self, X: Any) -> Any:
+        cells = X[:, int(self.positions[0])]
+        return np.where(np.isnan(cells), GAP, np.where(cells > self.center[0], 1.0, 0.0))
+
+
 def group_labels(keys: tuple[Key, ...], X: np.ndarray) -> np.ndarray:
     """Return each row's group under each key, numbered from 0 and shaped (rows, keys)."""
     return np.array([key.groups(X)[1] for key in keys], np.int64).reshape(-1, len(X)).T

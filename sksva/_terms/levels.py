@@ -36,12 +36,13 @@ class Slope(Stored, tag="slope"):
     position: int
     center: float
     scale: float
+    reach: float = REACH
 
     def __call__(self, query: Query) -> Any:
         """Return what a group's slope is multiplied by, shaped (rows, 1)."""
         with np.errstate(over="ignore"):
             z = (query.X[:, self.position : self.position + 1] - self.center) / self.scale
-        return np.where(np.isnan(z), 0.0, z.clip(-REACH, REACH))
+        return np.where(np.isnan(z), 0.0, z.clip(-self.reach, self.reach))
 
 
 class Sums(NamedTuple):
@@ -110,8 +111,10 @@ class Levels(Term, tag="levels"):
         table = np.column_stack([np.ones(len(X)), precision, feature * precisions * errors])
         return Sums(self.key(X), table).merged()
 
-    def plus(self, sums: Sums) -> "Levels":
-        """Return the effects given further rows too."""
+    def plus(self, sums: Sums, fewest_rows: int) -> "Levels":
+        """Return the effects given further rows too. A new group needs so many of them."""
+        is_kept = (sums.table[:, 0] >= fewest_rows) | places_among(self.keys, sums.keys)[1]
+        sums = Sums(sums.keys[is_kept], sums.table[is_kept])
         every, places = np.unique(np.append(self.keys, sums.keys), return_inverse=True)
         (old, new), size = np.split(places, [len(self.keys)]), len(every)
         means, variances = np.zeros((size, self.means.shape[1])), np.full(size, self.prior)
@@ -126,7 +129,8 @@ class Levels(Term, tag="levels"):
         before = self.moments(query, None).mean
         if not self.key.is_level:  # keys made of cells would reveal them, so none is added
             return self, batch.plus(before, 0 * before)
-        new = self.plus(self.sums(query.X, self.feature(query), batch.precisions, errors))
+        sums = self.sums(query.X, self.feature(query), batch.precisions, errors)
+        new = self.plus(sums, self.fewest_rows if self.is_pair else 1)
         after = new.moments(query, None)
         leverage = after.variance * batch.precisions
         change = (after.mean - before - leverage * errors) / (1 - leverage).clip(min=1e-6)
@@ -154,13 +158,18 @@ class Levels(Term, tag="levels"):
         return named if self.along is None else [*named, self.along.position]
 
     @property
+    def is_pair(self) -> bool:
+        """Whether it is of two columns, and not just an intercept for one column's groups."""
+        return len(self.columns) > 1
+
+    @property
     def pairs(self) -> list[tuple[int, int]]:
-        return [(self.columns[0], self.columns[1])] if len(self.columns) > 1 else []
+        return [(self.columns[0], self.columns[1])] if self.is_pair else []
 
     @property
     def notes(self) -> list[tuple[int, str]]:
-        return [] if self.pairs else [(n, "random effect") for n in self.key.positions.tolist()]
+        return [] if self.is_pair else [(n, "random effect") for n in self.key.positions.tolist()]
 
     @property
     def grouping_columns(self) -> list[int]:
-        return self.columns if self.key.is_level and not self.pairs else []
+        return self.columns if self.key.is_level and not self.is_pair else []

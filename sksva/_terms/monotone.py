@@ -19,6 +19,7 @@ from .loss import is_bent
 from .sums import noisier
 
 N_DRAWS = 32
+FEW_ROWS = 10
 LARGEST_ERROR = 5.0  # of a stream's working residuals
 
 
@@ -177,7 +178,8 @@ class Monotone(Term, tag="monotone"):
 
     def _with_weights_after(self, batch: Batch) -> "Monotone":
         features = self.features(batch.query)
-        features -= features.mean(axis=0)
+        # A batch's own mean is left to the other terms, unless it is too few rows to have one.
+        features -= features.sum(axis=0) / (len(features) + FEW_ROWS)
         errors = batch.residuals[0].clip(-LARGEST_ERROR, LARGEST_ERROR)
         wanted = features @ self.weights.mean(axis=0) + errors * self.turn
         precision, pull = self.precision.copy(), self.pull.copy()
@@ -193,7 +195,11 @@ class Monotone(Term, tag="monotone"):
         for number, (levels, axis) in enumerate(zip(self.factors, self.factor_axes, strict=True)):
             left = batch.residuals[0] - (new.mean(query) - before)
             sums = levels.sums(query.X, new.curve(features, axis), batch.precisions, left)
-            factors = *new.factors[:number], levels.plus(sums), *new.factors[number + 1 :]
+            factors = (
+                *new.factors[:number],
+                levels.plus(sums, levels.fewest_rows + 1),
+                *new.factors[number + 1 :],
+            )
             new = replace(new, factors=factors)
         offset = new.mean(query)
         return new, batch.plus(offset, offset - before)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._columns.clocks import Clock, clock_seconds
 from .._columns.cycles import DAY
 from .._data.rows import Rows
 from .._likelihoods import Likelihood
@@ -14,6 +15,7 @@ from .states import Filtered, Readings
 # Times are rounded down to the coarsest of these of which the rows span so many.
 RESOLUTIONS, RESOLVED = (DAY, 3600.0, 60.0, 1.0, 1e-3), 40
 TANGENT, ZERO = 3.0, 1e-3  # standard deviations, and the ratio that stands for no sale
+FEW_DATES, STRAY_SHARE, LONG_GAP = 8, 0.02, 6.0  # see ``first_stray``
 MAX_LOG = 6.0  # of what drift multiplies a mean by
 LEAST_CURVATURE = 0.1  # of a row's log loss
 
@@ -85,10 +87,27 @@ def readings_of(
     return Readings(cells // len(dates), dates[cells % len(dates)], means, variances), places
 
 
-def rounded(times: np.ndarray, span: float) -> np.ndarray:
-    """Round times down to the resolution that suits their span."""
-    size = next((step for step in RESOLUTIONS if span >= RESOLVED * step), RESOLUTIONS[-1])
-    return np.floor(times / size) * size
+def resolution(span: float) -> float:
+    """Return the seconds within which the times of so long a span count as one date."""
+    return next((step for step in RESOLUTIONS if span >= RESOLVED * step), RESOLUTIONS[-1])
+
+
+def rounded(times: np.ndarray, span: float, clock: Clock | None) -> np.ndarray:
+    """Round times down on their clock, to the resolution that suits their span."""
+    size, shown = resolution(span), clock_seconds(times, clock)
+    return np.floor(shown / size) * size - (shown - times)
+
+
+def first_stray(dates: np.ndarray) -> float:
+    """Return the first of a few last dates that follow a long gap, or infinity if none do.
+
+    ``dates`` are distinct and sorted. A gap is long beside the few gaps before it.
+    """
+    gaps, n_last = np.diff(dates), max(FEW_DATES, round(STRAY_SHARE * len(dates)))
+    for place in range(max(len(gaps) - n_last + 1, FEW_DATES), len(gaps)):
+        if gaps[place] > LONG_GAP * gaps[place - FEW_DATES : place].max():
+            return float(dates[place + 1])
+    return np.inf
 
 
 def unexplained(

@@ -15,7 +15,7 @@ CYCLES, SMOOTH = ((YEAR, 6), (7 * DAY, 3), (DAY, 3)), 2
 MAX_READINGS, LEAST_SERIES, MAX_TARGETS = 3200, 4, 5  # that the evidence rests on
 FEW_STEPS = 2
 TILTS, TILT_STD = np.linspace(-3, 3, 5), 1.5  # see ``tilted``
-BEND, DAMPED, SEASON = 10.0, 0.01, 0.1  # see ``_medians``
+BEND, DAMPED_SHARE, SEASON = 10.0, 0.01, 0.1  # see ``_medians``
 LOG_STD, CYCLE_LOG_STD, SHARE_LOG_STD, LIFE_LOG_STD = 2.0, 3.0, 1.5, 1.0  # of the log-normal priors
 
 
@@ -41,12 +41,21 @@ def _latest(readings: Readings, n_series: int) -> Readings:
 
 
 def first_scales(readings: Readings) -> np.ndarray:
-    """Return each series' mean squared step, over a typical one's. Few steps say little."""
+    """Return each series' three scales, from its mean squared step. Few steps say little.
+
+    The first two are that over a typical series'. The third keeps its noise within its steps, since
+    a network may have taken a recent change for noise.
+    """
     squares = (np.diff(readings.values, axis=0) ** 2).mean(axis=1)
     is_step, series = np.diff(readings.series) == 0, readings.series[1:]
-    counts, sums = (np.bincount(series, part * is_step) for part in (1, squares))
+    parts = 1, squares, 2 * readings.noises[1:]
+    counts, sums, noises = (np.bincount(series, part * is_step) for part in parts)
     logs = np.log(sums / counts.clip(min=1) + 1e-6 * readings.noises.mean())
-    return np.exp((logs - np.average(logs, weights=counts + 1e-9)) * counts / (counts + FEW_STEPS))
+    sizes = logs - np.average(logs, weights=counts + 1e-9)
+    quieter = np.log((sums / (noises + 1e-300)).clip(1e-6, 1))
+    return np.exp(
+        np.column_stack([sizes, sizes, quieter]) * (counts / (counts + FEW_STEPS))[:, None]
+    )
 
 
 def _medians(readings: Readings, unit: float, step: float, n_bands: int) -> list[float]:
@@ -60,19 +69,16 @@ def _medians(readings: Readings, unit: float, step: float, n_bands: int) -> list
     slow = lasting / count, 10 * lasting / count**2, BEND * lasting / count**3
     cycles = [unit / 10, unit / 50 / count] * n_bands
     cycles[:1] = [size + SEASON * lasting for size in cycles[:1]]  # the slowest may be what lasts
-    return [unit / 10, *slow, DAMPED * unit, unit / 10, 0.5, 5.0, *cycles]
+    return [unit / 10, *slow, DAMPED_SHARE * unit, unit / 10, 0.5, 5.0, *cycles]
 
 
 def estimate(readings: Readings, scales: np.ndarray, step: float, clock: Clock | None) -> States:
     """Return the prior of some series with these scales, each at the time of its first reading."""
     is_many = len(scales) > 1 and step < 2 * DAY  # days are many enough without sharp seasons
     periods, bands = _harmonics(step, np.ptp(readings.times), SMOOTH if is_many else 6)
-    bands, n_bands, some = (
-        np.tile(bands, 2),
-        bands.max(initial=-1) + 1,
-        _latest(readings, len(scales)),
-    )
-    alike = some._replace(values=some.values / np.sqrt(scales[some.series, None]))
+    bands, n_bands = np.tile(bands, 2), bands.max(initial=-1) + 1
+    some = _latest(readings, len(scales))
+    alike = some._replace(values=some.values / np.sqrt(scales[some.series, :1]))
     unit = np.mean(np.diff(alike.values, axis=0)[np.diff(some.series) == 0] ** 2) / 2
     unit, size = unit + 1e-6 * some.noises.mean(), np.mean(alike.values**2)
     centre = np.log(_medians(alike, unit, step, n_bands))
@@ -93,18 +99,16 @@ def estimate(readings: Readings, scales: np.ndarray, step: float, clock: Clock |
             nugget,
             min(share, 1),
             origins,
-            np.column_stack([scales, scales]),
+            scales,
             np.zeros((len(scales), 2, len(first), n_targets)),
-            scales[:, None, None, None] * np.stack([first, first]),
+            scales[:, 0, None, None, None] * np.stack([first, first]),
             np.full(len(scales), -DECIDED),
             np.zeros(len(scales), bool),
         )
 
     chosen, firsts, places = np.unique(some.series, return_index=True, return_inverse=True)
-    some, given = (
-        some._replace(series=places),
-        (some.times[firsts], scales[chosen], some.values.shape[1]),
-    )
+    some = some._replace(series=places)
+    given = some.times[firsts], scales[chosen], some.values.shape[1]
     gaps, loadings = some.gaps(given[0]), prior(centre, *given).loadings(some.times, 0 * some.times)
 
     def loss(logs: np.ndarray) -> float:
@@ -128,7 +132,7 @@ def tilted(prior: States, readings: Readings) -> States:
     series, weight, count = readings.series, readings.recency, len(prior.scales)
 
     def with_tilts(tilts: np.ndarray) -> States:
-        return replace(prior, scales=prior.scales * np.exp(np.outer(tilts, [0.5, -0.5])))
+        return replace(prior, scales=prior.scales * np.exp(np.outer(tilts, [0.5, -0.5, -0.5])))
 
     def log_posterior(tilt: float) -> np.ndarray:
         errors, variances, _ = with_tilts(np.full(count, tilt)).after(readings)[1]

@@ -59,7 +59,7 @@ class Followed(NamedTuple):
 def follow_all(drift: Drift, times: np.ndarray, clock: Clock | None) -> Followed:
     """Follow all rows as one series."""
     labels, step = np.zeros(len(times), np.int64), float(np.median(np.diff(np.unique(times))))
-    prior = estimate(readings_of(labels, times, *drift)[0], np.ones(1), step, clock)
+    prior = estimate(readings_of(labels, times, *drift)[0], np.ones((1, 3)), step, clock)
     return Followed.of(prior, labels, times, drift)
 
 
@@ -73,7 +73,7 @@ def follow_each(common: Followed, labels: np.ndarray, n_rounds: int = 2) -> Foll
         prior = tilted(prior, readings) if number else prior
         for _ in range(N_RESCALINGS):
             prior = prior.rescaled(readings, prior.after(readings)[1], TRUST)
-        scales = prior.scales[:, 0]
+        scales = prior.scales
     return Followed.of(prior, labels, times, common.left)
 
 
@@ -89,20 +89,22 @@ def _next_step_loss(common: Followed, series: Followed) -> float:
 
 def follow_series(
     common: Followed, drift: Drift, labels: np.ndarray
-) -> tuple[Followed, Followed | None]:
-    """Return the common drift and each series' own, or None if they have none worth keeping.
+) -> tuple[Followed, Followed, bool]:
+    """Return the common drift, each series' own, and whether the second gains anything.
 
-    Series that are too unlike do better without a common drift, which then learns nothing.
+    Series that are too unlike do better without a common drift, which is then deaf.
     """
     prior = common.prior
-    deaf = replace(prior, scales=0 * prior.scales, covariances=0 * prior.covariances, share=DEAF)
-    tried = [
-        (shared, follow_each(shared, labels)) for shared in (common, common.again(drift, deaf))
-    ]
-    best = min(tried, key=lambda both: _next_step_loss(*both))
+    deaf = replace(prior, scales=prior.scales * [0, 0, 1], covariances=0 * prior.covariances)
+    no_common = common.again(drift, replace(deaf, share=DEAF))
+    alone = no_common, follow_each(no_common, labels)
+    if not labels.any():
+        return *alone, True
+    together = common, follow_each(common, labels)
+    best = min(together, alone, key=lambda both: _next_step_loss(*both))
 
-    prior = tried[0][1].prior
-    alike = np.full_like(prior.scales, prior.scales.mean())
+    prior = together[1].prior
+    alike = np.zeros_like(prior.scales) + prior.scales.mean(axis=0)
     still = replace(prior, rates=0 * prior.rates, covariances=0 * prior.covariances, scales=alike)
-    without = _next_step_loss(common, tried[0][1].again(common.left, still))
-    return best if _next_step_loss(*best) < without - LEAST_GAIN else (common, None)
+    gain = _next_step_loss(common, together[1].again(common.left, still)) - _next_step_loss(*best)
+    return (*best, True) if gain > LEAST_GAIN else (*together, False)

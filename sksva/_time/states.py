@@ -69,7 +69,8 @@ class States(Stored, tag="states"):
     Time is counted in steps of so many seconds. ``rates`` has the variance that each state gains
     in one, but the stationary variance of the damped trend and of the autoregressive term.
     A reading's noise is the ``nugget``, plus a ``share`` of what the frozen model says. A series'
-    first scale multiplies the rates of its level and trends, and its second all else.
+    three scales multiply the rates of its level and trends, the other rates and the nugget, and
+    the share.
 
     A belief is a mixture of two Gaussians: without a recent lasting change, and with one.
     """
@@ -82,7 +83,7 @@ class States(Stored, tag="states"):
     nugget: float
     share: float
     origins: np.ndarray  # (series,)
-    scales: np.ndarray  # (series, 2)
+    scales: np.ndarray  # (series, 3)
     means: np.ndarray  # (series, 2, states, targets)
     covariances: np.ndarray  # (series, 2, states, states)
     log_odds: np.ndarray  # (series,): of the change
@@ -119,15 +120,13 @@ class States(Stored, tag="states"):
         self, readings: Readings, gaps: np.ndarray, loadings: np.ndarray
     ) -> tuple["States", Filtered]:
         """Take in some readings, given their gaps in seconds and loadings (readings, states)."""
-        new, (series, _, values, noises) = self.take(np.arange(len(self.scales))), readings
-        noises = self.scales[series, 1] * self.nugget + self.share * noises
-        found, size = Filtered(np.empty(values.shape), 0 * gaps, noises), len(self.rates)
+        series, _, values, noises = readings
+        new, size = self.take(np.arange(len(self.scales))), len(self.rates)
+        noises = self.scales[series, 1] * self.nugget + self.scales[series, 2] * self.share * noises
+        found = Filtered(np.empty(values.shape), np.empty(len(gaps)), noises)
         jumps = np.zeros(size)  # the variance that a change gives each state, over its own square
-        jumps[LEVEL], cycles = (
-            1,
-            slice(AUTOREGRESSIVE + 1, AUTOREGRESSIVE + 1 + 2 * len(self.periods)),
-        )
-        jumps[cycles] = PATTERN * np.tile(self.periods <= 7 * DAY, 2)
+        jumps[LEVEL] = 1
+        jumps[AUTOREGRESSIVE + 1 + np.flatnonzero(np.tile(self.periods, 2) <= 7 * DAY)] = PATTERN
         kalman(
             (series, gaps / self.step, loadings, np.ascontiguousarray(values), noises),
             (self.rates.copy(), jumps, float(self.life), OUTLYING),
@@ -157,9 +156,8 @@ class States(Stored, tag="states"):
         """
         series, count, weight = readings.series, len(self.scales), readings.recency
         squares = (found.errors**2).mean(axis=1) / found.variances
-        squares = np.maximum(squares, (squares / OUTLYING) ** 2).clip(
-            max=WILD_SQUARE
-        )  # undo Huber's
+        squares = np.maximum(squares, (squares / OUTLYING) ** 2)  # which undoes Huber's variance
+        squares = np.minimum(squares, WILD_SQUARE)
         sums, counts = (np.bincount(series, part, count) for part in (weight * squares, weight))
         return replace(self, scales=self.scales * ((sums + trust) / (counts + trust))[:, None])
 
@@ -167,21 +165,15 @@ class States(Stored, tag="states"):
     def _blend(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the covariance of each series' mixture."""
         chance = np.where(self.log_odds > -DECIDED, special.expit(self.log_odds), 0)[:, None, None]
-        (means, changed), (covariances, others) = (
-            self.means.swapaxes(0, 1),
-            self.covariances.swapaxes(0, 1),
-        )
-        between = (1 - chance) * (changed - means) @ (changed - means).mT / means.shape[-1]
-        return means + chance * (changed - means), covariances + chance * (
-            others - covariances + between
-        )
+        change = self.means[:, 1] - self.means[:, 0]
+        within = (1 - chance) * self.covariances[:, 0] + chance * self.covariances[:, 1]
+        between = chance * (1 - chance) * change @ change.mT / change.shape[-1]
+        return self.means[:, 0] + chance * change, within + between
 
     def with_newcomer(self) -> "States":
         """Add a last series, which is like any of the others at the latest origin."""
-        new, (means, covariances) = (
-            self.take(np.append(np.arange(len(self.scales)), 0)),
-            self._blend,
-        )
+        new = self.take(np.append(np.arange(len(self.scales)), 0))
+        means, covariances = self._blend
         deviations = means - means.mean(axis=0)
         between = (deviations @ deviations.mT).mean(axis=0) / means.shape[-1]
         new.means[-1], new.covariances[-1] = means.mean(axis=0), covariances.mean(axis=0) + between

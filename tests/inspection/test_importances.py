@@ -50,3 +50,16 @@ def test_a_model_that_fit_has_not_measured_has_none():
         _ = sksva.PBPRegressor().feature_importances_
     with pytest.raises(AttributeError, match="measured by fit"):
         _ = quick(sksva.PBPRegressor).partial_fit(*data_for(None)).feature_importances_
+
+
+def test_a_column_that_sets_only_the_chance_of_zero_counts():
+    X = (rng := np.random.default_rng(0)).normal(size=(1000, 3))
+    y = (rng.logistic(size=1000) < 3 * X[:, 0]) * rng.gamma(20, np.exp(0.15 * X[:, 1]))
+    assert quick(sksva.PBPRegressor, likelihood="hurdle").fit(X, y).feature_importances_[0] > 0.7
+
+
+def test_rows_count_by_their_weights():
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    X[:300, 0], X[300:, 1] = 0, 0
+    model = quick(sksva.PBPRegressor).fit(X, X.sum(axis=1), np.repeat([9, 1], 300))
+    assert model.feature_importances_[1] == pytest.approx(0.9, abs=0.07)

@@ -169,11 +169,14 @@ def ordered(library, cells):
     if library == "polars":
         return pl.DataFrame({"size": pl.Series(cells, dtype=pl.Enum(SIZES))})
     frame = pd.DataFrame({"size": pd.Categorical(cells, SIZES, ordered=True)})
-    return frame if library == "pandas" else pa.Table.from_pandas(frame)
+    table = pa.Table.from_pandas(frame)
+    return {"pandas": frame, "pyarrow": table, "both": table.to_pandas(types_mapper=pd.ArrowDtype)}[
+        library
+    ]
 
 
 @pytest.mark.usefixtures("light")
-@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow", "both"])
 def test_ordered_categories_are_constrained_in_their_order(library, tmp_path):
     rank = (rng := np.random.default_rng(0)).integers(4, size=400)
     y = np.array([0, 1.1, 0.9, 3])[rank] + rng.normal(0, 0.3, 400)
@@ -196,3 +199,22 @@ def test_bins_are_ordered_categories():
     model = quick(sksva.PBPRegressor, monotonic_cst={"bin": -1}).fit(X, -x)
     assert np.diff(model.predict(X)[np.argsort(x)]).max() < 1e-9
     assert model.score(X, -x) > 0.5
+
+
+@pytest.mark.parametrize("batches", [[1] * 400, [100, *[50] * 20], [300, *[50] * 20]], ids=len)
+@pytest.mark.usefixtures("light")
+def test_a_stream_of_single_rows_or_with_a_constant_first_batch_learns_the_slope(batches):
+    X = (rng := np.random.default_rng(0)).normal(0, [20, 1], (2000, 2))
+    X[: batches[0], 0] = 5
+    y = X[:, 0] / 10 + X[:, 1] + rng.normal(0, 0.2, 2000)
+    model = quick(sksva.PBPRegressor, monotonic_cst=[1, 0], n_members=2)
+    for rows in np.split(np.arange(2000), np.cumsum(batches))[:-1]:
+        model.partial_fit(X[rows], y[rows])
+    assert model.score(X[-500:], y[-500:]) > 0.85
+
+
+@pytest.mark.usefixtures("light")
+def test_a_constrained_column_that_was_constant_has_no_slope():
+    X, y = wavy()
+    model = quick(sksva.PBPRegressor, monotonic_cst=[0, 0, 1]).fit(X * [1, 1, 0], y)
+    assert_allclose(model.predict(X), model.predict(X * [1, 1, 0]))

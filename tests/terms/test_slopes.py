@@ -145,6 +145,24 @@ def test_labels_that_each_school_reuses_are_nested(n_forms):
     assert 0.85 < coverage(model, X[is_new], y[is_new]) < 0.95
 
 
+def test_a_number_of_two_values_is_read_by_its_side_and_a_stream_stores_no_cell():
+    X = (rng := np.random.default_rng(0)).normal(size=(1000, 2))
+    X[:, 0] = np.where(X[:, 0] > 0, 0.1, 0.3)
+    y = 10 * X[:, 0] * X[:, 1] + rng.normal(0, 0.1, 1000)
+    model = quick(sksva.PBPRegressor).fit(X, y)
+    assert sksva.inspection.summary(model).pairs == [(0, 1)]
+    assert_allclose(model.predict(X + 1e-6), model.predict(X), atol=1e-3)
+    cell = np.array([0.2345678])
+    assert cell.tobytes() not in pickle.dumps(model.partial_fit([[*cell, 1]], [2.3]))
+
+
+def test_a_stream_keeps_no_slope_of_a_group_with_too_few_rows():
+    model = quick(sksva.PBPRegressor).fit(*subjects(np.repeat(np.arange(100), 10), 1))
+    model.partial_fit(*subjects(np.repeat(np.arange(200, 203), [1, 2, 3]), 2))
+    (slopes,) = (term for term in model._fitted.terms if term.pairs)
+    assert np.isfinite(slopes.keys).sum() == 101
+
+
 def test_hundreds_of_levels_each_point_to_one_of_many_classes():
     rng = np.random.default_rng(0)
     level = rng.integers(200, size=2200)

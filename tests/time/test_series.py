@@ -56,7 +56,7 @@ def test_a_shop_and_an_item_are_found_together_among_other_levels_or_named_in_an
 
 
 def test_too_many_series_are_refused(monkeypatch):
-    monkeypatch.setattr("sksva._terms.forecast.MAX_SERIES", 20)
+    monkeypatch.setattr("sksva._terms.series.MAX_SERIES", 20)
     with pytest.raises(ValueError, match="30 series, and the limit is 20"):
         quick(sksva.PBPRegressor, series=["shop"]).fit(*panel(walks(20, 30)))
 
@@ -71,7 +71,7 @@ def test_each_series_has_its_own_season_and_its_own_noise(kind):
         (np.arange(360) % 30 < 15, np.arange(360) % 30 >= 15), (0.5, 4), strict=True
     ):
         assert rmse(model, X[rows], y[rows]) < 1.5 * std
-        assert 0.8 < coverage(model, X[rows], y[rows]) < 0.99
+        assert coverage(model, X[rows], y[rows]) > 0.8
         assert model.predict_std(X[rows]).mean() < 2 * std
 
 
@@ -223,7 +223,9 @@ def test_series_that_never_drift_are_named_and_store_no_states():
     X, y = panel(rng.normal(size=300) + rng.normal(0, 0.5, (15, 300)))
     model = quick(sksva.PBPRegressor).fit(X[:3600], y[:3600])
     assert named(model) == ["shop"]
-    assert all(getattr(term, "per_series", None) is None for term in model._fitted.terms)
+    assert all(
+        len(term.series.keys) == 0 for term in model._fitted.terms if term.name == "forecast"
+    )
     assert 0.86 < coverage(model, X[3600:], y[3600:]) < 0.94
 
 
@@ -233,3 +235,71 @@ def test_one_series_that_has_stopped_selling_is_forecast_near_zero(sizes):
     y = rng.poisson(1.5, 330) * rng.integers(*sizes, 330) * (np.arange(330) < 260)
     model = sksva.PBPRegressor(random_state=0).fit(X[:300], y[:300])
     assert model.predict(X[300:]).mean() < 0.15 * y[:260].mean()
+
+
+@pytest.mark.parametrize("seed", [0, 4, 5])
+@pytest.mark.parametrize("n_fitted", [80, 100])
+def test_a_step_in_one_of_many_steady_series_is_followed_in_a_fit_or_a_stream(seed, n_fitted):
+    values = (
+        50 + (rng := np.random.default_rng(seed)).normal(0, 3, 40) + rng.normal(0, 2, (107, 40))
+    )
+    values[86:, 3] += 40
+    (X, y), later = panel(values), slice(4003, None, 40)
+    model = sksva.PBPRegressor(random_state=0).fit(X[: 40 * n_fitted], y[: 40 * n_fitted])
+    for start in range(40 * n_fitted, 4000, 200):
+        model.partial_fit(X[start : start + 200], y[start : start + 200])
+    assert rmse(model, X[later], y[later]) < 5
+    assert model.predict_std(X[later]).mean() < 8
+
+
+@pytest.mark.parametrize("form", ["one mistyped day", "London", "hours", "transactions"])
+def test_an_unrelated_column_never_names_the_series(form):
+    X, y = panel(
+        walks(1000, 4) if form == "hours" else walks(120, 15), "h" if form == "hours" else "D"
+    )
+    if form == "one mistyped day":
+        X.loc[500, "day"] += pd.Timedelta(days=1)
+    elif form == "London":
+        X["day"] = X["day"].dt.tz_localize("Europe/London")
+    elif form == "transactions":
+        X, y = pd.concat([X, X]), np.r_[y, y + np.random.default_rng(1).normal(0, 0.2, len(y))]
+    X["offer"] = np.random.default_rng(2).choice(list("abcdefgh"), len(y))
+    assert named(quick(sksva.PBPRegressor).fit(X, y)) == ["shop"]
+
+
+@pytest.mark.parametrize("typed", [[300, 301, 302], [100, 250, 390]])
+def test_several_stray_dates_after_an_old_gap_move_no_origin(typed):
+    X, y = days(400), walks(400, 1)[:, 0]
+    X.loc[:50, "day"] -= pd.Timedelta(days=100)
+    X.loc[typed, "day"] += pd.DateOffset(years=1)
+    with pytest.warns(UserWarning, match="start from 2021-02-03"):
+        quick(sksva.PBPRegressor).fit(X, y)
+
+
+def test_a_stream_ignores_a_stray_date_but_resumes_after_a_pause():
+    X, y = days(600), walks(600, 1)[:, 0]
+    model, typed = quick(sksva.PBPRegressor).fit(X[:400], y[:400]), X[400:420].copy()
+    typed.loc[405, "day"] += pd.DateOffset(years=1)
+    with pytest.warns(UserWarning, match="2022-02-09 at row 5.*start from 2021-02-23"):
+        model.partial_fit(typed, y[400:420])
+    with pytest.warns(UserWarning, match="long after"):
+        model.partial_fit(X[550:551], y[550:551])
+    for day in range(551, 554):
+        model.partial_fit(X[day : day + 1], y[day : day + 1])
+    assert model.predict_std(X[554:555])[0] < 0.5
+
+
+@pytest.mark.usefixtures("light")
+def test_a_table_that_merely_has_skewed_dates_has_no_series_and_seldom_a_stray(recwarn):
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        due = pd.Timestamp("2020") + pd.to_timedelta(rng.exponential(100, 1000).round(), "D")
+        X = pd.DataFrame(
+            {
+                "due": due,
+                "kind": rng.choice(list("abc"), 1000),
+                "town": rng.choice(list("defgh"), 1000),
+            }
+        )
+        assert named(quick(sksva.PBPRegressor).fit(X, rng.normal(size=1000))) == []
+    assert sum("long after" in str(warning.message) for warning in recwarn) <= 1

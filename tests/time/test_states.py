@@ -34,7 +34,7 @@ def test_forecasts_of_uneven_series_in_two_batches_are_the_process_s(seed):
     beliefs = np.zeros((3, 2, 6, 1)), scales[:, None, None, None] * np.stack([np.diag(FIRST)] * 2)
     model = 1.0, periods, None, RATES, LIFE, NUGGET, 1.0
     changes = np.full(3, -np.inf), np.zeros(3, bool)
-    states = States(*model, np.zeros(3), np.c_[scales, scales], *beliefs, *changes)
+    states = States(*model, np.zeros(3), np.c_[scales, scales, np.ones(3)], *beliefs, *changes)
     series, times = np.repeat([0, 1], 12), np.sort(rng.uniform(0, 30, (2, 12))).ravel()
     readings = Readings(series, times, rng.normal(size=(24, 1)), rng.uniform(0.1, 1, 24))
     for is_early in (True, False):
