@@ -23,7 +23,6 @@ from .moments import propagate
 
 MAX_DRAWN = 200_000  # weights and units of the drawn networks that run together: a cache's worth
 TETHERED_ROWS = 1000  # an average has caught up with earlier ones
-NOISE_LIMIT = 0.5
 NUMPY_WORK = 3e5  # below this many multiply-adds, PyTorch's cost per call dominates
 
 
@@ -41,8 +40,6 @@ class FilterPosterior(Posterior, tag="filters"):
     variance_factor: float = 1.0  # on the predicting outputs' variances
     single: bool = False  # whether float32 will do, as it does for standardised inputs
     latest: np.ndarray | None = None  # where a stream's means are, if ``means`` is their average
-    # The most variance of a log noise level. Below its floor it wanders, and would explode.
-    noise_limit: float = np.inf
 
     @classmethod
     def of(
@@ -55,8 +52,11 @@ class FilterPosterior(Posterior, tag="filters"):
         averages = [
             layout.unpadded(belief.average) for belief in beliefs if belief.average is not None
         ]
-        new = cls(layout, likelihood, means, variances, noise, rows_seen, noise_limit=NOISE_LIMIT)
-        return replace(new, means=np.stack(averages), latest=means) if averages else new
+        if not averages:
+            return cls(layout, likelihood, means, variances, noise, rows_seen)
+        return cls(
+            layout, likelihood, np.stack(averages), variances, noise, rows_seen, latest=means
+        )
 
     def members(self) -> list["FilterPosterior"]:
         """Return each member on its own."""
@@ -135,11 +135,9 @@ class FilterPosterior(Posterior, tag="filters"):
         if self.layout.weights != "gaussian":
             # EBP's variance is a fixed step size, and must not shift the prediction.
             means = self.likelihood.keep_mean(means, variances)
-        predicts = np.arange(self.likelihood.n_outputs) < self.likelihood.n_targets
         if self.variance_factor != 1:
+            predicts = np.arange(self.likelihood.n_outputs) < self.likelihood.n_targets
             variances = variances * np.where(predicts, self.variance_factor, 1)
-        if self.likelihood.noise_blocks:
-            variances = np.minimum(variances, np.where(predicts, np.inf, self.noise_limit))
         return Outputs(means, variances, self.likelihood.believed_noise(self.noise)[:, None])
 
     def formula(self, x: Any) -> Outputs:

@@ -17,8 +17,8 @@ class Rows:
     Rows with equal ``hashes`` are copies; without any, identical rows are. With ``upper``,
     a target lies between ``y`` and that. ``offset`` is added to the outputs that predict it,
     and has the variance ``offset_variance``. Where networks on a leading axis leave out different
-    rows, ``folds`` (n, networks) tells which train on each. Under monotone constraints the rows
-    keep the user's ``columns``, since ``X`` tells nothing of the constrained ones.
+    rows, ``folds`` (n, networks) tells which train on each. Where a term is to read held-out rows,
+    they keep the user's ``columns`` too.
     """
 
     X: Any

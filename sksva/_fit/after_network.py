@@ -19,13 +19,12 @@ from .._predictive.posterior import Outputs, Posterior
 from .._terms.base import Term
 from .._terms.cells import Cells, Grids, Scale, kriging_weight, scales_of
 from .._terms.dense import SHARE, Dense
-from .._terms.line import ResidualLine
 from .._terms.linear import Linear, features
 from .._terms.loss import centre, imbalance, is_bent, residuals
 from .._terms.sums import combined, widened
 from .._terms.weighing import WeightPrior, weigh
 from .before_network import DenseFit
-from .debiasing import residual_lines
+from .debiasing import Features, residual_lines
 from .problem import OutOfFold, Solution
 
 FACTOR = WeightPrior(0.1, 8.0, 3.0)  # of a scale of cells
@@ -92,17 +91,19 @@ def _share(likelihood: Likelihood, models: list[_Model], held: list[Rows], n_row
 
 
 def _debiased(
-    dense: DenseFit, rows: Rows, fits: list[Residuals], out_of_fold: OutOfFold, held: list[Rows]
+    design: Features, rows: Rows, fits: list[Residuals], out_of_fold: OutOfFold, held: list[Rows]
 ) -> tuple[np.ndarray, list[Residuals], OutOfFold]:
     """Fit a line to each model's residuals, the whole model's last, and weigh it by held-out rows.
 
-    Return that last line, shaped (inputs + 1, targets), and the other arguments with their lines.
+    Return that last line, shaped (features + 1, targets), and the other arguments with their lines.
     """
-    lines = residual_lines(dense.likelihood, rows, dense.blocks[0].positions, list(fits))
-    added = np.vstack([affine(part.X, line) for part, line in zip(held, lines[:-1], strict=True)])
-    (trust,) = weigh(dense.likelihood, out_of_fold.outputs, added[None], out_of_fold.rows, LINE)
+    lines = residual_lines(design.likelihood, x := design(rows), rows.total_weight, list(fits))
+    added = np.vstack(
+        [affine(design(part), line) for part, line in zip(held, lines[:-1], strict=True)]
+    )
+    (trust,) = weigh(design.likelihood, out_of_fold.outputs, added[None], out_of_fold.rows, LINE)
     left = [
-        Residuals(errors - affine(rows.X, trust * line), weight)
+        Residuals(errors - affine(x, trust * line), weight)
         for (errors, weight), line in zip(fits, lines, strict=True)
     ]
     return trust * lines[-1], left, out_of_fold.plus(trust * added)
@@ -191,11 +192,13 @@ def fit_after(
 
     found = shared_out(on_sample, models, _dense_means(models, rows.X), trained)
     fits, in_sample = [fit for fit, _ in found], found[-1][1]
-    line, fits, out_of_fold = _debiased(dense, rows, fits, out_of_fold, held)
+    design = Features.of(dense, rows)
+    line, fits, out_of_fold = _debiased(design, rows, fits, out_of_fold, held)
     cells, out_of_fold = _cells(likelihood, grids, rows, subjects[sample], fits, out_of_fold, held)
 
     shift = np.zeros(likelihood.n_targets)
     if not likelihood.classifies and rows.upper is None:  # calibration shifts censored targets
-        in_sample = in_sample.plus(affine(rows.X, line) + cells(rows.X))
+        in_sample = in_sample.plus(affine(design(rows), line) + cells(rows.X))
         shift = imbalance(likelihood, in_sample, rows).clip(-cells.limit, cells.limit)
-    return (*terms, ResidualLine(shift + line[-1], line[:-1]), cells), out_of_fold.plus(shift)
+    line[-1] += shift
+    return (*terms, *design.terms(line, data.X.shape[1]), cells), out_of_fold.plus(shift)

@@ -19,7 +19,7 @@ from .._terms.linear import Block, Linear, features
 from .._terms.loss import Loss
 from .._terms.solver import Prior, Solved, mode, solve, strong_part, whitening
 from .effects import fit_effects
-from .pairs import Effect, find_pairs
+from .pairs import Effect, find_pairs, is_confirmed
 from .relevance import Relevance
 
 MAX_ROWS = 20_000  # for the dense blocks, which more rows would hardly change
@@ -71,6 +71,7 @@ class DenseFit:
     rows: Rows
     design: np.ndarray
     solved: Solved
+    fixed_pairs: list[Effect]  # which the debiasing line is to fit
 
     def on(self, train: np.ndarray) -> Linear:
         """Return the posterior given those of its rows that have one of these positions."""
@@ -105,15 +106,38 @@ def _solve(
     query: Query,
     loss: Loss,
     inverse_scales: np.ndarray,
-) -> tuple[Solved, np.ndarray, np.ndarray]:
-    """Return the solution, the outputs that it gives, and each effect's prior variance."""
+) -> tuple[Solved, np.ndarray, list[np.ndarray], np.ndarray]:
+    """Return the solution, its rows' pulls, each effect's part of their outputs, and its prior."""
     parts = [effect.design(query)[1] for effect in effects]
     sizes = [part.shape[1] for part in parts]
     grouped = sparse.hstack([sparse.csr_array((len(design), 0)), *parts], "csr")
     solved = solve(design, grouped, dense_prior(blocks, inverse_scales, sizes), loss)
-    of_dense, of_groups = np.split(solved.weights, [design.shape[1]])
-    priors = solved.prior[design.shape[1] - 1 + np.cumsum(sizes, dtype=int)]
-    return solved, design @ of_dense + grouped @ of_groups, priors
+    ends = design.shape[1] + np.cumsum([0, *sizes])
+    of_dense, *of_groups, _ = np.split(solved.weights, ends)
+    added = [part @ weights for part, weights in zip(parts, of_groups, strict=True)]
+    pulls = -loss(design @ of_dense + sum(added), solved.noise).by_outputs
+    return solved, pulls, added, solved.prior[ends[1:] - 1]
+
+
+def _with_pairs(
+    blocks: tuple[Block, ...], design: np.ndarray, query: Query, loss: Loss, relevance: Relevance
+) -> tuple[Solved, list[Effect], np.ndarray, list[Effect]]:
+    """Return the solution, the random effects, their prior variances, and the fixed pairs."""
+    effects, scales = list(map(Effect, relevance.keys)), relevance.inverse_scales
+    fixed: list[Effect] = []
+    if relevance.candidates.factors:  # the smooth block would hide much of a pair's signal
+        line = design[:, : 1 + blocks[0].width]
+        solved, pulls, *_ = _solve(blocks[:1], line, effects, query, loss, scales)
+        for pair in find_pairs(relevance.candidates, query, pulls, solved.curvature):
+            (fixed if pair.is_fixed(query) else effects).append(pair)
+    solved, pulls, added, priors = _solve(blocks, design, effects, query, loss, scales)
+    kept = [
+        number
+        for number, (effect, part) in enumerate(zip(effects, added, strict=True))
+        if number < len(relevance.keys)
+        or is_confirmed(effect, query, part, pulls, solved.curvature)
+    ]
+    return solved, [effects[number] for number in kept], priors[kept], fixed
 
 
 def fit_before(
@@ -137,15 +161,10 @@ def fit_before(
     (first, copies), merged, blocks = data.distinct, data.merged(), dense_blocks(relevance, rng)
     rows = merged.take(chosen := spaced(len(first), MAX_ROWS))
     design, loss = features(blocks, rows.X.astype(np.float64)), Loss(likelihood, rows)
-    query, effects = Query(X[first[chosen]], rows.X, likelihood), list(map(Effect, relevance.keys))
-    scales, candidates = relevance.inverse_scales, relevance.candidates
-    if candidates.factors:  # the smooth block would hide much of a pair's signal
-        line = design[:, : 1 + blocks[0].width]
-        solved, outputs, _ = _solve(blocks[:1], line, effects, query, loss, scales)
-        pulls = -loss(outputs, solved.noise).by_outputs
-        effects += find_pairs(candidates, query, pulls, solved.curvature)
-    solved, _, priors = _solve(blocks, design, effects, query, loss, scales)
-    dense = DenseFit(likelihood, blocks, first[chosen], rows, design, solved)
+    query = Query(X[first[chosen]], rows.X, likelihood)
+    solved, effects, priors, fixed = _with_pairs(blocks, design, query, loss, relevance)
+    dense = DenseFit(likelihood, blocks, first[chosen], rows, design, solved, fixed)
+    data = replace(data, columns=X) if fixed else data
     if not effects:
         return data, dense, ()
 

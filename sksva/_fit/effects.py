@@ -15,7 +15,7 @@ from .pairs import Effect
 
 N_FOLDS = 8
 MOST_TAKEN = 1 / 3
-CAUTION = 1.0  # standard errors by which a new group's variance exceeds its estimate
+CAUTION = 2.0  # standard errors by which a new group's variance exceeds its estimate
 
 
 def _posterior(

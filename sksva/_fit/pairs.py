@@ -17,7 +17,8 @@ from .._terms.keys import Key, Side
 from .._terms.levels import Slope, members
 
 MAX_FACTORS, MAX_SLOPES = 24, 48  # the most relevant columns of each kind are tried
-MAX_PAIRS = 8
+MAX_PAIRS, FEW_GROUPS = 8, 8
+CONFIRMED = 2.0  # a log Bayes factor
 VARIANCES = 10.0 ** np.arange(-5, 1.1, 0.5)  # of the effects, among which the evidence chooses
 DISPERSION_ERROR = 4.0  # over the root of a group's rows: what chance may add to its dispersion
 
@@ -33,6 +34,15 @@ class Effect(NamedTuple):
         keys, labels = self.key.groups(query.X)
         feature = np.ones(len(labels)) if self.along is None else self.along(query)[:, 0]
         return keys, members(labels, feature)
+
+    def is_fixed(self, query: Query) -> bool:
+        """Tell whether it is a few groups' slopes along a number, which are left to the network.
+
+        As an offset, a straight slope would only hinder a network where the truth has a bend.
+        """
+        if not isinstance(self.along, Slope) or len(self.key.groups(query.X)[0]) > FEW_GROUPS:
+            return False
+        return len(np.unique(self.along(query))) > 3  # more than a flag and its gaps have
 
 
 class Candidates(NamedTuple):
@@ -154,3 +164,11 @@ def find_pairs(
             chosen.append(effects[number])
             pulls = pulls - curvature * trial.features * trial.effects[labels, 0]
     return chosen
+
+
+def is_confirmed(
+    effect: Effect, query: Query, part: np.ndarray, pulls: np.ndarray, curvature: np.ndarray
+) -> bool:
+    """Tell whether a pair has any evidence in a fuller model, to whose outputs it adds ``part``."""
+    labels, values = effect.key.groups(query.X)[1], effect.along and effect.along(query)
+    return _tried(labels, values, pulls + curvature * part, curvature).log_factors[0] > CONFIRMED

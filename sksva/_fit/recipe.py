@@ -86,7 +86,8 @@ def _train(
     def validation() -> Rows | None:
         if not (held and (rows := problem.validation)):
             return problem.validation
-        return with_offsets(levels, rows, Query(held.X, rows.X, problem.likelihood))
+        query = Query(held.X, rows.X, problem.likelihood)
+        return with_offsets(levels, replace(rows, columns=held.X), query)
 
     with_levels = replace(problem, data=data, validation=validation())
     if arguments.rest is None:

@@ -267,7 +267,7 @@ def _with_two_beliefs(old: State) -> State:
 
 
 def _first_forecast(old: State) -> State:
-    new = old | {KIND: "first forecast", "common": _with_two_beliefs(old["common"])}
+    new: State = old | {KIND: "first forecast", "common": _with_two_beliefs(old["common"])}
     position, keys, states = new.pop("by"), new.pop("series"), new.pop("own")
     if states is None:
         return new

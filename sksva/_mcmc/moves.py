@@ -78,7 +78,7 @@ class Langevin:
         automatic = int(np.clip(np.ceil(BATCH_SHARE * n_rows), SMALL_BATCH, largest))
         growth = batch_growth(n_rows) if network.hidden and self.batch_size == "auto" else 1
         batch_size = min(resolve(self.batch_size, automatic * growth), n_rows)
-        steps = STEPS * np.clip(n_rows / 1000, 0.25, 16) ** 0.5
+        steps = STEPS * np.clip(n_rows / 1000, 1 / 3, 16) ** 0.5
         if not network.hidden:
             # Steps are cheap, and so short that a fresh draw takes several passes.
             steps = np.clip(400 * n_rows / batch_size, 4000, 200_000)

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._likelihoods import Likelihood
 from .._predictive.posterior import Outputs
+from .loss import is_bent
 
 
 def _padded(values: Any, n_outputs: int) -> Any:
@@ -28,6 +29,8 @@ def widened(likelihood: Likelihood, outputs: Outputs, added: Any) -> Outputs:
     mean, variance, noise = outputs
     before = 0 * mean if variance is None else variance
     after = before + _padded(added + np.zeros((1, likelihood.n_targets)), likelihood.n_outputs)
+    if not is_bent(likelihood):
+        return Outputs(mean, after, noise)
     # ``keep_mean`` is affine in the outputs: undo it for the old variance, and do it anew.
     zero, one = (likelihood.keep_mean(0 * mean + value, before) for value in (0, 1))
     return Outputs(likelihood.keep_mean((mean - zero) / (one - zero), after), after, noise)

@@ -190,16 +190,19 @@ def test_a_gap_or_unseen_words_widen_the_interval_as_far_as_the_column_matters(k
 
 @pytest.mark.parametrize("how", ["a long stream", "some foreign texts"])
 def test_unseen_words_are_covered_after(how):
-    (words, y), model = parcels(3400), quick(sksva.PBPRegressor)
+    (words, y), stds = parcels(3400), []
     X, rng = as_notes(words), np.random.default_rng(0)
-    if how == "a long stream":
-        for rows in np.split(np.arange(3000), 30):
-            model.partial_fit(X.iloc[rows], y[rows])
-    else:
-        X.loc[:39, "note"] = ["".join(map(chr, rng.integers(0x430, 0x44F, 9))) for _ in range(40)]
-        model.fit(X[:800], y[:800])
-    stds = model.predict_std(X[3000:].assign(note="quux zyzzy"))
-    assert stds.mean() == pytest.approx(y.std(), rel=0.3)
+    for seed in range(3):
+        model = quick(sksva.PBPRegressor, random_state=seed)
+        if how == "a long stream":
+            for rows in np.split(np.arange(3000), 30):
+                model.partial_fit(X.iloc[rows], y[rows])
+        else:
+            foreign = rng.integers(0x430, 0x44F, (40, 9))
+            X.loc[:39, "note"] = ["".join(map(chr, letters)) for letters in foreign]
+            model.fit(X[:800], y[:800])
+        stds.append(model.predict_std(X[3000:].assign(note="quux zyzzy")).mean())
+    assert np.mean(stds) == pytest.approx(y.std(), rel=0.3)
 
 
 def test_blanks_that_training_had_keep_their_meaning():

@@ -219,9 +219,10 @@ def groups():
     model = small(sksva.PBPRegressor, monotonic_cst={"size": -1}).fit(sizes, form + y)
     yield case(model, {"size": 1.0 * form}, form + y)
     day, shop = np.divmod(np.arange(600), 4)  # pay days, and a shop that ends early
-    columns = {"day": np.datetime64("2021", "us") + day.astype("m8[D]"), "shop": 1.0 * shop}
+    dates = np.datetime64("2021", "us") + day.astype("m8[D]")
+    columns = {"day": (dates, "Europe/Paris"), "shop": 1.0 * shop}
     target = rng.normal(0, 0.2, (150, 4)).cumsum(axis=0).ravel() + rng.normal(0, 0.1, 600)
-    target += 9 * (pd.DatetimeIndex(columns["day"]).day == 15)
+    target += 9 * (pd.DatetimeIndex(dates).day == 15)
     is_known = (day < 148) & ((shop > 0) | (day < 140))
     model = small(sksva.PBPRegressor, series=["shop"])
     yield case(model.fit(stored_rows(columns)[is_known], target[is_known]), columns, target)

@@ -196,7 +196,6 @@ def test_debiasing_takes_no_wild_step_for_a_class_that_is_all_but_certain():
     is_own = labels[:, None] == np.arange(10)
     X = np.c_[is_own[:, 0], rng.normal(size=600)].astype(np.float32)
     weight = np.where(is_own, 0.2, 0.02) * np.where(is_own[:, :1] | (np.arange(10) == 0), 1e-4, 1)
-    rows = Rows(X, labels[:, None].astype(np.float32), np.ones(600, np.float32))
     fits = [(np.where(is_own, 1.0, -1.0), weight)]
-    (line,) = residual_lines(Softmax(np.zeros(10)), rows, np.arange(2), fits)
+    (line,) = residual_lines(Softmax(np.zeros(10)), X, 600, fits)
     assert np.abs(line).max() < 2
