@@ -14,7 +14,7 @@ from .._terms.solver import mode
 from .pairs import Effect
 
 N_FOLDS = 8
-MOST_TAKEN = 1 / 3
+MOST_TAKEN = 1 / 3  # of a nested group's effect, by the group that it lies in
 CAUTION = 2.0  # standard errors by which a new group's variance exceeds its estimate
 
 

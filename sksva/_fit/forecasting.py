@@ -40,7 +40,7 @@ from .._time.following import Followed, follow_all, follow_each, follow_series
 from .timeline import MIN_DATES, date_ranges, series_key
 
 RECENT_ROWS, MAX_ROWS, MAX_CLOCKS = 100, 500_000, 3
-N_TANGENTS = 2
+N_TANGENTS = 2  # times that a link is linearised again
 
 
 def _outputs(fitted: Fitted, X: np.ndarray, data: Rows) -> Outputs:
@@ -146,7 +146,8 @@ def _with_series(
     A series of one reading counts as new too, since its states would tell that reading.
     """
     kept, dates = np.flatnonzero(np.bincount(followed.readings.series) > 1), forecast.date_range
-    states, kept = followed.states.take(kept).with_newcomer(), kept if drifts else kept[:0]
+    states = followed.states.take(kept).with_newcomer()
+    kept = kept if drifts else kept[:0]
     states = states.take(np.append(np.arange(len(kept)), -1))
     has_ended = states.origins[:-1] < forecast.common.origins[0]
     if has_ended.any():
@@ -171,6 +172,8 @@ def _fit(fitted: Fitted, dates: DateRange, X: np.ndarray, data: Rows, style: Sty
     finest, drifts = common, False
     if key:
         common, finest, drifts = follow_series(common, drift, labels)
+    else:
+        common = common.at_latest_scale()
     forecast = Forecast(
         replace(dates, first=-np.inf),
         span,

@@ -17,6 +17,7 @@ from .._terms.keys import Key, Side
 from .._terms.levels import Slope, members
 
 MAX_FACTORS, MAX_SLOPES = 24, 48  # the most relevant columns of each kind are tried
+MAX_TARGETS = 40  # or classes, the commonest
 MAX_PAIRS, FEW_GROUPS = 8, 8
 CONFIRMED = 2.0  # a log Bayes factor
 VARIANCES = 10.0 ** np.arange(-5, 1.1, 0.5)  # of the effects, among which the evidence chooses
@@ -58,10 +59,8 @@ class Candidates(NamedTuple):
         for position in np.argsort(-relevance, kind="stable").tolist():
             if len(factors) >= MAX_FACTORS and len(slopes) >= MAX_SLOPES:
                 break
-            cells, kind = (
-                X[:, [position]].astype(np.float64),
-                kinds[position] if kinds else "number",
-            )
+            cells = X[:, [position]].astype(np.float64)
+            kind = kinds[position] if kinds else "number"
             values = np.unique(cells[~np.isnan(cells)])
             if len(values) < 2 or kind not in ("level", "number", "duration"):
                 continue
@@ -144,6 +143,9 @@ def find_pairs(
     pulls, curvature : shape (rows, targets)
         The derivative of each row's log likelihood by its outputs, and the Fisher information.
     """
+    if pulls.shape[1] > MAX_TARGETS:
+        commonest = np.argsort(-curvature.sum(axis=0))[:MAX_TARGETS]
+        pulls, curvature = pulls[:, commonest], curvature[:, commonest]
     X, effects = query.X, _nestings(candidates.factors, query.X)
     logs = [_tried(key.groups(X)[1], None, pulls, curvature).log_factors[0] for key, _ in effects]
     if candidates.factors and candidates.slopes:

@@ -69,7 +69,11 @@ class Forecast(Term, tag="forecast"):
 
     def noise_factor(self, X: Any) -> Any:
         series = self.series
-        scale = looked_up(series.states.scales[:, 2], series.places(X)) if series else 1.0
+        scale = (
+            looked_up(series.states.scales[:, 2], series.places(X))
+            if series
+            else self.common.scales[0, 2]
+        )
         factor = self.tails * (self.within + self.between * scale)
         return np.where(self.date_range.is_later(X), factor, 1.0)[:, None]
 

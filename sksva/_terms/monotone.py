@@ -19,7 +19,7 @@ from .loss import is_bent
 from .sums import noisier
 
 N_DRAWS = 32
-FEW_ROWS = 10
+FEW_ROWS = 10  # of a batch, at which half of its features' mean is taken off
 LARGEST_ERROR = 5.0  # of a stream's working residuals
 
 

@@ -13,7 +13,7 @@ from .states import Readings, States
 # Each cycle's period and its harmonics. The first two of each are smooth, and the others sharp.
 CYCLES, SMOOTH = ((YEAR, 6), (7 * DAY, 3), (DAY, 3)), 2
 MAX_READINGS, LEAST_SERIES, MAX_TARGETS = 3200, 4, 5  # that the evidence rests on
-FEW_STEPS = 2
+FEW_STEPS = 2  # at which a series' first scales count half
 TILTS, TILT_STD = np.linspace(-3, 3, 5), 1.5  # see ``tilted``
 BEND, DAMPED_SHARE, SEASON = 10.0, 0.01, 0.1  # see ``_medians``
 LOG_STD, CYCLE_LOG_STD, SHARE_LOG_STD, LIFE_LOG_STD = 2.0, 3.0, 1.5, 1.0  # of the log-normal priors

@@ -8,7 +8,7 @@ import numpy as np
 from .._columns.clocks import Clock
 from .drift import Drift, readings_of, unexplained
 from .estimation import estimate, first_scales, tilted
-from .states import OUTLYING, Filtered, Readings, States
+from .states import MEMORY, OUTLYING, Filtered, Readings, States
 
 DEAF = 1e30  # a factor on the noise, at which states learn nothing
 N_RESCALINGS, TRUST = 2, 6.0  # and the readings that a series' scale is worth before each
@@ -37,6 +37,10 @@ class Followed(NamedTuple):
         """Filter another drift of the same rows, perhaps from another prior."""
         labels, times = self.readings.series[self.places], self.readings.times[self.places]
         return self.of(prior or self.prior, labels, times, drift)
+
+    def at_latest_scale(self) -> "Followed":
+        """Return it with the scale of its latest errors, since noise grows with an amount."""
+        return self._replace(states=self.states.rescaled(self.readings, self.found, MEMORY / 2))
 
     def surprise(self, drift: Drift) -> float:
         """Return minus twice the log evidence: of each reading, and of the rows about it."""
