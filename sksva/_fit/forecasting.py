@@ -10,7 +10,6 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from .._columns.base import Style
 from .._columns.clocks import Clock
@@ -129,13 +128,8 @@ class _History(NamedTuple):
         noise = dist._variance("aleatoric")
         share = finest.states.share * likelihood.predictive(*self.frozen)._variance("total") / noise
         per_row = len(finest.readings.times) / len(noise)
-        factors = {"within": 1 - per_row, "between": float(np.median(share)) * per_row}
-        if likelihood.support is not REALS:
-            return factors
-        # The states' variances are of the usual errors. Heavy tails would spend them on rare ones.
-        one = dist._take(np.arange(1))
-        width = (one._quantile(0.95) - one._quantile(0.05)) / one._std("total")
-        return factors | {"tails": max(float(2 * special.ndtri(0.95) / width.mean()) ** 2, 1.0)}
+        between = float(np.median(share)) * per_row
+        return {"within": 1 - per_row, "between": between, "tails": dist._tails_factor()}
 
 
 def _with_series(

@@ -80,6 +80,10 @@ class ContinuousMixture(Mixture):
     def _with_noise(self, factor: Any) -> Self:
         return replace(self, _aleatoric=self._aleatoric * factor)
 
+    def _tails_factor(self) -> float:
+        ends = special.stdtrit(self._finite_dof, 0.95) * np.sqrt(1 - 2 / self._dof)
+        return float(np.mean((special.ndtri(0.95) / ends) ** 2))
+
     def _no_wider_than(self, ceiling: np.ndarray) -> Self:
         return replace(self, _aleatoric=np.minimum(self._aleatoric, ceiling))
 

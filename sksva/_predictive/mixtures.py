@@ -237,6 +237,10 @@ class Mixture(RegressionDistribution):
         """Multiply each row's noise variance by a factor, if its law leaves that free."""
         return self
 
+    def _tails_factor(self) -> float:
+        """Return the factor on variances at which heavy tails leave a Gaussian's 90% interval."""
+        return 1.0
+
     def _no_wider_than(self, ceiling: np.ndarray) -> Self:
         """Keep each component's noise variance below a ceiling, if its law leaves that free."""
         return self

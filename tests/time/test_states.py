@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from sksva._columns.calendar import civil, day_names
+from sksva._predictive.continuous import ContinuousMixture
 from sksva._time.states import Readings, States
 
 RATES, FIRST = np.array([0.3, 0.02, 0.2, 0.5, 0.04, 0.04]), np.array([2, 0.1, 0.2, 0.5, 1, 1])
@@ -71,3 +72,10 @@ def test_days_share_a_name_if_the_calendar_says_so():
     for way, labels in enumerate(expected):
         labels = np.where((left < 7) | (way not in (1, 4)), labels, -1)
         assert (pd.factorize(names[:, way])[0] == pd.factorize(labels)[0]).all()
+
+
+@given(st.floats(3, 300))
+def test_the_tails_factor_gives_student_s_t_a_gaussian_s_interval(dof):
+    ones = np.ones((1, 1, 1))
+    law = ContinuousMixture(0 * ones, 0 * ones, ones, np.array([dof]))
+    assert_allclose(law._with_noise(law._tails_factor())._quantile(0.95), 1.6449, atol=1e-3)
