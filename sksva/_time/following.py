@@ -107,8 +107,11 @@ def follow_series(
     together = common, follow_each(common, labels)
     best = min(together, alone, key=lambda both: _next_step_loss(*both))
 
-    prior = together[1].prior
-    alike = np.zeros_like(prior.scales) + prior.scales.mean(axis=0)
-    still = replace(prior, rates=0 * prior.rates, covariances=0 * prior.covariances, scales=alike)
-    gain = _next_step_loss(common, together[1].again(common.left, still)) - _next_step_loss(*best)
+    # Without states, a reading is all error, and every series has the same noise.
+    series, scales = together[1], together[1].prior.scales.mean(axis=0)
+    noises = (
+        scales[1] * series.prior.nugget + scales[2] * series.prior.share * series.readings.noises
+    )
+    still = series._replace(found=Filtered(series.readings.values, noises, noises))
+    gain = _next_step_loss(common, still) - _next_step_loss(*best)
     return (*best, True) if gain > LEAST_GAIN else (*together, False)

@@ -187,7 +187,7 @@ def test_a_subgroup_s_effect_is_covered_about_as_narrowly_as_by_least_squares(
         effect = size * np.where(subgroup, in_subgroup, 0.3)
         y = X[:, 6] + effect * X[:, 0] + (rng.logistic if is_class else rng.normal)(size=2000)
         y, link = (y > 0, stats.logistic.cdf) if is_class else (y, np.positive)
-        model = quick(sksva.PBPClassifier if is_class else sksva.PBPRegressor).fit(X, y)
+        model = (sksva.PBPClassifier if is_class else sksva.PBPRegressor)(random_state=0).fit(X, y)
         arms = [model.sample_functions(np.c_[np.full(2000, n), X[:, 1:]], 300, 0) for n in (1, 0)]
         draws = (arms[0] - arms[1])[:, 1] if is_class else arms[0] - arms[1]
         truth = link(X[:, 6] + effect) - link(X[:, 6])
