@@ -42,10 +42,8 @@ LIGHT = {
     "_fit.relevance.N_STEPS": 5,
     "_terms.blocks.N_UNITS": 8,
     "_terms.solver.MAX_ROUNDS": 3,
-    "_terms.cells.DEPTHS": (3, 8),
-    "_terms.cells.N_STEPS": 3,
+    "_fit.boosting.MAX_ROUNDS": 3,
     "_fit.trials.PASSES": 30,
-    "_fit.trees.N_PROBES": 2,
     "_fit.reporting.N_ROWS": 10,
 }
 

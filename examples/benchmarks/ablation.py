@@ -10,24 +10,23 @@ import numpy as np
 import pandas as pd
 from harness import Benchmark, Scores, by_set, geometric_mean
 from real_tables import run
+from tables import AMOUNTS, CLASSES
 
-TABLES = (
-    "college",
-    "deliveries",
-    "flights",
-    "quakes",
-    "sacramento",
-    "storms",
-    "card",
-    "churn",
-    "email",
-    "olive",
-)
+from sksva._terms.weighing import WeightPrior
+
+TABLES = (*AMOUNTS, *CLASSES)
+
+
+def nothing_overlooked(x: np.ndarray, _: np.ndarray) -> np.ndarray:
+    """Stand in for the test of the inputs against a Gaussian process's residuals."""
+    return np.zeros(x.shape[1], bool)
+
+
 # For each family, the private names to replace.
 SWITCHES: dict[str, dict[str, dict[str, Any]]] = {
     "PBP": {
         "the direct layer": {"_fit.prepared.Prepared.has_direct_layer": False},
-        "the cells": {"_fit.after_network.Grids.draw": lambda *_: None},
+        "the trees' share": {"_fit.after_network.TREE_SHARE": WeightPrior(0, 1, 1e-9)},
         "the levels": {"_fit.inputs.find_keys": lambda *_: ()},
         "pairs": {"_fit.before_network.find_pairs": lambda *_: []},
         "the smooth block": {"_terms.blocks.SCALES": {}},
@@ -37,11 +36,15 @@ SWITCHES: dict[str, dict[str, dict[str, Any]]] = {
         "warping": {"_columns.numbers.fit_warp": lambda *_: None},
         "its choice of likelihood": {"_likelihoods.shortlist.candidates": lambda own, *_: [own]},
         "the ring of folds": {"_fit.holdout.HoldOut._ring": lambda *_: None},
-        "the piecewise-linear encoding": {"_fit.inputs.MIN_RAMP_ROWS": np.inf},
-        "the trees' say in screening": {"_fit.inputs.RULE_SHARE": np.inf},
+        "the piecewise-linear encoding": {"_columns.encoder.Encoder.ramps": lambda *_: None},
         "screening": {"_fit.trials.SCREENING": (1.0,)},
-        "its choice of passes": {"_adf.defaults.PASS_SHARES": (1.0,)},
+        "the residuals' say in relevance": {"_fit.relevance._overlooked": nothing_overlooked},
+        "products in relevance": {"_fit.relevance._pair_shares": lambda *_: 0},
+        "fewer passes on noisy targets": {"_adf.defaults.NOISY_SHARE": 1},
+        "priors learned for each input": {"_adf.members.FREE_PASSES": np.inf},
+        "the warm-up with constant noise": {"_network.warm_up.WarmUp.length": lambda *_: 0},
     },
+    "grown": {"a larger penalty on noisy targets": {"_backprop.defaults.NOISE_LASSO": 0}},
     "Langevin": {"cooling": {"_mcmc.defaults.cooling": lambda *_: 1.0}},
 }
 
@@ -66,8 +69,14 @@ def main() -> None:
             if f"{label} without {part}" not in losses:
                 continue
             ratios = losses[f"{label} without {part}"] / losses[f"{label} without nothing"]
-            lines[f"{label} without {part}"] = geometric_mean(ratios), ratios.min(), ratios.max()
-    table = pd.DataFrame.from_dict(lines, orient="index", columns=["mean", "least", "most"])
+            lines[f"{label} without {part}"] = (
+                geometric_mean(ratios),
+                ratios.max(),
+                (ratios > 1.05).sum(),
+            )
+    table = pd.DataFrame.from_dict(
+        lines, orient="index", columns=["mean", "most", "tables over 1.05"]
+    )
     benchmark.publish("ablation", table.rename_axis("model").round(3))
 
 

@@ -19,7 +19,9 @@ WORD_PASSES = 18  # labels of words or pixels say little, and further passes onl
 # A fit in parts makes so many over its sample. Its evidence then counts half after so many rows,
 # and in the end after this share of all that it has seen.
 STARTING_PASSES, FIRST_HALF_LIFE, LAST_SHARE = 4, 60_000, 0.3
-PASS_SHARES = (1 / 9, 1 / 3, 1.0)  # the dial: of those passes
+# Noisy targets are soon overfitted. So a table gets this share of those passes, over the root of
+# its unexplained variance, and any other input a fixed share. Few of many rows are overfitted.
+NOISY_SHARE, OTHER_SHARE, OVERFITTED_ROWS = 0.17, 1 / 3, 3000
 
 
 def hidden_layers(problem: Problem, published: bool) -> tuple[int, ...]:
@@ -48,10 +50,13 @@ def n_members(n_rows: int, work: float, n_weights: int) -> int:
     return int(np.clip(min(ALL_MEMBERS_WEIGHTS / n_weights, by_work), 1, MAX_MEMBERS))
 
 
-def n_passes(problem: Problem, n_rows: int) -> int:
-    """Return the most passes over so many rows."""
-    most = WORD_PASSES if problem.likelihood.classifies and not problem.is_table else MOST_PASSES
-    return int(np.clip(PASSES * (1000 / n_rows) ** 0.5, _least_passes(n_rows), most))
+def n_passes(problem: Problem, published: bool) -> int:
+    """Return the passes over the rows. The papers' filter forgets nothing, and gets them all."""
+    n_rows, is_table = len(problem.data), problem.is_table
+    most = WORD_PASSES if problem.likelihood.classifies and not is_table else MOST_PASSES
+    count = int(np.clip(PASSES * (1000 / n_rows) ** 0.5, _least_passes(n_rows), most))
+    share = min(NOISY_SHARE / problem.unexplained**0.5, 1) if is_table else OTHER_SHARE
+    return count if published else max(round(count * share ** min(OVERFITTED_ROWS / n_rows, 1)), 2)
 
 
 def half_life(progress: float, rows_seen: int) -> float:

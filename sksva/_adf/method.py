@@ -13,7 +13,6 @@ from .._engines.devices import CPU, choose_device, require_memory
 from .._engines.parallel import side_by_side
 from .._fit.holdout import HoldOut
 from .._fit.problem import Change, Problem, Solution, resolve
-from .._predictive.sanity import errors
 from . import defaults
 from .belief import Belief
 from .filtering import Filter
@@ -95,7 +94,7 @@ class Filtering:
             f"{n_members} networks of {layout.compact.size:,} weights",
             "Reduce hidden_layer_sizes or n_members.",
         )
-        n_passes = resolve(self.max_iter, defaults.n_passes(problem, n_rows))
+        n_passes = resolve(self.max_iter, defaults.n_passes(problem, not self.forgetting))
         settings = MemberSettings(
             layout, problem.likelihood, n_passes, batch_size, self.forgetting, engine, self.verbose
         )
@@ -127,27 +126,10 @@ class Filtering:
         kept = replace(together(range(-n_members, 0)), fitted_rows=passes * len(problem.data))
         return Solution(kept, None, report, plan.fold_models_of(together))
 
-    def _with_best_passes(self, problem: Problem, settings: MemberSettings) -> MemberSettings:
-        """Let held-out rows cut the passes short. The fewer of the rows they saw, the less so."""
-        selector = problem.selector
-        rows, held = problem.data.take(selector.train), problem.data.take(selector.held)
-        most = defaults.n_passes(problem, round(selector.share * len(problem.data)))
-
-        def losses(share: float) -> np.ndarray:
-            trial = replace(settings, n_passes=max(round(share * most), 2), verbose=0)
-            rng, every = np.random.default_rng(problem.split_seed), np.arange(len(rows))
-            (member,) = train_team(trial, rows, None, [every], rng, "trial")
-            return errors(problem.likelihood, member.posterior.of_rows(held, CPU), held)
-
-        share = selector.best(defaults.PASS_SHARES, losses, 0.0, gives_up=True)
-        return replace(settings, n_passes=max(round(share**selector.share * settings.n_passes), 2))
-
     def fit(self, problem: Problem, start: Solution | None) -> Solution:
         settings, n_members = self._settings(problem, self._layout(problem))
         holds_out = n_members > 1 or not settings.published or self.n_members == "auto"
         plan = HoldOut.members(problem, n_members, holds_out)
-        if plan.held and len(problem.selector.held) and self.max_iter == "auto":
-            settings = self._with_best_passes(problem, settings)
         solution = self._ensemble(plan, settings, n_members)
         return replace(solution, corrections=plan.fallback()) if holds_out else solution
 

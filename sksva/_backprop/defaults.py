@@ -1,7 +1,6 @@
 """What "auto" means for a growing or a fixed network."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,22 +13,11 @@ STEPS, RATE = 12_000, 0.005
 # little on many inputs, so the multiply-adds of the first network's forward passes have a budget.
 INPUT_LASSO, TABLE_WORK, TABLE_PASSES = 10.0, 3.5e8, 60
 LASSO_CELLS = 100  # with fewer, the penalty fades, or no input could pay it
+NOISE_LASSO = 6.0  # times the unexplained share, since many weak inputs can memorise noise together
 PRECISION = 10.0  # of the Laplace approximation's prior
 # Up to so many rows, none is spared for the error bars, which are cross-validated instead, unless
 # the network has so many weights that refits cost too much.
 REFITTED_ROWS, REFITTED_WEIGHTS = 5000, 100_000
-
-
-class Dial(NamedTuple):
-    """How a table's network is held: a factor on each input's penalty, and its kind of unit."""
-
-    input_penalty: float
-    activation: str
-
-
-# Many weak inputs can memorise the noise together, and clean data or rules may want corners.
-DIALS = (Dial(1.0, "silu"), Dial(3.0, "silu"), Dial(9.0, "silu"))
-MARGIN, TRIAL_SHARE = 1.0, 0.5  # in standard errors; of the passes
 
 
 def first_width(n_rows: int) -> int:
@@ -68,6 +56,6 @@ def alpha(n_inputs: int, classifies: bool) -> float:
     return min(0.6 * n_inputs, 10.0) / (4 if classifies else 1)
 
 
-def input_lasso(n_cells: int) -> float:
+def input_lasso(n_cells: int, unexplained: float) -> float:
     """Return each input's penalty on a table of so many cells."""
-    return INPUT_LASSO * min(n_cells / LASSO_CELLS, 1) ** 2
+    return INPUT_LASSO * min(n_cells / LASSO_CELLS, 1) ** 2 * max(NOISE_LASSO * unexplained, 1)

@@ -39,7 +39,7 @@ class _Fixed(OptimiserParameters):
             hidden=widths(self.hidden_layer_sizes),
             image_shape=None,
             rule=None,
-            input_penalty=0.0,
+            suits_tables=False,
         )
 
 

@@ -48,7 +48,7 @@ class _Growing(OptimiserParameters):
         ),
         "activation": Parameter(
             f"{ACTIVATION.doc} 'auto' is 'relu'. With a table's automatic layers it is 'silu', "
-            "unless held-out rows clearly prefer 'relu'.",
+            "unless trees find steps or corners that a smooth function misses.",
             *ACTIVATION.allowed,
             "auto",
         ),
@@ -126,7 +126,7 @@ class _Growing(OptimiserParameters):
         )
         shape: dict[str, Any] = {"hidden": self._hidden(), "image_shape": self._image()}
         shape["activation"] = resolve(self.activation, None)
-        shape["input_penalty"] = 1.0 * self._sizes_itself
+        shape["suits_tables"] = self._sizes_itself
         return self._build(Backprop, rule=rule, group_lasso=0.0, **shape)
 
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,12 +70,10 @@ class Backprop:
     batch_size: int | str
     device: Any
     verbose: int
-    input_penalty: float = (
-        0.0  # of the penalty on inputs; with it, a table gets layers and passes too
-    )
+    suits_tables: bool  # whether a table gets its own layers, passes and penalty on inputs
 
     def _on_table(self, problem: Problem) -> bool:
-        return bool(self.input_penalty) and problem.is_table
+        return self.suits_tables and problem.is_table
 
     def _architecture(self, problem: Problem) -> Architecture:
         likelihood = problem.likelihood
@@ -84,7 +81,8 @@ class Backprop:
         hidden, activation = self.hidden, self.activation or "relu"
         if self._on_table(problem) and self.rule:
             width = min(defaults.first_width(len(problem.data)), self.rule.max_units)
-            hidden, activation = (int(width),) * 2, self.activation or "silu"
+            hidden = (int(width),) * 2
+            activation = self.activation or ("relu" if problem.has_corners else "silu")
         sizes, image = (n_inputs, *hidden, likelihood.n_outputs), tuple(sides) or None
         return Architecture(sizes, activation, likelihood.n_noise, image)  # type: ignore[arg-type]
 
@@ -116,7 +114,7 @@ class Backprop:
             self.group_lasso,
             resolve(self.n_iter_no_change, max(n_passes // 4, 10)) if stops else None,
             self.tol,
-            self.input_penalty * defaults.input_lasso(n_rows * data.X.shape[1]) * is_table,
+            defaults.input_lasso(n_rows * data.X.shape[1], problem.unexplained) * is_table,
         )
         # Units must pay their charge, so a layer rarely outgrows the root of the rows.
         has_kernel = kernels_suit(self._grown(first, math.isqrt(n_rows)), data.X)
@@ -221,40 +219,7 @@ class Backprop:
         runs = [Run(method._start(problem, engine, None), problem.data.take(r)) for r in folds]
         return side_by_side(train, runs, problem.rng, "error bars", 1, True)
 
-    def _with_best_dial(self, problem: Problem, is_new: bool) -> "Backprop":
-        """Return the method with the penalty on inputs and the units that held-out rows prefer."""
-        selector, width = problem.selector, self._architecture(problem).hidden[0]
-        trial = replace(problem, data=problem.data.take(selector.train), validation=None)
-        held, is_open = problem.data.take(selector.held), is_new and self.activation is None
-
-        def turned(dial: defaults.Dial) -> Backprop:
-            method = replace(self, input_penalty=dial.input_penalty)
-            if dial.input_penalty > 1 and self.rule:  # new units would pay their penalty with noise
-                method = replace(method, rule=replace(self.rule, max_units=width))
-            return replace(method, activation=dial.activation) if is_open else method
-
-        def losses(dial: defaults.Dial) -> np.ndarray:
-            method = replace(turned(dial), verbose=0, early_stopping=False)
-            settings, engine = method._settings(trial, method._architecture(trial))
-            settings = replace(
-                settings, n_passes=math.ceil(defaults.TRIAL_SHARE * settings.n_passes)
-            )
-            run = Run(method._start(trial, engine, None), trial.data)
-            trainer, _ = replace(method, rule=None)._train(
-                trial, settings, engine, run, trial.rng, "trial"
-            )
-            return trainer.objective.on_rows(held).errors(trainer.state.weights)
-
-        cached_losses = cache(losses)
-        dial = selector.best(defaults.DIALS, cached_losses, defaults.MARGIN, gives_up=True)
-        kinds = (dial, dial._replace(activation="relu"))[: 1 + is_open]
-        return turned(selector.best(kinds, cached_losses, defaults.MARGIN))
-
     def fit(self, problem: Problem, start: Solution | None) -> Solution:
-        method = self._with_best_dial(problem, start is None) if self._on_table(problem) else self
-        return method._fit(problem, start)
-
-    def _fit(self, problem: Problem, start: Solution | None) -> Solution:
         first, data = self._architecture(problem), problem.data
         settings, engine = self._settings(problem, first)
         if start is not None:

@@ -21,7 +21,6 @@ class Selector:
     train: np.ndarray
     held: np.ndarray
     weight: np.ndarray  # of the held rows, which adds up to 1
-    share: float  # of all rows, which these are
 
     @classmethod
     def of(cls, data: Rows, splitter: Splitter) -> "Selector":
@@ -29,19 +28,17 @@ class Selector:
         share, every = min(MAX_ROWS / len(data), 1), np.arange(len(data))
         (fold,) = splitter.holdout(HELD_SHARE) or [(every, every[:0])]
         train, held = (rows[spaced(len(rows), int(np.ceil(share * len(rows))))] for rows in fold)
-        return cls(train, held, data.weight[held] / data.weight[held].sum(dtype=float), share)
+        return cls(train, held, data.weight[held] / data.weight[held].sum(dtype=float))
 
     def best(
         self,
         candidates: Iterable[Candidate],
         losses: Callable[[Candidate], np.ndarray],
         margin: float,
-        gives_up: bool = False,
     ) -> Candidate:
         """Go through the candidates, and take each that beats the best so far by a margin.
 
         ``losses`` gives a candidate's loss on each held row, and the margin is in standard errors.
-        If it ``gives_up``, the first candidate that fails ends the search.
         """
         best, *others = candidates
         if not (others and len(self.held)):
@@ -54,6 +51,4 @@ class Selector:
                 wins = gain > margin * np.sqrt((gains - gain) ** 2 @ self.weight**2)
             if wins:
                 best, to_beat = candidate, to_try
-            elif gives_up:
-                break
         return best

@@ -1,11 +1,10 @@
-"""What is fitted after the network, by held-out rows: the dense blocks' share, and the cells.
+"""What is fitted after the network, by held-out rows: its rivals' shares, and the debiasing line.
 
 A fold model is a network that never saw some rows. It gets its own terms from the rows that it did
 see, so the held-out rows show what the whole model does on new ones.
 """
 
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,24 +16,25 @@ from .._likelihoods import Likelihood
 from .._network.passes import affine
 from .._predictive.posterior import Outputs, Posterior
 from .._terms.base import Term
-from .._terms.cells import Cells, Grids, Scale, kriging_weight, scales_of
-from .._terms.dense import SHARE, Dense
+from .._terms.dense import Dense
 from .._terms.linear import Linear, features
 from .._terms.loss import centre, imbalance, is_bent, residuals
 from .._terms.sums import combined, widened
 from .._terms.weighing import WeightPrior, weigh
 from .before_network import DenseFit
+from .boosting import Boosted
 from .debiasing import Features, residual_lines
 from .problem import OutOfFold, Solution
 
-FACTOR = WeightPrior(0.1, 8.0, 3.0)  # of a scale of cells
+DENSE_SHARE = WeightPrior(0.3, 10.0, 1.0)
+# For classes. A regressor's is expected to be 0, since steps roughen a mean that is often smooth.
+TREE_SHARE = WeightPrior(0.3, 16.0, 1.0)
 # Of the debiasing line. It costs held-out rows a little by design, so only clear harm may lower it.
 LINE = WeightPrior(1.0, 60.0, 1.0)
 # Below so many rows, the prior of the dense share moves to 1, and gains up to so much precision.
 FEW_ROWS, SURE = 100, 300.0
-MAX_ROWS = 60_000  # in the cells
-# What the cells may add to an output. A log mean's residual is only a tangent, which overshoots.
-LIMIT, LOG_LIMIT = 30.0, 1.5
+MAX_ROWS = 60_000  # for the line
+LOG_LIMIT = 1.5  # of a log mean's shift. Its residual is only a tangent, which overshoots.
 
 
 class Residuals(NamedTuple):
@@ -44,109 +44,96 @@ class Residuals(NamedTuple):
     weight: np.ndarray  # 0 for a row that the model did not train on
 
 
-class _Model(NamedTuple):
-    """A network and dense blocks that have seen the same rows."""
+class _Rival(NamedTuple):
+    """What takes the place of a share of the network, on some rows, with that share applied."""
 
-    likelihood: Likelihood
-    posterior: Posterior
-    linear: Linear
+    share: float
+    mean: np.ndarray  # (rows, targets)
+    variance: Any = 0.0
 
-    def outputs(self, rows: Rows, share: float, mean: np.ndarray | None = None) -> Outputs:
-        """Return both together. Given the dense blocks' ``mean``, it adds no variance of theirs."""
-        spread = mean is None or (is_bent(self.likelihood) and not self.likelihood.classifies)
-        network = self.posterior.of_rows(replace(rows, offset=None), CPU, spread)
-        if mean is not None:
-            return combined(network, share, share * mean).plus(rows.offset)
-        mean, variance = self.linear.moments(rows.X.astype(np.float64), True)
-        levels = 0 if rows.offset_variance is None else rows.offset_variance
-        both = combined(network, share, share * mean)
-        return widened(self.likelihood, both, share**2 * variance + levels).plus(rows.offset)
+    def plus(self, share: float, mean: np.ndarray, variance: Any = 0.0) -> "_Rival":
+        """Let something take the place of a share of the network and of this, together."""
+        kept = 1 - share
+        variance = kept**2 * self.variance + share**2 * variance
+        return _Rival(kept * self.share + share, kept * self.mean + share * mean, variance)
+
+    def beside(self, likelihood: Likelihood, network: Outputs, rows: Rows) -> Outputs:
+        """Return the sum of a network's own outputs, this, and the rows' offsets."""
+        outputs = combined(network, self.share, self.mean)
+        if not isinstance(self.variance, float):
+            levels = 0 if rows.offset_variance is None else rows.offset_variance
+            outputs = widened(likelihood, outputs, self.variance + levels)
+        return outputs.plus(rows.offset)
 
 
-def _dense_means(models: list[_Model], x: np.ndarray) -> list[np.ndarray]:
-    """Return each model's dense part. All have the same features."""
-    blocks, weights = models[0].linear.blocks, np.hstack([model.linear.weights for model in models])
+def _own_outputs(posterior: Posterior, rows: Rows, spread: bool = True) -> Outputs:
+    return posterior.of_rows(replace(rows, offset=None), CPU, spread)
+
+
+def _share(
+    likelihood: Likelihood, outputs: Outputs, mean: np.ndarray, rows: Rows, prior: WeightPrior
+) -> float:
+    """Return the share of some held-out outputs whose place a rival's ``mean`` should take."""
+    change = mean - centre(likelihood, outputs) + (0 if rows.offset is None else rows.offset)
+    return float(weigh(likelihood, outputs, change[None], rows, prior)[0])
+
+
+def _priors(n_rows: int, classifies: bool) -> tuple[WeightPrior, WeightPrior]:
+    """Return the dense blocks' and the trees'. On few rows, an exact posterior is likely to win."""
+    scarce = 1 / (1 + (n_rows / FEW_ROWS) ** 2)
+    return (
+        WeightPrior(DENSE_SHARE.mean + scarce, DENSE_SHARE.precision + SURE * scarce**2, 1.0),
+        TREE_SHARE._replace(mean=TREE_SHARE.mean * (1 - scarce) * classifies),
+    )
+
+
+def _shares(
+    dense: DenseFit, linears: list[Linear], boosted: Boosted | None, solution: Solution, n_rows: int
+) -> tuple[float, float, OutOfFold]:
+    """Weigh the dense blocks against the network, and then the trees against both.
+
+    ``linears`` has each fold model's dense blocks. Return the out-of-fold predictions too.
+    """
+    likelihood = dense.likelihood
+    dense_prior, tree_prior = _priors(n_rows, likelihood.classifies)
+    posteriors, _, held = zip(*solution.fold_models, strict=True)
+    rows, network = Rows.join(held), Outputs.stack(shared_out(_own_outputs, posteriors, held))
+    moments = shared_out(Linear.moments, linears, [part.X.astype(np.float64) for part in held])
+    mean, variance = map(np.vstack, zip(*moments, strict=True))
+    dense_share = _share(likelihood, network.plus(rows.offset), mean, rows, dense_prior)
+    rival, tree_share = _Rival(0.0, 0 * mean).plus(dense_share, mean, variance), 0.0
+    if boosted:
+        mean, variance = boosted.held_out(rows)
+        outputs = rival.beside(likelihood, network, rows)
+        tree_share = _share(likelihood, outputs, mean, rows, tree_prior)
+        rival = rival.plus(tree_share, mean, variance)
+    return dense_share, tree_share, OutOfFold(rows, rival.beside(likelihood, network, rows))
+
+
+def _dense_means(linears: list[Linear], x: np.ndarray) -> list[np.ndarray]:
+    """Return the means of some posteriors that have the same features."""
+    blocks, weights = linears[0].blocks, np.hstack([linear.weights for linear in linears])
     parts = (
         features(blocks, x[part].astype(np.float64)) @ weights for part in chunks(x, len(weights))
     )
-    return np.hsplit(np.vstack(list(parts)), len(models))
-
-
-def _share_prior(n_rows: int) -> WeightPrior:
-    """Return the share's prior. On few rows, an exact posterior is likely to beat a network."""
-    scarce = 1 / (1 + (n_rows / FEW_ROWS) ** 2)
-    return SHARE._replace(mean=SHARE.mean + scarce, precision=SHARE.precision + SURE * scarce**2)
-
-
-def _share(likelihood: Likelihood, models: list[_Model], held: list[Rows], n_rows: int) -> float:
-    def parts(model: _Model, rows: Rows) -> tuple[Outputs, np.ndarray]:
-        dense = model.linear.moments(rows.X.astype(np.float64), False)[0]
-        return model.posterior.of_rows(rows, CPU), dense
-
-    networks, dense = zip(*shared_out(parts, models, held), strict=True)
-    network, rows = Outputs.stack(list(networks)), Rows.join(held)
-    change = np.vstack(dense) - centre(likelihood, network)
-    change += 0 if rows.offset is None else rows.offset
-    return float(weigh(likelihood, network, change[None], rows, _share_prior(n_rows))[0])
+    return np.hsplit(np.vstack(list(parts)), len(linears))
 
 
 def _debiased(
     design: Features, rows: Rows, fits: list[Residuals], out_of_fold: OutOfFold, held: list[Rows]
-) -> tuple[np.ndarray, list[Residuals], OutOfFold]:
+) -> tuple[np.ndarray, OutOfFold]:
     """Fit a line to each model's residuals, the whole model's last, and weigh it by held-out rows.
 
-    Return that last line, shaped (features + 1, targets), and the other arguments with their lines.
+    Return that last line, shaped (features + 1, targets), and the predictions with their lines.
     """
-    lines = residual_lines(design.likelihood, x := design(rows), rows.total_weight, list(fits))
-    added = np.vstack(
-        [affine(design(part), line) for part, line in zip(held, lines[:-1], strict=True)]
-    )
+    *lines, whole = residual_lines(design.likelihood, design(rows), rows.total_weight, list(fits))
+    added = np.vstack([affine(design(part), line) for part, line in zip(held, lines, strict=True)])
     (trust,) = weigh(design.likelihood, out_of_fold.outputs, added[None], out_of_fold.rows, LINE)
-    left = [
-        Residuals(errors - affine(x, trust * line), weight)
-        for (errors, weight), line in zip(fits, lines, strict=True)
-    ]
-    return trust * lines[-1], left, out_of_fold.plus(trust * added)
-
-
-def _cells(
-    likelihood: Likelihood,
-    grids: Grids,
-    rows: Rows,
-    subjects: np.ndarray,
-    fits: list[Residuals],
-    out_of_fold: OutOfFold,
-    held: list[Rows],
-) -> tuple[Cells, OutOfFold]:
-    """Krige each fold model's residuals, then the whole model's. Held-out rows weigh scales."""
-    errors, weight = map(np.hstack, zip(*fits, strict=True))
-    ends = np.cumsum([len(rows), *map(len, held)])
-
-    def kriged(both: Scale) -> tuple[Scale, np.ndarray, np.ndarray]:
-        scale = both._replace(members=both.members[: len(rows)])
-        *fold_duals, last = np.split(scale.krige(errors, weight), len(fits), axis=1)
-        found = (
-            both.members[start:stop] @ (scale.members.T @ dual)
-            for dual, (start, stop) in zip(fold_duals, pairwise(ends), strict=True)
-        )
-        return scale, np.vstack(list(found)), last
-
-    every = scales_of(grids, np.vstack([rows.X, out_of_fold.rows.X]), subjects)
-    scales, terms, duals = map(list, zip(*shared_out(kriged, every), strict=True))
-    factors = weigh(likelihood, out_of_fold.outputs, np.array(terms), out_of_fold.rows, FACTOR)
-    limit = LOG_LIMIT if likelihood.exponential else LIMIT
-    cells = Cells.empty(grids, scales, factors, likelihood.n_targets, limit).plus(scales, duals)
-    added = np.tensordot(factors, terms, 1).clip(-limit, limit)
-    return cells, out_of_fold.plus(added)
+    return trust * whole, out_of_fold.plus(trust * added)
 
 
 def fit_after(
-    data: Rows,
-    subjects: np.ndarray,
-    dense: DenseFit,
-    solution: Solution,
-    inverse_scales: np.ndarray,
-    rng: np.random.Generator,
+    data: Rows, dense: DenseFit, boosted: Boosted | None, solution: Solution
 ) -> tuple[tuple[Term, ...], OutOfFold | None]:
     """Return the terms that follow the network, and the out-of-fold predictions with them.
 
@@ -154,51 +141,50 @@ def fit_after(
     ----------
     data
         The scaled rows, with the offsets that the network had.
-    subjects : shape (rows,)
-        A number from 0, which a row's copies and its subject's other rows share.
-    dense
-        The line and the smooth block, from ``fit_before``.
+    dense, boosted
+        The line and the smooth block, and any trees, which have learned from the same rows.
     solution
         The network, and its fold models. Without any, there are no predictions to return.
-    inverse_scales : shape (inputs,)
-        Each input's inverse length scale, which places the cells' cuts.
     """
-    likelihood, fold_models = dense.likelihood, solution.fold_models
-    whole = _Model(likelihood, solution.posterior, dense.whole())
-    beyond = dense.extrapolation(whole.linear, inverse_scales)
+    likelihood, fold_models, whole = dense.likelihood, solution.fold_models, dense.whole()
+    beyond = dense.extrapolation(whole)
     if not fold_models:
         # The length scales ignore the weights, which in a table of frequencies say nearly all.
-        share = SHARE.mean * min(len(data) / data.total_weight, 1)
-        return (Dense((whole.linear,), share), beyond), None
+        share = DENSE_SHARE.mean * min(len(data) / data.total_weight, 1)
+        return (Dense((whole,), share), beyond), None
 
-    models = shared_out(lambda f: _Model(likelihood, f.posterior, dense.on(f.train)), fold_models)
-    held = [fold_model.held for fold_model in fold_models]
-    share = _share(likelihood, models, held, len(data))
-    terms = Dense((whole.linear,), share), beyond
-    outputs = shared_out(lambda model, rows: model.outputs(rows, share), models, held)
-    out_of_fold = OutOfFold(Rows.join(held), Outputs.stack(outputs))
-    if (grids := Grids.draw(data.X, inverse_scales, rng)) is None:
-        return terms, out_of_fold
+    posteriors, trained, held = map(list, zip(*fold_models, strict=True))
+    linears = shared_out(dense.on, trained)
+    dense_share, tree_share, out_of_fold = _shares(dense, linears, boosted, solution, len(data))
+    terms: list[Term] = [Dense((whole,), dense_share * (1 - tree_share)), beyond]
+    rows = data.take(sample := spaced(len(data), MAX_ROWS))
+    of_trees = np.zeros((len(rows), likelihood.n_targets))
+    if boosted and tree_share:
+        terms.append(replace(boosted.trees, share=tree_share))
+        of_trees = np.vstack(
+            [boosted.trees.whole(rows.X[part])[0] for part in chunks(rows.X, 1000)]
+        )
 
-    sample = spaced(len(data), MAX_ROWS)
-    rows, models = data.take(sample), [*models, whole]
-    trained = [*(fold_model.train for fold_model in fold_models), sample]
+    def in_sample(posterior: Posterior, mean: np.ndarray) -> Outputs:
+        network = _own_outputs(posterior, rows, is_bent(likelihood) and not likelihood.classifies)
+        rival = _Rival(dense_share, dense_share * mean).plus(tree_share, of_trees)
+        return rival.beside(likelihood, network, rows)
 
-    def on_sample(model: _Model, mean: np.ndarray, train: np.ndarray) -> tuple[Residuals, Any]:
-        outputs = model.outputs(rows, share, mean)
-        errors, weight = residuals(likelihood, outputs, rows)
-        weight = kriging_weight(likelihood, weight) * np.isin(sample, train)[:, None]
-        return Residuals(errors, weight), outputs if model is whole else None
+    def left_by(posterior: Posterior, mean: np.ndarray, train: np.ndarray) -> Residuals:
+        errors, weight = residuals(likelihood, in_sample(posterior, mean), rows)
+        return Residuals(errors, weight * np.isin(sample, train)[:, None])
 
-    found = shared_out(on_sample, models, _dense_means(models, rows.X), trained)
-    fits, in_sample = [fit for fit, _ in found], found[-1][1]
+    *means, whole_mean = _dense_means([*linears, whole], rows.X)
+    outputs = in_sample(solution.posterior, whole_mean)
+    fits = shared_out(left_by, posteriors, means, trained)
+    fits.append(Residuals(*residuals(likelihood, outputs, rows)))
     design = Features.of(dense, rows)
-    line, fits, out_of_fold = _debiased(design, rows, fits, out_of_fold, held)
-    cells, out_of_fold = _cells(likelihood, grids, rows, subjects[sample], fits, out_of_fold, held)
+    line, out_of_fold = _debiased(design, rows, fits, out_of_fold, held)
 
     shift = np.zeros(likelihood.n_targets)
     if not likelihood.classifies and rows.upper is None:  # calibration shifts censored targets
-        in_sample = in_sample.plus(affine(design(rows), line) + cells(rows.X))
-        shift = imbalance(likelihood, in_sample, rows).clip(-cells.limit, cells.limit)
+        limit = LOG_LIMIT if likelihood.exponential else np.inf
+        shift = imbalance(likelihood, outputs.plus(affine(design(rows), line)), rows)
+        shift = shift.clip(-limit, limit)
     line[-1] += shift
-    return (*terms, *design.terms(line, data.X.shape[1]), cells), out_of_fold.plus(shift)
+    return (*terms, *design.terms(line, data.X.shape[1])), out_of_fold.plus(shift)

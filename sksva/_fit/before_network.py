@@ -71,6 +71,7 @@ class DenseFit:
     rows: Rows
     design: np.ndarray
     solved: Solved
+    inverse_scales: np.ndarray  # (inputs,)
     fixed_pairs: list[Effect]  # which the debiasing line is to fit
 
     def on(self, train: np.ndarray) -> Linear:
@@ -92,11 +93,17 @@ class DenseFit:
         root = whitening(strong_part(self.solved.gram, prior), prior)
         return replace(self.on(self.sample), root=root.astype(np.float32))
 
-    def extrapolation(self, linear: Linear, inverse_scales: np.ndarray) -> Extrapolation:
+    def would_gain(self, mean: np.ndarray) -> bool:
+        """Tell whether its rows' loss falls on the way to other outputs, shaped (rows, targets)."""
+        fitted = self.design @ self.solved.weights[: self.design.shape[1]]
+        gradient = Loss(self.likelihood, self.rows)(fitted, self.solved.noise).by_outputs
+        return bool((gradient * (mean - fitted)).sum() < 0)
+
+    def extrapolation(self, linear: Linear) -> Extrapolation:
         """Return how a posterior goes on beyond the rows."""
         x, information = self.rows.X.astype(np.float64), self.solved.curvature.sum(axis=0)
         slopes = linear.slopes(x[spaced(len(x), SLOPE_ROWS)])
-        return Extrapolation.of(slopes, np.outer(x.var(axis=0), information), inverse_scales)
+        return Extrapolation.of(slopes, np.outer(x.var(axis=0), information), self.inverse_scales)
 
 
 def _solve(
@@ -163,7 +170,9 @@ def fit_before(
     design, loss = features(blocks, rows.X.astype(np.float64)), Loss(likelihood, rows)
     query = Query(X[first[chosen]], rows.X, likelihood)
     solved, effects, priors, fixed = _with_pairs(blocks, design, query, loss, relevance)
-    dense = DenseFit(likelihood, blocks, first[chosen], rows, design, solved, fixed)
+    dense = DenseFit(
+        likelihood, blocks, first[chosen], rows, design, solved, relevance.inverse_scales, fixed
+    )
     data = replace(data, columns=X) if fixed else data
     if not effects:
         return data, dense, ()

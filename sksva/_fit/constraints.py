@@ -1,7 +1,6 @@
 """Takes the constrained columns from the network and the other terms, for the monotone one."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from sklearn.linear_model import GammaRegressor
@@ -17,7 +16,6 @@ from .monotone import COARSE_RAMPS, fit_monotone
 from .prepared import Prepared
 from .problem import OutOfFold
 from .relevance import Relevance
-from .rows import Checked
 
 SQUARES = (1e-6, 25.0)  # the range of a standardised error's square, so that no row decides
 
@@ -45,8 +43,8 @@ def _with_curves(relevance: Relevance, monotone: Monotone, query: Query) -> Rele
     return relevance._replace(candidates=candidates)
 
 
-def constrain(prepared: Prepared, held: Checked | None, typical: np.ndarray | None = None) -> None:
-    """Fit any monotone term, and make it the offset of the training and the ``held`` rows."""
+def constrain(prepared: Prepared, typical: np.ndarray | None = None) -> None:
+    """Fit any monotone term, and make it the offset of the rows."""
     if (signs := prepared.job.signs) is None:
         return
     X, free, likelihood = prepared.rows.X, prepared.problem.data, prepared.problem.likelihood
@@ -74,17 +72,13 @@ def constrain(prepared: Prepared, held: Checked | None, typical: np.ndarray | No
     if relevance:
         some = Query(X, data.X, likelihood).take(slice(None, None, len(data) // MAX_ROWS + 1))
         prepared.relevance = _with_curves(relevance, monotone, some)
-
-    def with_offset(rows: Rows, columns: Any) -> Rows:
-        offset = monotone.mean(Query(columns, rows.X, likelihood))
-        return replace(rows.plus(offset), columns=columns)
-
-    validation = held and with_offset(held.scaled(encoder, prepared.targets), held.X)
-    prepared.revise(data=with_offset(data, X), validation=validation)
+    offset = monotone.mean(Query(X, data.X, likelihood))
+    prepared.revise(data=replace(data.plus(offset), columns=X))
 
 
-def with_factors(prepared: Prepared, levels: tuple[Levels, ...]) -> tuple[Levels, ...]:
+def with_factors(prepared: Prepared) -> tuple[Levels, ...]:
     """Move the slopes along monotone curves into the monotone term, and return the other levels."""
+    levels = prepared.levels
     if prepared.monotone:
         slopes = [term for term in levels if isinstance(term.along, Curve)]
         prepared.monotone = prepared.monotone.with_factors(slopes)

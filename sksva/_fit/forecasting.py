@@ -20,7 +20,6 @@ from .._likelihoods.support import REALS
 from .._model.fitted import FOOTPRINT, Fitted
 from .._model.functions import fixed_functions
 from .._predictive.posterior import Outputs
-from .._terms.cells import Cells
 from .._terms.forecast import Forecast
 from .._terms.keys import Key
 from .._terms.loss import centre, is_bent
@@ -67,10 +66,9 @@ def _unshared(fitted: Fitted, X: np.ndarray, labels: np.ndarray, times: np.ndarr
 
 
 def _frozen(fitted: Fitted, dates: DateRange) -> Fitted:
-    """Return the model that sees every date as the last. It has no cells, which recall the past."""
+    """Return the model that sees every date as the last."""
     at_last_date = replace(fitted.encoder, date_ranges=(replace(dates, first=dates.last),))
-    terms = tuple(term for term in fitted.terms if not isinstance(term, Cells))
-    return replace(fitted, encoder=at_last_date, terms=terms)
+    return replace(fitted, encoder=at_last_date)
 
 
 class _History(NamedTuple):

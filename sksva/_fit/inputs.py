@@ -1,30 +1,30 @@
 """The steps that suit a new fit's inputs and likelihood to its targets, in their order."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._columns.calendar import Calendar
-from .._columns.piecewise import PiecewiseLinear, Splits
+from .._columns.piecewise import PiecewiseLinear
 from .._columns.warping import fit_warp
 from .._data.moments import Moments
 from .._data.rows import spaced
 from .._terms.keys import Key, find_keys, find_subjects, group_labels, is_nested
+from .boosting import boost
 from .needs import MAX_TABLE_COLUMNS
 from .pairs import Candidates
 from .prepared import Prepared
 from .relevance import IDLE, Relevance, learn_scales
 from .rows import Checked
 from .timeline import is_trending
-from .trees import bends, tree_splits
 from .trials import best_screening
 
-MAX_TREE_ROWS, MAX_CONTRAST_ROWS, MAX_RELEVANCE_ROWS = 20_000, 3000, 50_000
+MAX_PAIR_ROWS, MAX_CONTRAST_ROWS, MAX_RELEVANCE_ROWS = 20_000, 3000, 50_000
 KEYED_RELEVANCE = 0.03  # of the largest: a level that has a random effect is idle as an input
-RULE_SHARE = 0.02  # of what trees gain on unseen rows, from which an input has a threshold
 # Subjects whose own effects have less of the targets' variance are mostly a table's repeated
 # settings, such as a recipe that is tested at several ages. They keep their variance, but the
 # network and the splits take their rows as any others, so that what differs can be learned.
 SLIGHT = 0.125
-MIN_RAMP_ROWS = 50  # fewer could not pay for two ramps
 
 
 def add_contrasts(prepared: Prepared) -> None:
@@ -98,25 +98,9 @@ def measure_relevance(prepared: Prepared) -> None:
     by_column = np.zeros(X.shape[1])
     np.maximum.at(by_column, encoder.groups[encoder.kept_inputs], inverse_scales)
     by_column[keyed_columns] = np.inf
-    candidates = Candidates.of(X[spaced(len(X), MAX_TREE_ROWS)], job.style.kinds, by_column)
+    candidates = Candidates.of(X[spaced(len(X), MAX_PAIR_ROWS)], job.style.kinds, by_column)
     prepared.relevance = Relevance(inverse_scales, is_dense, keys, subjects, are_slight, candidates)
     prepared.revise(unexplained=unexplained)
-
-
-def _splits(prepared: Prepared) -> Splits:
-    """Return the splits of boosted trees on a sample, which serve the screening and the knots."""
-    if prepared.splits is None:
-        sample, problem = prepared.sample(MAX_TREE_ROWS), prepared.problem
-        scores = prepared.job.task.scores(prepared.rows.take(sample))
-        prepared.splits = tree_splits(problem.data.X[sample], scores, problem.split_seed)
-    return prepared.splits
-
-
-def _has_thresholds(prepared: Prepared) -> np.ndarray:
-    """Tell which inputs trees gain by. A smooth function misses a rule that few rows meet."""
-    splits = _splits(prepared)
-    gains = np.bincount(splits.positions, splits.gains, prepared.encoder.n_kept)
-    return gains > RULE_SHARE * gains.clip(min=0).sum()
 
 
 def screen(prepared: Prepared) -> None:
@@ -125,8 +109,6 @@ def screen(prepared: Prepared) -> None:
         return
     inverse_scales, encoder = prepared.relevance.inverse_scales, prepared.encoder
     idle = inverse_scales < IDLE * inverse_scales.max()
-    if idle.any():
-        idle &= ~_has_thresholds(prepared)
     if (factor := best_screening(prepared.problem, idle & (inverse_scales > 0))) == 1:
         return
     if factor:  # the Gaussian process is to stay as it is
@@ -165,19 +147,27 @@ def choose_likelihood(prepared: Prepared, validation: Checked | None) -> None:
     )
 
 
-def add_piecewise_linear(prepared: Prepared) -> None:
-    """Add a piecewise-linear encoding of the numeric columns, where trees find thresholds."""
-    problem, sample = prepared.problem, prepared.sample(MAX_TREE_ROWS)
-    if not (problem.is_table and prepared.job.needs.ramp_height) or len(sample) < MIN_RAMP_ROWS:
+def add_trees(prepared: Prepared, is_new: bool) -> None:
+    """Boost trees for the direct layer. A new fit's numeric columns get knots where they split."""
+    problem, X = prepared.problem, prepared.rows.X
+    relevance, dense = prepared.relevance, prepared.dense
+    height = prepared.job.needs.ramp_height * (is_new and problem.is_table)
+    if not (relevance and (height or dense)):
         return
-    data, scores = problem.data.take(sample), prepared.job.task.scores(prepared.rows.take(sample))
-    is_exact = not problem.likelihood.classifies and data.upper is None
-    if not bends(data.X, [scores, data.y] if is_exact else [scores], problem.split_seed):
+    subjects = relevance.subjects.groups(X)[1] if relevance.subjects else None
+    prepared.boosted = boosted = boost(problem, subjects, dense.solved.noise if dense else None)
+    if not boosted:
         return
-    splits, distinct = _splits(prepared), problem.data.distinct[0]
-    splits = splits._replace(rows=np.searchsorted(distinct, sample[splits.rows]))
-    ramps = prepared.encoder.ramps(
-        prepared.rows.X[distinct], splits, prepared.job.needs.ramp_height
-    )
-    if ramps:
-        prepared.encode(prepared.encoder.plus(ramps))
+    data = replace(problem.data, tree_fold=boosted.folds)
+    # Ramps would only blur what a smooth function explains as well.
+    has_corners = not dense or dense.would_gain(boosted.held_out(data.take(dense.sample))[0])
+    distinct = X[data.distinct[0]]
+    if (
+        height
+        and has_corners
+        and (ramps := prepared.encoder.ramps(distinct, boosted.splits, height))
+    ):
+        prepared.encoder = prepared.encoder.plus(ramps)
+        data = replace(data, X=prepared.encoder.for_training(X, prepared.rows.y))
+    unexplained = min(problem.unexplained, boosted.unexplained)
+    prepared.revise(data=data, unexplained=unexplained, has_corners=has_corners)

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from .._columns.encoder import Encoder
-from .._columns.piecewise import Splits
 from .._data.rows import spaced
 from .._data.targets import TargetScaler
+from .._terms.levels import Levels
 from .._terms.monotone import Monotone
+from .before_network import DenseFit
+from .boosting import Boosted
 from .job import Job
 from .problem import Problem, resolve
 from .relevance import Relevance
@@ -29,8 +31,10 @@ class Prepared:
     targets: TargetScaler
     problem: Problem
     relevance: Relevance | None = None
-    splits: Splits | None = None  # of boosted trees on the present inputs, once any were needed
     monotone: Monotone | None = None
+    dense: DenseFit | None = None  # the line and the smooth block, if there is a direct layer
+    levels: tuple[Levels, ...] = ()
+    boosted: Boosted | None = None
     rivals: dict[str, float] = field(default_factory=dict)  # each tried likelihood's score
 
     @property
@@ -60,7 +64,5 @@ class Prepared:
                 inverse_scales=np.pad(relevance.inverse_scales, (0, n_added))[kept],
                 is_dense=np.pad(relevance.is_dense, (0, n_added))[kept],
             )
-        if encoder.n_kept != self.encoder.n_kept:
-            self.splits = None
         self.encoder = encoder
         self.revise(data=self.rows.scaled(encoder, self.targets))

@@ -10,12 +10,14 @@ from .._columns.base import Style
 from .._columns.encoder import Encoder
 from .._data.evidence import find_copies, tempered
 from .._data.moments import WILD
+from .._data.rows import Rows
 from .._data.tracking import SETTLING_ROWS
 from .._likelihoods.support import REALS
 from .._model.fitted import Fitted, Stream
 from .._predictive.base import spawning_rng
-from .._terms.base import Role
+from .._terms.base import Query, Role
 from . import inputs
+from .before_network import fit_before
 from .constraints import constrain
 from .job import FitArguments, Job
 from .prepared import Prepared
@@ -57,6 +59,28 @@ def _count_copies(prepared: Prepared, given: np.ndarray) -> None:
     )
 
 
+def _add_linear_terms(prepared: Prepared) -> None:
+    """Fit the line, the smooth block and the levels, which become the rows' offsets."""
+    if prepared.relevance and prepared.has_direct_layer:
+        problem = prepared.problem
+        rng = np.random.default_rng([problem.split_seed, 1])
+        data, prepared.dense, prepared.levels = fit_before(
+            problem.data, prepared.rows.X, problem.likelihood, prepared.relevance, rng
+        )
+        prepared.revise(data=data)
+
+
+def _validation_rows(prepared: Prepared, held: Checked) -> Rows:
+    """Scale the user's validation rows, and give them any monotone term as an offset."""
+    likelihood = prepared.problem.likelihood
+    held = held._replace(weight=held.weight / held.weight.mean())
+    held = moved_inside(held, prepared.targets, likelihood)
+    rows = replace(held.scaled(prepared.encoder, prepared.targets), columns=held.X)
+    if prepared.monotone:
+        return rows.plus(prepared.monotone.mean(Query(held.X, rows.X, likelihood)))
+    return rows
+
+
 def prepare(job: Job, rows: Checked, arguments: FitArguments, old: Fitted | None) -> Prepared:
     """Return the problem of all of a fit's rows, in the units of any model that is to go on."""
     check_named_series(rows.X, job.style)
@@ -81,15 +105,13 @@ def prepare(job: Job, rows: Checked, arguments: FitArguments, old: Fitted | None
         inputs.screen(prepared)
         inputs.mute_group_names(prepared)
         inputs.choose_likelihood(prepared, held)
-        inputs.add_piecewise_linear(prepared)
+    prepared.revise(cv=arguments.cv)
+    constrain(prepared)
+    _add_linear_terms(prepared)
+    inputs.add_trees(prepared, not old)
     _note_range(prepared, not old)
     if held:
-        held = held._replace(weight=held.weight / held.weight.mean())
-        held = moved_inside(held, prepared.targets, prepared.problem.likelihood)
-    prepared.revise(
-        validation=held and held.scaled(prepared.encoder, prepared.targets), cv=arguments.cv
-    )
-    constrain(prepared, held)
+        prepared.revise(validation=_validation_rows(prepared, held))
     return prepared
 
 
@@ -140,5 +162,5 @@ def prepare_batch(job: Job, rows: Checked, old: Fitted | None) -> tuple[Prepared
     if (
         not stream.settled or targets_moved or is_moved
     ):  # in new units, the monotone term starts anew
-        constrain(prepared, None, encoder.stand_ins)
+        constrain(prepared, encoder.stand_ins)
     return prepared, stream, Change(moved, targets_moved, stream.weight)

@@ -35,7 +35,10 @@ class Problem:
     is_table: bool = False  # whether the inputs are dense and few, unlike words or pixels
     frequencies: bool = False  # whether the weights count the rows in a table's cells
     is_trending: bool = False  # whether the targets' range may be only the range so far
-    unexplained: float = 1.0  # the share of the targets' variance that a smooth function leaves
+    unexplained: float = (
+        1.0  # the targets' share of variance that a Gaussian process or trees leave
+    )
+    has_corners: bool = False  # whether trees find anything that a smooth function misses
 
     @cached_property
     def splitter(self) -> Splitter:

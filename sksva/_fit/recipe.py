@@ -17,9 +17,7 @@ from .._predictive.calibration import Calibration, calibrate, censored_shift, fo
 from .._predictive.posterior import Outputs
 from .._terms.base import Query, Role, Term, with_offsets
 from .._terms.extrapolation import UnknownSlopes
-from .._terms.levels import Levels
 from .after_network import fit_after
-from .before_network import fit_before
 from .constraints import with_factors, with_noise_curve
 from .forecasting import with_forecasts
 from .job import FitArguments, Job
@@ -70,62 +68,40 @@ def _assembled(
     ).plus(*terms)
 
 
-def _train(
-    prepared: Prepared,
-    data: Rows,
-    levels: tuple[Levels, ...],
-    arguments: FitArguments,
-    start: Solution | None,
-) -> tuple[Solution, tuple[Levels, ...]]:
-    """Fit the family's network to rows that have the levels' offsets.
-
-    It and the levels then learn from any rows beyond memory.
-    """
-    problem, method, held = prepared.problem, prepared.job.method, arguments.validation
+def _train(prepared: Prepared, arguments: FitArguments, start: Solution | None) -> Solution:
+    """Fit the family's network. It and the levels then learn from any rows beyond memory."""
+    problem, method = prepared.problem, prepared.job.method
 
     def validation() -> Rows | None:
-        if not (held and (rows := problem.validation)):
-            return problem.validation
-        query = Query(held.X, rows.X, problem.likelihood)
-        return with_offsets(levels, replace(rows, columns=held.X), query)
+        if not (rows := problem.validation):
+            return None
+        return with_offsets(prepared.levels, rows, Query(rows.columns, rows.X, problem.likelihood))
 
-    with_levels = replace(problem, data=data, validation=validation())
+    with_levels = replace(problem, validation=validation())
     if arguments.rest is None:
-        return method.fit(with_levels, start), levels
+        return method.fit(with_levels, start)
     solution = method.as_a_start().fit(with_levels, start)
     announce(prepared.job.verbose, "training on the workers")
-    levels, posterior = arguments.rest(prepared, levels, solution)
+    prepared.levels, posterior = arguments.rest(prepared, solution)
     unseen = validation()
-    fold_models = [FoldModel(posterior, np.arange(len(data)), unseen)] if unseen else []
-    return replace(solution, posterior=posterior, fold_models=fold_models), levels
+    fold_models = [FoldModel(posterior, np.arange(len(problem.data)), unseen)] if unseen else []
+    return replace(solution, posterior=posterior, fold_models=fold_models)
 
 
-def _fit_network_only(
-    prepared: Prepared, arguments: FitArguments, start: Solution | None
-) -> tuple[Solution, tuple[Term, ...], OutOfFold | None]:
-    """Fit the family's network, and return it, no terms, and its out-of-fold predictions."""
-    solution, _ = _train(prepared, prepared.problem.data, (), arguments, start)
+def _terms(prepared: Prepared, solution: Solution) -> tuple[tuple[Term, ...], OutOfFold | None]:
+    """Return the direct layer's terms, if any, and the model's out-of-fold predictions, if any."""
+    if prepared.dense:
+        announce(prepared.job.verbose, "weighing the direct layer's blocks")
+        terms, out_of_fold = fit_after(
+            prepared.problem.data, prepared.dense, prepared.boosted, solution
+        )
+        levels = (term.without_cells() for term in with_factors(prepared))
+        return (*levels, *terms), out_of_fold
     if not solution.fold_models:
-        return solution, (), None
+        return (), None
     outputs = [model.posterior.of_rows(model.held, CPU) for model in solution.fold_models]
     held = Rows.join([model.held for model in solution.fold_models])
-    return solution, (), OutOfFold(held, Outputs.stack(outputs))
-
-
-def _fit_with_layer(
-    prepared: Prepared, arguments: FitArguments, start: Solution | None
-) -> tuple[Solution, tuple[Term, ...], OutOfFold | None]:
-    """Do as ``_fit_network_only``, with the terms of a direct layer around the network."""
-    problem, X, relevance = prepared.problem, prepared.rows.X, prepared.relevance
-    assert relevance is not None
-    rng = np.random.default_rng([problem.split_seed, 1])
-    data, dense, levels = fit_before(problem.data, X, problem.likelihood, relevance, rng)
-    solution, levels = _train(prepared, data, levels, arguments, start)
-    announce(prepared.job.verbose, "weighing the direct layer's blocks")
-    subjects = relevance.subjects.groups(X)[1] if relevance.subjects else data.distinct[1]
-    terms, out_of_fold = fit_after(data, subjects, dense, solution, relevance.inverse_scales, rng)
-    kept = (term.without_cells() for term in with_factors(prepared, levels))
-    return solution, (*kept, *terms), out_of_fold
+    return (), OutOfFold(held, Outputs.stack(outputs))
 
 
 def _calibration(prepared: Prepared, out_of_fold: OutOfFold) -> Calibration:
@@ -163,8 +139,8 @@ def fit(
     prepared = prepare(job, rows, arguments, old)
     problem, targets, rows = prepared.problem, prepared.targets, prepared.rows
     say(f"training on {problem.data.X.shape[1]:,} inputs, {problem.likelihood.name} likelihood")
-    learn = _fit_with_layer if prepared.has_direct_layer else _fit_network_only
-    solution, terms, out_of_fold = learn(prepared, arguments, start)
+    solution = _train(prepared, arguments, start)
+    terms, out_of_fold = _terms(prepared, solution)
     if prepared.monotone and out_of_fold:
         prepared.monotone, out_of_fold = with_noise_curve(
             prepared.monotone, problem.likelihood, out_of_fold

@@ -34,7 +34,8 @@ def updated_terms(old: Fitted, X: Any, data: Rows, seen: float) -> tuple[tuple[T
     known = x if x.shape[1] == n_known else x[:, :n_known]
     network = old.posterior.of_rows(replace(data, X=known, offset=None), CPU)
     outputs = old.without_drift().with_terms(network, query).plus(data.offset)
-    batch, terms = Batch(query, data, outputs, network, n_known, seen), []
+    batch = Batch(query, data, outputs, network, 1 - old.replaced_share, n_known, seen)
+    terms = []
     for role in reversed(Role):
         if role == Role.DIRECT and old.has_direct_layer:  # by now a drift is no surprise
             batch = _distrusting(batch)

@@ -249,7 +249,9 @@ def _direct_terms(layer: State, n_targets: int) -> list[State | None]:
     slopes, shift = layer.get("slopes"), layer.get("shift", 0.0) + np.zeros(n_targets)
     line = {"shift": shift, "slopes": np.zeros((1, n_targets)) if slopes is None else slopes}
     copies = layer.get("copies") and _tagged("copies", {"rows": layer["copies"]})
-    return [*terms, _tagged("residual line", line), layer.get("cells"), copies]
+    if cells := layer.get("cells"):
+        cells = {name: cells[name] for name in (KIND, "grids", "table", "unit", "limit")}
+    return [*terms, _tagged("residual line", line), cells, copies]
 
 
 def _with_two_beliefs(old: State) -> State:

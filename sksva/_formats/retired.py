@@ -10,6 +10,7 @@ from .._columns.cells import Cells
 from .._columns.clocks import clock_seconds
 from .._columns.cycles import DAY
 from .._columns.field import Field
+from .._engines.symbols import in_turns, looked_up
 from .._model.storage import Stored
 from .._terms.base import Moments, Query, Term
 from .._terms.forecast import Forecast
@@ -54,6 +55,49 @@ class TanhUnits(Stored, tag="tanh units"):
     def features(self, x: Any) -> Any:
         """Return the features of some rows' inputs."""
         return np.tanh(x[:, self.positions] @ self.directions + self.phases)
+
+
+@dataclass(frozen=True)
+class Grids(Stored, tag="grids"):
+    """Random cuts, each with the number that it adds to the code of a row above its threshold.
+
+    They are shaped (cuts, grids). A scale uses the first few, and starts from its ``salts``.
+    """
+
+    positions: np.ndarray
+    thresholds: np.ndarray
+    steps: np.ndarray
+    depths: np.ndarray
+    salts: np.ndarray  # (scales, grids)
+
+    def codes(self, x: Any, grids: slice) -> Any:
+        """Return some grids' codes, shaped (rows, scales, grids), as whole float64 numbers."""
+        is_above = x[:, self.positions[:, grids]] > self.thresholds[:, grids]
+        added = is_above * self.steps[:, grids].astype(np.float64)
+        sums = [added[:, :depth].sum(axis=1) for depth in self.depths.tolist()]
+        return np.stack(sums, 1) + self.salts[:, grids]
+
+
+@dataclass(frozen=True)
+class HashedCells(Term, tag="cells"):
+    """Format 4's weights of random grids' cells, shaped (targets, slots), in whole ``unit``s."""
+
+    grids: Grids
+    table: np.ndarray
+    unit: float
+    limit: float  # of an output
+
+    name = "cells"
+
+    def moments(self, query: Query, centre: Any) -> Moments:
+        sums, size = np.zeros(len(self.table)), self.table.shape[1]
+        n_cuts, n_grids = self.grids.positions.shape
+        for grids in in_turns(query.x, n_grids, 3 * n_cuts):
+            codes = self.grids.codes(query.x, grids)
+            slots = (codes - size * np.floor(codes / size)).astype(np.int64)
+            found = [looked_up(entries, slots).sum(axis=2).sum(axis=1) for entries in self.table]
+            sums = sums + np.stack(found, 1)
+        return Moments(query.is_past * (self.unit * sums).clip(-self.limit, self.limit))
 
 
 @dataclass(frozen=True)

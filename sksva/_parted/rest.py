@@ -189,11 +189,11 @@ class Rest:
         return Checked(*joined)
 
     def __call__(
-        self, prepared: Prepared, levels: tuple[Levels, ...], solution: Solution
+        self, prepared: Prepared, solution: Solution
     ) -> tuple[tuple[Levels, ...], Posterior]:
         """Return the groups' effects and the network, once they have learned from these rows."""
         problem, members = prepared.problem, solution.posterior.members()  # type: ignore[attr-defined]
-        units = self._units(prepared, levels)
+        units = self._units(prepared, prepared.levels)
         units = replace(units, levels=self._levels(units, solution.posterior))
         blocks = self._blocks(units, len(members), problem.split_seed)
         shared = dask.delayed(units, traverse=False)

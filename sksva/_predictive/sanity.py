@@ -1,26 +1,15 @@
-"""How far a posterior is off, and whether it has gone wrong or merely fits badly."""
+"""Whether a posterior has gone wrong or merely fits badly."""
 
 import numpy as np
 
 from .._data.rows import Rows
 from .._engines.devices import CPU
 from .._likelihoods import Likelihood
-from .posterior import Outputs, Posterior
+from .posterior import Posterior
 
 N_ATTEMPTS = 3
 UNSCALED = 1e8  # a squared target beyond which there is nothing to judge a fit by
 N_ROWS, WORSE = 100, 10.0  # times the squared error of predicting zero, at which a fit is wild
-
-
-def errors(likelihood: Likelihood, outputs: Outputs, rows: Rows) -> np.ndarray:
-    """Return each row's log loss for classes, or else the size of its error."""
-    fitted = likelihood.for_mean(*outputs)
-    if likelihood.classifies:
-        return -fitted.log_prob(rows.y)
-    mean = fitted._mean()
-    return np.abs(mean - (rows.y if rows.upper is None else mean.clip(rows.y, rows.upper))).mean(
-        axis=1
-    )
 
 
 def is_wild(posterior: Posterior, likelihood: Likelihood, data: Rows) -> bool:

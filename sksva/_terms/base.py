@@ -58,6 +58,7 @@ class Batch:
     data: Rows  # the scaled rows, whose offsets the terms add to
     outputs: Outputs  # the whole model's, with what the terms have learned from them so far
     network: Outputs  # the network's own
+    network_share: float  # of the predicting outputs, whose place no term takes
     n_known_inputs: int  # any further inputs are for levels or gaps that this batch brings
     seen: float  # the weight of all earlier rows
 

@@ -8,11 +8,8 @@ import numpy as np
 from .._predictive.posterior import Outputs
 from .base import Batch, Moments, Query, Term
 from .linear import Linear
-from .loss import Loss, centre
-from .weighing import WeightPrior, weigh
-
-SHARE = WeightPrior(0.3, 10.0, 1.0)
-MEMORY = 300.0  # rows of a stream over which the share is averaged
+from .loss import Loss
+from .share import updated_share
 
 
 @dataclass(frozen=True)
@@ -44,15 +41,11 @@ class Dense(Term, tag="dense"):
 
     def updated(self, batch: Batch) -> tuple["Dense", Batch]:
         x, likelihood, rows = batch.query.x, batch.query.likelihood, batch.data
-        change = self._whole(x, False)[0].mean(axis=0) - centre(likelihood, batch.network)
-        without = batch.outputs.plus(-self.share * change)
-        (wanted,) = weigh(likelihood, without, change[None], rows, SHARE._replace(mean=self.share))
-        pace = rows.total_weight / (rows.total_weight + min(batch.seen, MEMORY))
+        share, batch = updated_share(self.share, self._whole(x, False)[0].mean(axis=0), batch)
         posteriors = self.linear
         if len(new_inputs := np.arange(batch.n_known_inputs, x.shape[1])):
             posteriors = tuple(linear.with_inputs(new_inputs) for linear in posteriors)
         posteriors = tuple(linear.updated(x, Loss(likelihood, rows)) for linear in posteriors)
-        share = float(self.share + pace * (wanted - self.share))
         return replace(self, linear=posteriors, share=share), batch
 
     def parts(self, query: Query) -> dict[str, np.ndarray]:

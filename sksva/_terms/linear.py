@@ -47,7 +47,7 @@ class Linear(Stored, tag="linear"):
         white = linalg.blas.dtrmm(1.0, self._root.T, design.T, lower=True).T
         return np.vecdot(white, white)
 
-    def moments(self, x: Any, spread: bool) -> tuple[Any, Any]:
+    def moments(self, x: Any, spread: bool = True) -> tuple[Any, Any]:
         """Return the outputs' means and, with ``spread``, their variances."""
         design = features(self.blocks, x)
         return design @ self.weights, self._variances(design)[

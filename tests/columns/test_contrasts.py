@@ -13,7 +13,6 @@ from support import HEADLINE, answers, rmse
 
 import sksva
 from sksva._columns.contrasts import Contrasts
-from sksva._fit.trees import bends
 
 
 def related(n, spread=0.02, seed=0):
@@ -80,11 +79,11 @@ def test_there_are_none_for_a_target_that_ignores_them_or_for_an_exact_sum(seed)
     assert contrasts(np.column_stack([X[:, 3:], X[:, 3:].sum(axis=1)]), y) is None
 
 
-def test_a_target_that_smooth_curves_fit_exactly_gets_no_ramps():
-    X, _ = related(1000, spread=0.002)
+def test_a_clean_small_difference_is_not_blurred_by_ramps_or_trees():
+    X, _ = related(1300, spread=0.002)
     y = (X[:, 0] - X[:, 1]) / 0.002 + np.tanh(X[:, 4] / 2) ** 2
-    assert not bends(X.astype(np.float32), [y[:, None]], 0)
-    assert bends(X.astype(np.float32), [(y + 3 * (X[:, 4] > 0.3))[:, None]], 0)
+    model = sksva.PBPRegressor(random_state=0).fit(X[:1000], y[:1000])
+    assert model.score(X[1000:], y[1000:]) > 0.999
 
 
 def test_a_faint_band_is_found_in_spectra_with_more_columns_than_rows():

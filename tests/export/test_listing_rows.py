@@ -1,6 +1,6 @@
 """Tries every row of a few small whole numbers against what a model stores, and lists the best.
 
-Each attack lists many of the rows once the guard against it is taken away.
+The attack on the covariance lists many of the rows once the guard against it is taken away.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from support import quick
 
 import sksva
 from sksva._fit import before_network as before
-from sksva._terms import cells
+from sksva._fit import boosting
 from sksva._terms.linear import features
 
 SHAPE = (20, 18, 15, 4)
@@ -40,22 +40,21 @@ def term_of(state, name):
     return next(term for term in state.terms if term.name == name)
 
 
-def from_the_cells(n_rows, copies):
-    state, x, places = fitted(n_rows, copies)
-    own = term_of(state, "cells")
-    entries = own.table[0][own._slots(own.grids.codes(x))].astype(float)  # (rows, scales, grids)
-    filled, finest = (entries != 0).sum(axis=(1, 2)), entries[:, -1].sum(axis=1)
-    return listed(places, filled, peaks(filled), peaks(finest), peaks(entries.sum(axis=(1, 2))))
+def from_the_trees(n_rows, copies, monkeypatch):
+    """Look for peaks in the outputs and the variances, even of trees that got no share."""
+    grown, boost = [], boosting.boost
+    monkeypatch.setattr("sksva._fit.inputs.boost", lambda *a: grown.append(boost(*a)) or grown[0])
+    _, x, places = fitted(n_rows, copies)
+    trees = grown[0].trees
+    leaves, (mean, variance) = trees.forest.leaves(x), trees.whole(x)
+    density = trees.precisions / np.bincount(leaves.ravel(), None, len(trees.values)).clip(1)
+    density = np.log(density[leaves]).sum(axis=1)
+    return listed(places, density, peaks(density), peaks(mean), peaks(variance))
 
 
 @pytest.mark.parametrize(("n_rows", "copies"), [(60, 1), (300, 1), (60, 6)])
-def test_the_cells_list_no_rows(n_rows, copies, monkeypatch):
-    assert from_the_cells(n_rows, copies) < 0.15
-    # The attack works on cells so fine that most hold one row, if those are kept.
-    monkeypatch.setattr(cells, "DEPTHS", (3, 8, 20, 60))
-    assert from_the_cells(n_rows, copies) < 0.15
-    monkeypatch.setattr(cells, "LEAST_SUBJECTS", 1)
-    assert from_the_cells(n_rows, copies) > 0.5
+def test_the_trees_list_no_rows(n_rows, copies, monkeypatch):
+    assert from_the_trees(n_rows, copies, monkeypatch) < 0.15
 
 
 def from_the_covariance(n_rows, monkeypatch):

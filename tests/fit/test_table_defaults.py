@@ -35,13 +35,14 @@ def test_a_column_that_matters_only_past_a_threshold_is_kept():
     assert np.flatnonzero(model.feature_relevance_).tolist() == [0, 1]
 
 
-@pytest.mark.parametrize(("corners", "activation"), [(True, "relu"), (False, "silu")])
-def test_held_out_rows_choose_a_grown_network_s_units(corners, activation):
+@pytest.mark.parametrize(("corners", "bound"), [(True, 0.06), (False, 0.15)])
+def test_a_grown_network_follows_clean_corners_and_a_noisy_line(corners, bound):
     rng = np.random.default_rng(0)
-    a, b = (X := rng.normal(size=(1000, 2))).T
-    y = abs(abs(a + b) - abs(a - 2 * b)) + rng.normal(0, 0.01, 1000) if corners else rng.normal(a)
+    a, b = (X := rng.normal(size=(1300, 2))).T
+    truth = abs(abs(a + b) - abs(a - 2 * b)) if corners else a
+    y = rng.normal(truth, 0.01 if corners else 1)
     model = sksva.GrowingMLPRegressor(error_bars=False, likelihood="gaussian", random_state=0)
-    assert model.fit(X, y)._fitted.posterior.network.activation == activation
+    assert np.std(model.fit(X[:1000], y[:1000]).predict(X[1000:]) - truth[1000:]) < bound
 
 
 def test_on_many_rows_batches_grow_in_place_of_their_number():

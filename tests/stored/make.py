@@ -230,8 +230,7 @@ def groups():
 
 # A direct layer of the usual size would fill megabytes, and be stored no differently.
 mock.patch("sksva._terms.blocks.N_UNITS", 4).start()
-mock.patch("sksva._terms.cells.DEPTHS", (2, 4)).start()
-mock.patch("sksva._terms.cells.SLOTS_PER_ROW", 16).start()
+mock.patch("sksva._fit.boosting.MAX_ROUNDS", 2).start()
 
 for suffix, make in (("", fits), ("_streams", streams), ("_parts", parts), ("_groups", groups)):
     path = Path(__file__).parent / f"format_{FORMAT_VERSION}{suffix}.pickle"

@@ -15,7 +15,7 @@ from sksva._fit import relevance as gains
 from sksva._fit.debiasing import residual_lines
 from sksva._likelihoods import REGRESSION, Logistic, Softmax
 from sksva._predictive.posterior import Outputs
-from sksva._terms import cells, solver
+from sksva._terms import solver
 from sksva._terms.base import Query
 from sksva._terms.blocks import Line, Smooth
 from sksva._terms.keys import Key, find_subjects
@@ -112,19 +112,6 @@ def test_a_triangular_root_gives_each_row_its_quadratic_form(seed, n_rows, width
     assert_allclose(linear.moments(X, True)[1][:, 0], expected)
 
 
-@given(seeds, st.integers(1, 100), st.sampled_from([1, 512]))
-def test_a_cell_is_kept_if_it_holds_five_subjects_and_has_the_rows_with_its_code(
-    seed, n_rows, stride
-):
-    rng = np.random.default_rng(seed)
-    codes = stride * rng.integers(30, size=(n_rows, 3)) + cells.APART * np.arange(3.0)
-    codes[::2], subjects = codes[0], rng.integers(n_rows // 2 + 1, size=n_rows)
-    scale = cells.Scale.of(codes, subjects)
-    counts = {code: len(set(subjects[(codes == code).any(axis=1)])) for code in codes.flat}
-    assert set(scale.codes) == {code for code, count in counts.items() if count >= 5}
-    assert_array_equal(scale.members.toarray() > 0, (codes[..., None] == scale.codes).any(axis=1))
-
-
 @given(seeds)
 def test_the_evidence_its_gradient_and_its_leave_one_out_error(seed):
     rng = np.random.default_rng(seed)
@@ -170,24 +157,6 @@ def test_the_columns_that_a_subject_s_visits_share_are_a_key():
     assert key.positions.tolist() == [2, 3, 4]
     assert len(set(zip(key.groups(X)[1], subject, strict=True))) == 100
     assert not find_subjects(np.round(rng.normal(size=(600, 5)), 1), none)
-
-
-@given(seeds)
-def test_cells_krige_with_the_share_of_grids_in_which_two_rows_meet(seed):
-    rng = np.random.default_rng(seed)
-    x, residuals = np.round(rng.normal(size=(25, 3)), 1), rng.normal(size=(25, 1))
-    grids, weight = cells.Grids.draw(x, np.ones(3), rng), rng.uniform(0.5, 2, (25, 1))
-    assert_array_equal(grids.codes(x), grids.formula(x))
-    sides = (x[:, grids.positions] > grids.thresholds)[:, : cells.DEPTHS[1]]
-    meets = (sides[:, None] == sides).all(axis=2)
-    kernel = (meets & (meets.sum(axis=0) >= 5)).mean(axis=2)
-    scales, alone = cells.scales_of(grids, x, np.arange(25)), 1 - kernel.diagonal()
-    dual = scales[1].krige(residuals, weight)
-    assert_allclose(
-        dual, np.linalg.solve(kernel + np.diag(alone + 0.5 / weight[:, 0]), residuals), atol=0.01
-    )
-    empty = cells.Cells.empty(grids, scales, np.array([0, 1, 0]), 1, 30.0)
-    assert_allclose(empty.plus(scales, [dual] * 3)(x), kernel @ dual, atol=0.8)
 
 
 def test_debiasing_takes_no_wild_step_for_a_class_that_is_all_but_certain():

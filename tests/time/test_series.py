@@ -63,16 +63,16 @@ def test_too_many_series_are_refused(monkeypatch):
 
 @pytest.mark.parametrize("kind", HEADLINE)
 def test_each_series_has_its_own_season_and_its_own_noise(kind):
-    rng, stds = np.random.default_rng(0), np.repeat([0.5, 4], 15)
-    mean = 20 * np.sin(2 * np.pi * (np.arange(72)[:, None] / 12 + rng.random(30)))
-    X, y = panel(mean + stds * rng.normal(size=mean.shape), "MS")
-    model, X, y = quick(kind).fit(X[:1800], y[:1800]), X[1800:], y[1800:]
-    for rows, std in zip(
-        (np.arange(360) % 30 < 15, np.arange(360) % 30 >= 15), (0.5, 4), strict=True
-    ):
-        assert rmse(model, X[rows], y[rows]) < 1.5 * std
-        assert coverage(model, X[rows], y[rows]) > 0.8
-        assert model.predict_std(X[rows]).mean() < 2 * std
+    stds, widths, is_calm = np.repeat([0.5, 4], 15), [], np.arange(360) % 30 < 15
+    for rng in map(np.random.default_rng, range(3)):
+        mean = 20 * np.sin(2 * np.pi * (np.arange(72)[:, None] / 12 + rng.random(30)))
+        X, y = panel(mean + stds * rng.normal(size=mean.shape), "MS")
+        model, X, y = quick(kind).fit(X[:1800], y[:1800]), X[1800:], y[1800:]
+        for rows, std in ((is_calm, 0.5), (~is_calm, 4)):
+            assert rmse(model, X[rows], y[rows]) < 1.5 * std
+            assert coverage(model, X[rows], y[rows]) > 0.8
+            widths.append(model.predict_std(X[rows]).mean() / std)
+    assert (np.reshape(widths, (3, 2)).mean(axis=0) < 1.75).all()
 
 
 def test_short_and_new_series_borrow_the_season_that_the_others_share():
