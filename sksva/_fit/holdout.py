@@ -91,8 +91,6 @@ class HoldOut:
         if problem.validation is not None or (folds is None and not wanted):
             return whole
         if folds is None:
-            if (ring := cls._ring(problem, n_kept)) is not None:
-                return ring
             folds = problem.splitter.folds(round(_n_folds(problem)))[:n_kept]
         training = [rows for rows, _ in folds]
         # The user's folds may keep some rows from every member, as forward splits do the
@@ -103,24 +101,6 @@ class HoldOut:
         if shared:
             return cls._of(problem, folds, [training[n % len(folds)] for n in range(n_kept)])
         return cls._of(problem, folds, training + whole.training)
-
-    @classmethod
-    def _ring(cls, problem: Problem, n_kept: int) -> "HoldOut | None":
-        """Leave each fold out of two neighbours in a ring of members.
-
-        A lone member is less accurate than an ensemble, by an amount that only a second
-        member can show.
-        """
-        n_halves = 2 * _n_folds(problem) * max(n_kept / MOST_FOLDS, 1)  # as each leaves out two
-        folds = problem.splitter.folds(round(n_halves))[:n_kept]
-        if (count := len(folds)) < 4:
-            return None
-        training = [
-            np.intersect1d(folds[n % count][0], folds[(n - 1) % count][0], assume_unique=True)
-            for n in range(n_kept)
-        ]
-        held = [problem.data.take(rows) for _, rows in folds]
-        return cls(problem, training, held, [(n, (n + 1) % count) for n in range(count)])
 
     def fold_models_of(self, posterior: Callable[[tuple[int, ...]], Posterior]) -> list[FoldModel]:
         """Return the fold models of as many held-out rows as calibration needs.

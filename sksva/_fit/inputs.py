@@ -160,7 +160,9 @@ def add_trees(prepared: Prepared, is_new: bool) -> None:
         return
     data = replace(problem.data, tree_fold=boosted.folds)
     # Ramps would only blur what a smooth function explains as well.
-    has_corners = not dense or dense.would_gain(boosted.held_out(data.take(dense.sample))[0])
+    has_corners = boosted.unexplained < problem.unexplained
+    if dense:
+        has_corners = dense.would_gain(boosted.held_out(data.take(dense.sample))[0])
     distinct = X[data.distinct[0]]
     if (
         height

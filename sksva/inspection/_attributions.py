@@ -80,8 +80,14 @@ class Sample(NamedTuple):
 
 
 def _orders(n_pairs: int, n_columns: int, rng: np.random.Generator) -> np.ndarray:
-    """Return the step at which each column is taken on, shaped (pairs of walks, columns)."""
-    return rng.permuted(np.tile(np.arange(n_columns), (n_pairs, 1)), axis=1)
+    """Return the step at which each column is taken on, shaped (pairs of walks, columns).
+
+    They come in random Latin squares, so that each column is taken at each step equally often.
+    """
+    every = np.tile(np.arange(n_columns), (-(-n_pairs // n_columns), 1))
+    shifts, columns, steps = (rng.permuted(every, axis=1) for _ in range(3))
+    square, shift = np.arange(n_pairs)[:, None] // n_columns, shifts.reshape(-1, 1)[:n_pairs]
+    return steps[square, (columns[square[:, 0]] + shift) % n_columns]
 
 
 def _credits(
