@@ -26,9 +26,7 @@ from .boosting import Boosted
 from .debiasing import Features, residual_lines
 from .problem import OutOfFold, Solution
 
-DENSE_SHARE = WeightPrior(0.3, 10.0, 1.0)
-# For classes. A regressor's is expected to be 0, since steps roughen a mean that is often smooth.
-TREE_SHARE = WeightPrior(0.3, 16.0, 1.0)
+DENSE_SHARE, TREE_SHARE = WeightPrior(0.3, 10.0, 1.0), WeightPrior(0.3, 16.0, 1.0)
 # Of the debiasing line. It costs held-out rows a little by design, so only clear harm may lower it.
 LINE = WeightPrior(1.0, 60.0, 1.0)
 # Below so many rows, the prior of the dense share moves to 1, and gains up to so much precision.
@@ -78,12 +76,12 @@ def _share(
     return float(weigh(likelihood, outputs, change[None], rows, prior)[0])
 
 
-def _priors(n_rows: int, classifies: bool) -> tuple[WeightPrior, WeightPrior]:
+def _priors(n_rows: int) -> tuple[WeightPrior, WeightPrior]:
     """Return the dense blocks' and the trees'. On few rows, an exact posterior is likely to win."""
     scarce = 1 / (1 + (n_rows / FEW_ROWS) ** 2)
     return (
         WeightPrior(DENSE_SHARE.mean + scarce, DENSE_SHARE.precision + SURE * scarce**2, 1.0),
-        TREE_SHARE._replace(mean=TREE_SHARE.mean * (1 - scarce) * classifies),
+        TREE_SHARE._replace(mean=TREE_SHARE.mean * (1 - scarce)),
     )
 
 
@@ -95,7 +93,7 @@ def _shares(
     ``linears`` has each fold model's dense blocks. Return the out-of-fold predictions too.
     """
     likelihood = dense.likelihood
-    dense_prior, tree_prior = _priors(n_rows, likelihood.classifies)
+    dense_prior, tree_prior = _priors(n_rows)
     posteriors, _, held = zip(*solution.fold_models, strict=True)
     rows, network = Rows.join(held), Outputs.stack(shared_out(_own_outputs, posteriors, held))
     moments = shared_out(Linear.moments, linears, [part.X.astype(np.float64) for part in held])

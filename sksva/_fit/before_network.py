@@ -26,6 +26,7 @@ MAX_ROWS = 20_000  # for the dense blocks, which more rows would hardly change
 MAX_INPUTS = 300  # the most relevant
 CONSTANT_VARIANCE = 4.0
 SLOPE_ROWS = 100
+CLEARLY = 2.0  # standard errors
 
 
 def _strongest(inverse_scales: np.ndarray) -> np.ndarray:
@@ -94,10 +95,18 @@ class DenseFit:
         return replace(self.on(self.sample), root=root.astype(np.float32))
 
     def would_gain(self, mean: np.ndarray) -> bool:
-        """Tell whether its rows' loss falls on the way to other outputs, shaped (rows, targets)."""
-        fitted = self.design @ self.solved.weights[: self.design.shape[1]]
-        gradient = Loss(self.likelihood, self.rows)(fitted, self.solved.noise).by_outputs
-        return bool((gradient * (mean - fitted)).sum() < 0)
+        """Tell whether the leave-one-out loss clearly falls on the way to other held-out outputs.
+
+        Those are shaped (rows, targets). One Newton step takes each row's own pull out of its fit.
+        """
+        solved, width = self.solved, self.design.shape[1]
+        loss, fitted = Loss(self.likelihood, self.rows), self.design @ solved.weights[:width]
+        white = self.design @ whitening(solved.gram, solved.prior[:width])
+        variance = np.vecdot(white, white)[:, None]
+        leverage = variance * solved.curvature.mean(axis=1, keepdims=True)
+        unseen = fitted + variance * loss(fitted, solved.noise).by_outputs / (1 - leverage + 1e-9)
+        gains = (loss(unseen, solved.noise).by_outputs * (unseen - mean)).sum(axis=1)
+        return bool(gains.sum() > CLEARLY * np.linalg.norm(gains))
 
     def extrapolation(self, linear: Linear) -> Extrapolation:
         """Return how a posterior goes on beyond the rows."""
