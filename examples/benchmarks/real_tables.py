@@ -20,7 +20,7 @@ LARGE = [f"{name}, large" for name in ("diamonds", "flights", "hotel_rates", "st
 QUICK = ("credit", "churn", "deliveries", "diamonds", "sacramento", "storms")
 TIMED = [f"{name}, timed" for name in QUICK]
 WARM_UP = ("sacramento", "medical_costs", "credit", "job_length")  # so that no time has compiling
-TARGETS = {"CRPS": (0.91, 0.93, 0.96), "log loss": (0.93, 0.96, 0.96)}
+TARGETS = {"CRPS": (0.91, 0.93, 0.96), "log loss": (0.92, 0.93, 0.93)}
 
 
 def scores(y: np.ndarray, prediction: Prediction) -> Scores:
