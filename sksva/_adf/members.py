@@ -92,7 +92,7 @@ def train_team(
         members = _attempt(settings, data, validation, rows, generators, label)
         for number, member in zip(left, members, strict=True):
             is_finite = np.isfinite(member.evidence).all()
-            if is_finite and not is_wild(member.posterior, settings.likelihood, data):
+            if is_finite and not is_wild(member.posterior, settings.likelihood, data, team[number]):
                 trained[number] = member
         if len(trained) == len(team):
             return [trained[number] for number in range(len(team))]

@@ -72,8 +72,8 @@ class SharedParameters(BaseEstimator):
         "monotonic_cst": MONOTONIC_CST,
         "direct_layer": Parameter(
             "Whether ``fit`` puts a Bayesian linear layer beside the network: a line, a smooth "
-            "function, an effect for each group, and boosted trees for sharp rules. 'auto' does for "
-            "a table with hidden layers and ``scaling='auto'``.",
+            "function, an effect for each group, and boosted trees for sharp rules. 'auto' does "
+            "for a table with hidden layers and ``scaling='auto'``.",
             BOOL,
             "auto",
         ),

@@ -95,9 +95,10 @@ class DenseFit:
         return replace(self.on(self.sample), root=root.astype(np.float32))
 
     def would_gain(self, mean: np.ndarray) -> bool:
-        """Tell whether the leave-one-out loss clearly falls on the way to other held-out outputs.
+        """Tell whether a target's leave-one-out loss clearly falls on the way to other outputs.
 
-        Those are shaped (rows, targets). One Newton step takes each row's own pull out of its fit.
+        Those are of held-out rows, shaped (rows, targets). One Newton step takes each row's own
+        pull out of its fit.
         """
         solved, width = self.solved, self.design.shape[1]
         loss, fitted = Loss(self.likelihood, self.rows), self.design @ solved.weights[:width]
@@ -105,8 +106,9 @@ class DenseFit:
         variance = np.vecdot(white, white)[:, None]
         leverage = variance * solved.curvature.mean(axis=1, keepdims=True)
         unseen = fitted + variance * loss(fitted, solved.noise).by_outputs / (1 - leverage + 1e-9)
-        gains = (loss(unseen, solved.noise).by_outputs * (unseen - mean)).sum(axis=1)
-        return bool(gains.sum() > CLEARLY * np.linalg.norm(gains))
+        gains = loss(unseen, solved.noise).by_outputs * (unseen - mean)
+        gains = gains.sum(axis=1, keepdims=True) if self.likelihood.is_softmax else gains
+        return bool((gains.sum(axis=0) > CLEARLY * np.linalg.norm(gains, axis=0)).any())
 
     def extrapolation(self, linear: Linear) -> Extrapolation:
         """Return how a posterior goes on beyond the rows."""

@@ -146,7 +146,7 @@ def _folds(problem: Problem) -> np.ndarray:
     """Return each row's fold, or -1. Rows that the user's ``cv`` holds out together stay so."""
     splitter, folds = problem.splitter, np.full(len(problem.data), -1)
     listed = splitter.mended(problem.cv) if isinstance(problem.cv, list) else []
-    for number, (_, held) in enumerate(listed or splitter.folds(N_FOLDS)):
+    for number, (_, held) in enumerate(splitter.folds(N_FOLDS) + listed):
         folds[held] = number % N_FOLDS
     return folds
 
@@ -247,7 +247,9 @@ def boost(
         return None
     labels = np.unique(sample if subjects is None else subjects[first[sample]], return_inverse=True)
     loss = Loss(likelihood, problem.data.merged().take(sample))
-    noise = np.full(loss.likelihood.n_noise, FIRST_NOISE) if noise is None else noise
+    # Targets share one noise level here, or the most precise would decide every split.
+    level = FIRST_NOISE if noise is None else noise.max(initial=-np.inf)
+    noise = np.full(loss.likelihood.n_noise, level)
     start = _best_constant(loss, noise)
     rounds = _until_best(_rounds(loss, start, noise, is_held, labels[1], problem.split_seed))
 

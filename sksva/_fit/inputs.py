@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._columns.calendar import Calendar
+from .._columns.field import FEW_LEVELS
 from .._columns.piecewise import PiecewiseLinear
 from .._columns.warping import fit_warp
 from .._data.moments import Moments
@@ -155,9 +156,13 @@ def add_trees(prepared: Prepared, is_new: bool) -> None:
     if not (relevance and (height or dense)):
         return
     subjects = relevance.subjects.groups(X)[1] if relevance.subjects else None
-    prepared.boosted = boosted = boost(problem, subjects, dense.solved.noise if dense else None)
+    if problem.groups is not None and len(np.unique(problem.groups)) > FEW_LEVELS:
+        subjects = problem.groups
+    boosted = boost(problem, subjects, dense.solved.noise if dense else None)
     if not boosted:
         return
+    if not problem.withholds_rows:  # or the boosters have seen rows that flatter their share
+        prepared.boosted = boosted
     data = replace(problem.data, tree_fold=boosted.folds)
     # Ramps would only blur what a smooth function explains as well.
     has_corners = boosted.unexplained < problem.unexplained

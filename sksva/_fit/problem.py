@@ -46,6 +46,12 @@ class Problem:
         stratify = self.likelihood.classifies
         return Splitter(self.data, self.groups, stratify, self.split_seed, self.frequencies)
 
+    @property
+    def withholds_rows(self) -> bool:
+        """Whether one of the user's splits keeps rows from both sides, as a forward split does."""
+        splits = self.cv if isinstance(self.cv, list) else []
+        return any(len(train) + len(held) < len(self.data) for train, held in splits)
+
     @cached_property
     def selector(self) -> Selector:
         """The split on which candidates are tried."""

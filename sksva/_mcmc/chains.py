@@ -263,7 +263,9 @@ def run_chains(
         chains = (
             SampledPosterior.of(settings.network, settings.likelihood, d[None]) for d in trace.draws
         )
-        if not any(is_wild(chain, settings.likelihood, data) for chain in chains):
+        folds = np.ones((len(data), n_chains), bool) if data.folds is None else data.folds
+        pairs = zip(chains, map(np.flatnonzero, folds.T), strict=True)
+        if not any(is_wild(chain, settings.likelihood, data, rows) for chain, rows in pairs):
             return trace
     raise diverged(settings)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._data.rows import Rows
+from .._data.rows import Rows, spaced
 from .._engines.devices import CPU
 from .._likelihoods import Likelihood
 from .posterior import Posterior
@@ -12,9 +12,9 @@ UNSCALED = 1e8  # a squared target beyond which there is nothing to judge a fit 
 N_ROWS, WORSE = 100, 10.0  # times the squared error of predicting zero, at which a fit is wild
 
 
-def is_wild(posterior: Posterior, likelihood: Likelihood, data: Rows) -> bool:
-    """Tell whether a fit predicts its own training rows far worse than no fit at all would."""
-    rows = data.at_most(N_ROWS)
+def is_wild(posterior: Posterior, likelihood: Likelihood, data: Rows, trained: np.ndarray) -> bool:
+    """Tell whether a fit predicts the rows that it ``trained`` on far worse than no fit would."""
+    rows = data.take(trained[spaced(len(trained), N_ROWS)])
     outputs = posterior.of_rows(rows, CPU, spread=False)
     if not np.isfinite(outputs.mean).all():
         return True

@@ -125,5 +125,4 @@ def test_a_network_that_is_uncertain_in_all_weights_pickles_to_under_a_megabyte(
     model.set_params(random_state=0)
     assert model.set_params(direct_layer=False).fit(X, X[:, 0])._fitted.posterior.full
     assert len(pickle.dumps(model)) < 1e6
-    # The direct layer's own covariance and cells come on top, whatever the network.
-    assert len(pickle.dumps(model.set_params(direct_layer="auto").fit(X, X[:, 0]))) < 1.1e6
+    assert len(pickle.dumps(model.set_params(direct_layer="auto").fit(X, X[:, 0]))) < 1e6

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GroupKFold
+from sklearn.model_selection import GroupKFold, PredefinedSplit, TimeSeriesSplit
 from sklearn.tree import DecisionTreeRegressor
 
 import sksva
@@ -152,3 +152,31 @@ def test_in_a_stream_the_leaves_learn_and_stale_trees_lose_their_share():
         model.partial_fit(X := rng.normal(size=(500, 8)), X[:, 0] + X[:, 1] < 0)
     assert trees_of(model).share < before.share / 2
     assert 0 <= model._fitted.replaced_share <= 1 + 1e-6
+
+
+@pytest.mark.slow
+def test_under_forward_splits_a_walk_is_fitted_and_the_trees_get_no_share():
+    rng = np.random.default_rng(2)
+    X = np.c_[np.arange(900), rng.normal(size=(900, 2))]
+    y = 0.3 * rng.normal(size=900).cumsum() + X[:, 1] + 0.3 * rng.normal(size=900)
+    model = sksva.PBPRegressor(cv=TimeSeriesSplit(5), random_state=0).fit(X[:770], y[:770])
+    assert model.score(X[:770], y[:770]) > 0.8
+    assert "trees" not in summary(model).blocks
+
+
+def test_rows_that_the_user_never_holds_out_still_have_a_booster_that_never_saw_them():
+    splits = list(PredefinedSplit(np.where(np.arange(300) < 240, -1, 0)).split())
+    folds = boosting.boost(problem_of(*diagnoses(300), cv=splits)).folds
+    assert set(folds[:240]) == {0, 1, 2, 3}
+    assert len(set(folds[240:])) == 1
+
+
+@pytest.mark.slow
+def test_a_precise_target_leaves_another_its_steps():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1400, 4))
+    steps = 2.0 * ((X[:, 0] > 0.3) & (X[:, 1] < 0.5)) + (X[:, 2] > 1)
+    y = np.c_[steps, X[:, 3]] + rng.normal(0, [0.2, 0.001], (1400, 2))
+    model = sksva.PBPRegressor(random_state=0).fit(X[:400], y[:400])
+    assert model._fitted.encoder.is_derived.any()
+    assert np.std(model.predict(X[400:])[:, 0] - steps[400:]) < 0.33
