@@ -43,7 +43,10 @@ SWITCHES: dict[str, dict[str, dict[str, Any]]] = {
         "priors learned for each input": {"_adf.members.FREE_PASSES": np.inf},
     },
     "grown": {"a larger penalty on noisy targets": {"_backprop.defaults.NOISE_LASSO": 0}},
-    "Langevin": {"cooling": {"_mcmc.defaults.cooling": lambda *_: 1.0}},
+    "Langevin": {
+        "cooling": {"_mcmc.defaults.cooling": lambda *_: 1.0},
+        "short first steps": {"_mcmc.chains.FIRST_STEP_SHARE": 1.0},
+    },
 }
 
 

@@ -245,15 +245,17 @@ def boost(
     is_held = folds[first[sample]] == np.arange(n_folds)[:, None]
     if len(sample) < MIN_ROWS or not is_held.any() or is_held.all(axis=1).any():
         return None
-    labels = np.unique(sample if subjects is None else subjects[first[sample]], return_inverse=True)
+    labels = sample if subjects is None else subjects[first[sample]]
+    numbers = np.unique(labels, return_inverse=True)[1]
     loss = Loss(likelihood, problem.data.merged().take(sample))
     # Targets share one noise level here, or the most precise would decide every split.
     level = FIRST_NOISE if noise is None else noise.max(initial=-np.inf)
     noise = np.full(loss.likelihood.n_noise, level)
     start = _best_constant(loss, noise)
-    rounds = _until_best(_rounds(loss, start, noise, is_held, labels[1], problem.split_seed))
+    rounds = _until_best(_rounds(loss, start, noise, is_held, numbers, problem.split_seed))
 
-    parents, positions, thresholds, _ = zip(*(t for r in rounds for t in r.trees), strict=True)
+    grown = [tree for made in rounds for tree in made.trees]
+    parents, positions, thresholds, _ = zip(*grown, strict=True)
     forest = Forest(*(np.stack(arrays, axis=1) for arrays in (parents, positions, thresholds)))
     sums = np.concatenate([made.sums for made in rounds])
     values = np.concatenate([made.values for made in rounds]) / n_folds

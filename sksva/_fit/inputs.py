@@ -6,12 +6,12 @@ import numpy as np
 
 from .._columns.calendar import Calendar
 from .._columns.field import FEW_LEVELS
-from .._columns.piecewise import PiecewiseLinear
+from .._columns.piecewise import PiecewiseLinear, Splits
 from .._columns.warping import fit_warp
 from .._data.moments import Moments
 from .._data.rows import spaced
 from .._terms.keys import Key, find_keys, find_subjects, group_labels, is_nested
-from .boosting import boost
+from .boosting import Boosted, boost
 from .needs import MAX_TABLE_COLUMNS
 from .pairs import Candidates
 from .prepared import Prepared
@@ -148,33 +148,43 @@ def choose_likelihood(prepared: Prepared, validation: Checked | None) -> None:
     )
 
 
+def _subjects(prepared: Prepared) -> np.ndarray | None:
+    """Return a label for each row's subject: many groups, or else any repeating numeric traits."""
+    groups, key = prepared.problem.groups, prepared.relevance and prepared.relevance.subjects
+    if groups is not None and len(np.unique(groups)) > FEW_LEVELS:
+        return groups
+    return key.groups(prepared.rows.X)[1] if key else None
+
+
+def _has_corners(prepared: Prepared, boosted: Boosted) -> bool:
+    """Tell whether the trees find anything that a smooth function misses."""
+    if dense := prepared.dense:
+        return dense.would_gain(boosted.held_out(prepared.problem.data.take(dense.sample))[0])
+    return boosted.unexplained < prepared.problem.unexplained
+
+
+def _add_ramps(prepared: Prepared, splits: Splits) -> None:
+    """Add a piecewise-linear encoding of the numeric columns, with knots near some splits."""
+    data, rows, encoder = prepared.problem.data, prepared.rows, prepared.encoder
+    if ramps := encoder.ramps(rows.X[data.distinct[0]], splits, prepared.job.needs.ramp_height):
+        prepared.encoder = encoder = encoder.plus(ramps)
+        prepared.revise(data=replace(data, X=encoder.for_training(rows.X, rows.y)))
+
+
 def add_trees(prepared: Prepared, is_new: bool) -> None:
     """Boost trees for the direct layer. A new fit's numeric columns get knots where they split."""
-    problem, X = prepared.problem, prepared.rows.X
-    relevance, dense = prepared.relevance, prepared.dense
-    height = prepared.job.needs.ramp_height * (is_new and problem.is_table)
-    if not (relevance and (height or dense)):
+    problem, dense = prepared.problem, prepared.dense
+    takes_ramps = is_new and problem.is_table and prepared.job.needs.ramp_height
+    if not (takes_ramps or dense):
         return
-    subjects = relevance.subjects.groups(X)[1] if relevance.subjects else None
-    if problem.groups is not None and len(np.unique(problem.groups)) > FEW_LEVELS:
-        subjects = problem.groups
-    boosted = boost(problem, subjects, dense.solved.noise if dense else None)
-    if not boosted:
+    if not (boosted := boost(problem, _subjects(prepared), dense.solved.noise if dense else None)):
         return
     if not problem.withholds_rows:  # or the boosters have seen rows that flatter their share
         prepared.boosted = boosted
-    data = replace(problem.data, tree_fold=boosted.folds)
-    # Ramps would only blur what a smooth function explains as well.
-    has_corners = boosted.unexplained < problem.unexplained
-    if dense:
-        has_corners = dense.would_gain(boosted.held_out(data.take(dense.sample))[0])
-    distinct = X[data.distinct[0]]
-    if (
-        height
-        and has_corners
-        and (ramps := prepared.encoder.ramps(distinct, boosted.splits, height))
-    ):
-        prepared.encoder = prepared.encoder.plus(ramps)
-        data = replace(data, X=prepared.encoder.for_training(X, prepared.rows.y))
-    unexplained = min(problem.unexplained, boosted.unexplained)
-    prepared.revise(data=data, unexplained=unexplained, has_corners=has_corners)
+    prepared.revise(data=replace(problem.data, tree_fold=boosted.folds))
+    prepared.revise(
+        has_corners=_has_corners(prepared, boosted),
+        unexplained=min(problem.unexplained, boosted.unexplained),
+    )
+    if takes_ramps and prepared.problem.has_corners:  # they would only blur a smooth function
+        _add_ramps(prepared, boosted.splits)
