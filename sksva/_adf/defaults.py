@@ -21,7 +21,7 @@ WORD_PASSES = 18  # labels of words or pixels say little, and further passes onl
 STARTING_PASSES, FIRST_HALF_LIFE, LAST_SHARE = 4, 60_000, 0.3
 # Noisy targets are soon overfitted. So a table gets this share of those passes, over the root of
 # its unexplained variance, and any other input a fixed share. Few of many rows are overfitted.
-NOISY_SHARE, OTHER_SHARE, OVERFITTED_ROWS = 0.23, 1 / 3, 3000
+NOISY_SHARE, OTHER_SHARE, OVERFITTED_ROWS = 0.2, 1 / 3, 3000
 
 
 def hidden_layers(problem: Problem, published: bool) -> tuple[int, ...]:
@@ -50,12 +50,17 @@ def n_members(n_rows: int, work: float, n_weights: int) -> int:
     return int(np.clip(min(ALL_MEMBERS_WEIGHTS / n_weights, by_work), 1, MAX_MEMBERS))
 
 
-def n_passes(problem: Problem, published: bool) -> int:
-    """Return the passes over the rows. The papers' filter forgets nothing, and gets them all."""
+def n_passes(problem: Problem, published: bool, drifts: bool) -> int:
+    """Return the passes over the rows. The papers' filter forgets nothing, and gets them all.
+
+    A model that ``drifts`` gets the fixed share too, since a close fit is slow to follow a change.
+    """
     n_rows, is_table = len(problem.data), problem.is_table
     most = WORD_PASSES if problem.likelihood.classifies and not is_table else MOST_PASSES
     count = int(np.clip(PASSES * (1000 / n_rows) ** 0.5, _least_passes(n_rows), most))
-    share = min(NOISY_SHARE / problem.unexplained**0.5, 1) if is_table else OTHER_SHARE
+    share = OTHER_SHARE
+    if is_table and not drifts:
+        share = min(NOISY_SHARE / problem.unexplained**0.5, 1)
     return count if published else max(round(count * share ** min(OVERFITTED_ROWS / n_rows, 1)), 2)
 
 

@@ -94,7 +94,9 @@ class Filtering:
             f"{n_members} networks of {layout.compact.size:,} weights",
             "Reduce hidden_layer_sizes or n_members.",
         )
-        n_passes = resolve(self.max_iter, defaults.n_passes(problem, not self.forgetting))
+        n_passes = resolve(
+            self.max_iter, defaults.n_passes(problem, not self.forgetting, bool(self.half_life))
+        )
         settings = MemberSettings(
             layout, problem.likelihood, n_passes, batch_size, self.forgetting, engine, self.verbose
         )
