@@ -21,7 +21,7 @@ WORD_PASSES = 18  # labels of words or pixels say little, and further passes onl
 STARTING_PASSES, FIRST_HALF_LIFE, LAST_SHARE = 4, 60_000, 0.3
 # Noisy targets are soon overfitted. So a table gets this share of those passes, over the root of
 # its unexplained variance, and any other input a fixed share. Few of many rows are overfitted.
-NOISY_SHARE, OTHER_SHARE, OVERFITTED_ROWS = 0.2, 1 / 3, 3000
+NOISY_SHARE, OTHER_SHARE, OVERFITTED_ROWS = 0.17, 1 / 3, 3000
 
 
 def hidden_layers(problem: Problem, published: bool) -> tuple[int, ...]:
