@@ -7,7 +7,7 @@ from .._fit.problem import Problem
 
 # With its bias, a layer of so many units, or 16 more, fills the kernel's vectors exactly.
 NARROW, WIDE, WIDENING_ROWS = 31, 63, (10_000, 40_000)
-MAX_MEMBERS = 6
+PUBLISHED_WIDTH, MAX_MEMBERS = 23, 6
 ALL_MEMBERS_WEIGHTS = 2e7  # the members' weights together, at most
 # Weight updates in one pass of all members: beyond the first there are only four, and
 # beyond the second as few as one.
@@ -26,12 +26,13 @@ NOISY_SHARE, OTHER_SHARE, OVERFITTED_ROWS = 0.17, 1 / 3, 3000
 
 def hidden_layers(problem: Problem, published: bool) -> tuple[int, ...]:
     """Return the widths."""
-    if published:
-        return (WIDE, WIDE) if problem.likelihood.classifies else (23, 23)
-    if problem.likelihood.classifies and not problem.is_table:
-        return WIDE, WIDE
-    width = np.interp(np.log(len(problem.data)), np.log(WIDENING_ROWS), [NARROW, WIDE])
-    return (16 * round(float(width + 1) / 16) - 1,) * 2
+    if problem.likelihood.classifies and (published or not problem.is_table):
+        width: float = WIDE
+    elif published:
+        return (round(problem.scaled_width(PUBLISHED_WIDTH)),) * 2
+    else:
+        width = float(np.interp(np.log(len(problem.data)), np.log(WIDENING_ROWS), [NARROW, WIDE]))
+    return (16 * round((problem.scaled_width(width) + 1) / 16) - 1,) * 2
 
 
 def batch_size(n_rows: int) -> int:
@@ -61,7 +62,9 @@ def n_passes(problem: Problem, published: bool, drifts: bool) -> int:
     share = OTHER_SHARE
     if is_table and not drifts:
         share = min(NOISY_SHARE / problem.unexplained**0.5, 1)
-    return count if published else max(round(count * share ** min(OVERFITTED_ROWS / n_rows, 1)), 2)
+    if not published:
+        count = round(count * share ** min(OVERFITTED_ROWS / n_rows, 1))
+    return max(problem.scaled_steps(count), 2)
 
 
 def half_life(progress: float, rows_seen: int) -> float:

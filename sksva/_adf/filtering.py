@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._data.batches import DeviceRows
 from .._data.rows import Rows, Schedule
-from .._engines.choice import Engine
+from .._engines.choice import LAUNCH_WORK, Engine
 from .._engines.devices import tensor
 from .._engines.stopping import short_calls
 from .._kernels import filtering as kernels
@@ -76,6 +76,12 @@ class Filter:
             self._sizes, self._gains = np.array(layout.sizes), np.array(layout.gains, np.float32)
             self._scratch = kernels.workspace(self._sizes, N_SAMPLES)
 
+    @property
+    def row_work(self) -> float:
+        """The multiply-adds in one row's update, or as many as would take its time."""
+        arithmetic = 15 * self.layout.work(self.data.X.size / len(self.data))
+        return arithmetic + (0 if self.compiled else LAUNCH_WORK / self.batch_size)
+
     def visits(self, rows: np.ndarray) -> np.ndarray:
         """Repeat each row as often as a pass visits it."""
         return np.repeat(rows, self._visits[rows])
@@ -102,8 +108,7 @@ class Filter:
         if not self.compiled:
             bounds = ramped_bounds(len(rows), self.batch_size, rows_seen)
             return self.discount * self._run_batches(belief, Schedule(rows, bounds), draws)
-        work = 15 * self.layout.work(self._inputs[0].size / len(self.data))
-        calls = short_calls(len(rows), work, N_SETS)
+        calls = short_calls(len(rows), self.row_work, N_SETS)
         return self.discount * sum(self._call(belief, rows[slice(*ends)], draws) for ends in calls)
 
     def _call(self, belief: Belief, rows: np.ndarray, draws: np.ndarray) -> float:

@@ -9,10 +9,11 @@ import numpy as np
 
 from .._data.rows import Rows
 from .._engines.choice import Engine
+from .._engines.clock import Turns, time_share, within
 from .._engines.progress import progress
 from .._kernels.prior import refine_prior
 from .._likelihoods import Likelihood
-from .._network.warm_up import WarmUp
+from .._network.warm_up import SHARE, WarmUp
 from .._predictive.sanity import N_ATTEMPTS, is_wild
 from .belief import PRIOR_GAMMA, PRIOR_VARIANCE, TYPICAL_VARIANCE, Belief
 from .filtering import Filter
@@ -24,6 +25,7 @@ NOISE_KEPT = 0.5  # of the evidence about the noise, between passes
 # The share of the passes before priors are learned. Sooner, they would switch off inputs that only
 # matter together.
 FREE_PASSES = 0.15
+FEWEST_PASSES = 2  # under a deadline, with each likelihood. If need be, they cover only some rows.
 DECAYS_PER_HALF_LIFE = 16
 # The average of a stream's means fades over this share of its rows, or so many if that is fewer.
 AVERAGED_SHARE, AVERAGED_ROWS, AVERAGING_STEPS = 0.2, 200, 5
@@ -144,32 +146,43 @@ def _attempt(
     current = Filter(layout, likelihood, data, settings.batch_size, settings.engine)
     learners = [_Learner(settings, current, rng) for rng in rngs]
     shuffled = list(map(current.orders, team, rngs))
-    evidence, errors = np.full((2, len(team), settings.n_passes), np.nan)
-    weights = np.array([[data.weight[rows].sum(dtype=np.float64)] for rows in team])
+    beliefs, evidence, errors = [learner.belief for learner in learners], [], []
+    weights = np.array([data.weight[rows].sum(dtype=np.float64) for rows in team])
+
+    def make_pass(number: int) -> None:
+        for learner in learners if number and settings.forgetting else ():
+            learner.forget(current, number)
+        orders = list(map(next, shuffled))
+        evidence.append(run_team(current, beliefs, orders, number, rngs) / weights)
+        errors.append(np.full(len(team), np.nan))
+        for member in np.flatnonzero(np.isfinite(evidence[-1])):
+            learners[member].refine()
+            if validation is not None:
+                errors[-1][member] = _validation_error(current, beliefs[member], validation)
+        bar.set_postfix(loss=-evidence[-1].mean(), refresh=False)
+        bar.update()
+
+    def make_passes(numbers: range) -> None:
+        for turn in (turns := Turns(len(numbers), FEWEST_PASSES)):
+            if evidence and not np.isfinite(evidence[-1]).any():
+                return
+            with within(turns.longest):
+                make_pass(numbers[turn])
+
     with progress(settings.verbose, settings.n_passes, label, "pass") as bar:
-        for number in range(settings.n_passes):
-            if number and number == n_warm:
-                for learner in learners:
-                    learner.widen(layout, warm_up)
-                current.adopt(final, settings.likelihood)
-            for learner in learners if number and settings.forgetting else ():
-                learner.forget(current, number)
-            orders = list(map(next, shuffled))
+        if n_warm:
+            with time_share(SHARE):
+                make_passes(range(n_warm))
+            for learner in learners:
+                learner.widen(layout, warm_up)
             beliefs = [learner.belief for learner in learners]
-            evidence[:, number] = run_team(current, beliefs, orders, number, rngs)
-            if not len(sound := np.flatnonzero(np.isfinite(evidence[:, : number + 1]).all(axis=1))):
-                break
-            for member in sound:
-                learners[member].refine()
-                if validation is not None:
-                    errors[member, number] = _validation_error(current, beliefs[member], validation)
-            bar.set_postfix(loss=-evidence[sound, number].mean() / weights.mean(), refresh=False)
-            bar.update()
-    evidence /= weights
+            current.adopt(final, settings.likelihood)
+        make_passes(range(n_warm, settings.n_passes))
     posteriors = [
         FilterPosterior.of(current.layout, current.likelihood, [belief]) for belief in beliefs
     ]
-    return [Member(*parts) for parts in zip(posteriors, evidence, errors, strict=True)]
+    records = np.transpose(evidence), np.transpose(errors)
+    return [Member(*parts) for parts in zip(posteriors, *records, strict=True)]
 
 
 def stream_member(

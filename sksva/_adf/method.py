@@ -25,12 +25,17 @@ def _entries_per_row(X: Any) -> float:
     return (X.count_nonzero() if sparse.issparse(X) else np.count_nonzero(X)) / X.shape[0]
 
 
+def _by_pass(records: list[np.ndarray]) -> np.ndarray:
+    """Average the members' records over the passes that all made. A deadline may have cut some."""
+    return np.mean([record[: min(map(len, records))] for record in records], axis=0)
+
+
 def _report(problem: Problem, members: list[Member]) -> dict[str, Any]:
-    evidence = np.mean([member.evidence for member in members], axis=0)
+    evidence = _by_pass([member.evidence for member in members])
     evidence -= np.log(np.abs(problem.target_scale)).sum()
     history = {"log_evidence": evidence}
     if problem.validation is not None:
-        history["validation_error"] = np.mean([member.errors for member in members], axis=0)
+        history["validation_error"] = _by_pass([member.errors for member in members])
     return {
         "n_iter_": len(evidence),
         "n_members_": len(members),
@@ -87,12 +92,13 @@ class Filtering:
         singly = singly and has_kernel and choose_device(self.device) == CPU
         batch_size = resolve(self.batch_size, 1 if singly else defaults.batch_size(n_rows))
         engine = choose_engine(self.device, has_kernel and batch_size == 1)
-        n_members = resolve(self.n_members, defaults.n_members(n_rows, work, layout.compact.size))
+        automatic = problem.scaled_members(defaults.n_members(n_rows, work, layout.compact.size))
+        n_members = resolve(self.n_members, automatic)
         require_memory(
             layout.size * (4 * n_members + 8 * (1 if engine.compiled else n_members)),
             engine.device,
-            f"{n_members} networks of {layout.compact.size:,} weights",
-            "Reduce hidden_layer_sizes or n_members.",
+            f"{n_members:,} networks of {layout.compact.size:,} weights",
+            "Reduce effort, hidden_layer_sizes or n_members.",
         )
         n_passes = resolve(
             self.max_iter, defaults.n_passes(problem, not self.forgetting, bool(self.half_life))
@@ -114,17 +120,17 @@ class Filtering:
             train, teams, problem.rng, "member" if apart else "members", self.n_jobs, threads
         )
         trained = [member for team in results for member in team]
+        report = _report(problem, trained[-n_members:])
 
         def together(numbers: Any) -> FilterPosterior:
             beliefs = [
                 belief for number in numbers for belief in trained[number].posterior.beliefs()
             ]
-            rows_seen = len(problem.data) * settings.n_passes
+            rows_seen = len(problem.data) * report["n_iter_"]
             posterior = FilterPosterior.of(settings.layout, problem.likelihood, beliefs, rows_seen)
             return replace(posterior, single=problem.is_table or self.scaling == "standard")
 
-        report = _report(problem, trained[-n_members:])
-        passes = min(settings.n_passes, 1 / max(self.forgetting, 1e-9))
+        passes = min(report["n_iter_"], 1 / max(self.forgetting, 1e-9))
         kept = replace(together(range(-n_members, 0)), fitted_rows=passes * len(problem.data))
         return Solution(kept, None, report, plan.fold_models_of(together))
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from .._data.batches import Batch
+from .._engines.clock import paced
 from .._engines.devices import tensor
 from .._engines.stopping import check_stop
 from .._likelihoods import Likelihood
@@ -32,10 +33,29 @@ def run_team(
     n_earlier: int,
     rngs: Sequence[np.random.Generator],
 ) -> np.ndarray:
-    """Make a pass after so many earlier ones, in place, and return each member's sum of ln Z."""
+    """Make a pass after so many earlier ones, in place, and return each member's sum of ln Z.
+
+    If a deadline cuts the pass short, that sum is scaled up to all of its rows.
+    """
+    length, evidence, n_made = max(map(len, orders)), np.zeros(len(beliefs)), 0
+    for visits in paced(length, len(beliefs) * current.row_work):
+        part = slice(n_made, n_made + len(visits))  # the order is random, so any rows will do
+        rows, rows_seen = [order[part] for order in orders], n_earlier * length + n_made
+        evidence += _run_rows(current, beliefs, rows, rows_seen, rngs)
+        n_made += len(visits)
+    return evidence * (length / n_made)
+
+
+def _run_rows(
+    current: Filter,
+    beliefs: Sequence[Belief],
+    orders: Sequence[Any],
+    rows_seen: int,
+    rngs: Sequence[np.random.Generator],
+) -> np.ndarray:
     length, layout, device = max(map(len, orders)), current.layout, current.device
     if len(beliefs) == 1:
-        return np.array([current.run(beliefs[0], orders[0], n_earlier * length, rngs[0])])
+        return np.array([current.run(beliefs[0], orders[0], rows_seen, rngs[0])])
     # A member with fewer rows ends on rows of no weight.
     placed = [torch.as_tensor(order, device=device) for order in orders]
     order = pad_sequence(placed, batch_first=True)
@@ -46,7 +66,7 @@ def run_team(
     state = [tensor(np.stack(array), device) for array in arrays]
     step, rows = team_step(layout, current.likelihood, current.noise_share), current.rows
     evidence = normals.new_zeros(len(beliefs))
-    for ends in pairwise(ramped_bounds(length, current.batch_size, n_earlier * length).tolist()):
+    for ends in pairwise(ramped_bounds(length, current.batch_size, rows_seen).tolist()):
         check_stop()
         index = order[:, (part := slice(*ends))]
         batch = Batch(rows.X[index], rows.y[index], rows.weight[index] * counts[:, part])

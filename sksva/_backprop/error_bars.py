@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._engines.clock import time_share
 from .._likelihoods import Likelihood
 from .defaults import PRECISION
 from .laplace import Curvature, fits_in_full
@@ -20,7 +21,7 @@ def with_error_bars(likelihood: Likelihood, trainers: Sequence[Trainer]) -> list
     final, posteriors = trainers[-1], []
     # Corrections that suit one kind of approximation can be far off for the other.
     in_full = all(fits_in_full(trainer.architecture, likelihood) for trainer in trainers)
-    for trainer in trainers:
+    for number, trainer in enumerate(trainers):
         network, weights = trainer.architecture, trainer.state.weights
         # A fitted noise level reflects how far that one network overfits. Corrections carry
         # over from fold models to the final network only if all start from one level.
@@ -29,7 +30,8 @@ def with_error_bars(likelihood: Likelihood, trainers: Sequence[Trainer]) -> list
         exact = LaplacePosterior.exact(
             Snapshot(network, trainer.state), likelihood, trainer.settings.solver
         )
-        curvature = Curvature.of(trainer.objective, weights, in_full)
+        with time_share(1 / (len(trainers) - number)):
+            curvature = Curvature.of(trainer.objective, weights, in_full)
         if curvature.full is not None and trainer.settings.input_lasso:
             # An input that the charge has switched off must not add its prior's variance.
             ridge = trainer.input_precision().expand(-1, network.sizes[1]).flatten().cpu().numpy()

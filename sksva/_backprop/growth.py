@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._engines.clock import is_late, time_share
 from .candidates import new_units
 from .pruning import prune
 from .surgery import with_units
@@ -20,6 +21,7 @@ LAST_PRUNING = 0.8
 N_ROUNDS = 7
 PATIENCE = 2  # rejections in a row after which a layer gets no more proposals
 PRUNING_ROWS = 10_000
+PRUNING_TIME = 0.1  # of what is left until a deadline, for one layer
 NOISE_UNITS = 4
 
 
@@ -69,9 +71,8 @@ class Growth:
 
     def _record(self, action: str, layer: int, units: int, gain: float, charge: float) -> None:
         sizes = self.trainer.architecture.hidden
-        self.decisions.append(
-            Decision(self.trainer.passes, action, layer, units, gain, charge, sizes)
-        )
+        n_made = len(self.trainer.history["loss"])
+        self.decisions.append(Decision(n_made, action, layer, units, gain, charge, sizes))
 
     def _train(self, n_passes: int) -> float:
         return self.trainer.run(n_passes) * self.trainer.objective.total_weight
@@ -127,11 +128,12 @@ class Growth:
 
     def _prune(self) -> None:
         trainer, whole = self.trainer, self.trainer.objective
-        if not self.rule.prunes or trainer.stopped:
+        if not self.rule.prunes or trainer.stopped or is_late():
             return
         objective = whole.on_rows(whole.data.at_most(PRUNING_ROWS))
         for layer, width in enumerate(trainer.architecture.hidden):
-            smaller, rise = prune(objective, trainer.snapshot(), layer, self.rule.gamma)
+            with time_share(PRUNING_TIME):
+                smaller, rise = prune(objective, trainer.snapshot(), layer, self.rule.gamma)
             removed = width - smaller.architecture.hidden[layer]
             if removed:
                 trainer.adopt(smaller)

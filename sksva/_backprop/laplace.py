@@ -7,6 +7,7 @@ and the outputs' mean curvature, which a stream can also keep up to date.
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from .._data.batches import SparseBatch
+from .._engines.clock import paced
 from .._likelihoods import Likelihood
 from .._model.storage import Stored
 from .._network.architecture import Architecture
@@ -73,13 +75,15 @@ class Curvature(Stored, tag="curvature"):
         network, likelihood = objective.architecture, objective.likelihood
         n_features, n_targets = network.shapes[-1][0], likelihood.n_targets
         size = network.n_weights if full else min(n_features, MAX_FEATURES)
-        affordable = max(int(CURVATURE_WORK / (size**2 + network.work)), 5000)
+        affordable = max(int(CURVATURE_WORK / (row_work := size**2 + network.work)), 5000)
         if len(objective.data) > affordable:
             objective = objective.on_rows(objective.data.at_most(affordable))
         sums: list[Any] = [0.0, 0.0, 0.0]
-        for x, y, weight in objective.rows.blocks(
-            int(np.clip(2e6 // max(n_features, network.footprint), 1, 1024))
-        ):
+        block_size = int(np.clip(2e6 // max(n_features, network.footprint), 1, 1024))
+        blocks, n_seen = objective.rows.blocks(block_size), 0
+        for number in chain.from_iterable(paced(len(blocks), block_size * row_work)):
+            x, y, weight = blocks[number]
+            n_seen += len(y)
             outputs, tape = forward(network, weights, x, slopes=full)
             diagonal = (
                 likelihood.curvature(likelihood.with_offset(outputs, y), network.noise(weights))
@@ -92,6 +96,7 @@ class Curvature(Stored, tag="curvature"):
                 slopes = jacobian(network, weights, tape, outputs, n_targets).double()
                 slopes = (slopes * diagonal.T.sqrt()[:, :, None]).flatten(0, 1)
                 sums[2] += slopes.T @ slopes
+        sums = [total * (len(objective.data) / n_seen) for total in sums]  # if time ran out
         moments, by_output = (total.cpu().numpy() for total in sums[:2])
         whole = sums[2].cpu().numpy() if full else None
         return cls(moments, by_output, objective.total_weight, whole)

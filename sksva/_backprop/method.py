@@ -8,6 +8,7 @@ import numpy as np
 
 from .._data.rows import Rows
 from .._engines.choice import Engine, choose_engine, kernels_suit
+from .._engines.clock import time_share
 from .._engines.devices import require_memory, tensor
 from .._engines.parallel import side_by_side
 from .._engines.progress import progress
@@ -26,6 +27,7 @@ from .posterior import LaplacePosterior
 from .pruning import without_dead_units
 from .training import OptimiserSettings, Snapshot, Trainer
 
+TRAINING_TIME = 0.9  # of that until a deadline. The rest is for the curvature.
 STALLED = 0.5  # nats a row above the network's own loss, at which a refit needs growth after all
 
 
@@ -80,8 +82,8 @@ class Backprop:
         n_inputs, *sides = self.image_shape or (problem.data.X.shape[1],)
         hidden, activation = self.hidden, self.activation or "relu"
         if self._on_table(problem) and self.rule:
-            width = min(defaults.first_width(len(problem.data)), self.rule.max_units)
-            hidden = (int(width),) * 2
+            width = round(problem.scaled_width(defaults.first_width(len(problem.data))))
+            hidden = (min(width, int(self.rule.max_units)),) * 2
             activation = self.activation or ("relu" if problem.has_corners else "silu")
         sizes, image = (n_inputs, *hidden, likelihood.n_outputs), tuple(sides) or None
         return Architecture(sizes, activation, likelihood.n_noise, image)  # type: ignore[arg-type]
@@ -99,9 +101,9 @@ class Backprop:
         n_rows, network = len(data), self._grown(first, 32 if first.image else 64)
         batch_size = resolve(self.batch_size, defaults.batch_size(n_rows))
         grows, table_work = self.rule is not None, first.work if is_table else None
-        n_passes = resolve(
-            self.max_iter, defaults.n_passes(n_rows, batch_size, network.work, grows, table_work)
-        )
+        automatic = defaults.n_passes(n_rows, batch_size, network.work, grows, table_work)
+        # There are no members here, so the passes take their part of the effort too.
+        n_passes = resolve(self.max_iter, problem.scaled_steps(automatic * problem.effort**0.5))
         stops = resolve(self.early_stopping, problem.validation is not None)
         settings = OptimiserSettings(
             n_passes,
@@ -120,7 +122,7 @@ class Backprop:
         has_kernel = kernels_suit(self._grown(first, math.isqrt(n_rows)), data.X)
         engine = choose_engine(self.device, has_kernel)
         what = f"A network of {first.n_weights:,} weights"
-        require_memory(8 * first.size, engine.device, what, "Use narrower layers.")
+        require_memory(8 * first.size, engine.device, what, "Use narrower layers, or less effort.")
         return settings, engine
 
     def _plan(self, problem: Problem, network: Architecture, stops: bool) -> HoldOut:
@@ -231,9 +233,10 @@ class Backprop:
         run = Run(
             self._start(problem, engine, start), data.take(last), plan.held[0] if watches else None
         )
-        trainer, decisions = self._train(
-            problem, settings, engine, run, problem.rng.spawn(1)[0], "training"
-        )
+        with time_share(TRAINING_TIME / len(plan.training)):
+            trainer, decisions = self._train(
+                problem, settings, engine, run, problem.rng.spawn(1)[0], "training"
+            )
         report = self._report(trainer, decisions, start)
         if not self.error_bars:
             return Solution(
@@ -242,7 +245,8 @@ class Backprop:
                 report,
             )
         settings = replace(settings, n_passes=report["n_iter_"], patience=None)
-        refits = self._refits(problem, settings, engine, trainer, folds)
+        with time_share(TRAINING_TIME):
+            refits = self._refits(problem, settings, engine, trainer, folds)
         posteriors = with_error_bars(problem.likelihood, [*refits, trainer])
         fold_models = plan.fold_models_of(lambda numbers: posteriors[numbers[0]])
         return Solution(posteriors[-1].compact(), plan.fallback(), report, fold_models)

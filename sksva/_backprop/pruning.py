@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from .._engines.clock import is_late
 from .._network.objective import Objective
 from .._network.passes import forward
 from .surgery import only_units
@@ -72,6 +73,8 @@ def prune(
         if change < best_change:
             best, best_rise, best_change, misses = candidate, rise, change, 0
         elif (misses := misses + 1) == 2:
+            break
+        if is_late():
             break
     return best, best_rise
 

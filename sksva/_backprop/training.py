@@ -1,5 +1,6 @@
 """Passes of an optimiser, with a step-size schedule, early stopping and a history."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._engines.clock import Turns, paced, time_left, within
 from .._engines.devices import tensor
 from .._likelihoods.support import REALS
 from .._network.architecture import Architecture
@@ -80,7 +82,8 @@ class Trainer:
         self.objective, self.validation, self.state = objective, validation, state
         self.settings, self.rng, self.bar = settings, rng, bar
         self.shuffler = objective.rows.shuffler(settings.batch_size, rng)
-        self.passes = 0
+        self.passes = 0  # of the schedule. Under a deadline, some are skipped.
+        self._turns = Turns(settings.n_passes)
         self.history: dict[str, list[Any]] = {"loss": [], "hidden_layer_sizes": []}
         if validation is not None:
             self.history |= {"validation_loss": [], "validation_error": []}
@@ -168,22 +171,43 @@ class Trainer:
             most = min(most, max(settings.n_passes // 30, 1))
         while self.passes < end and not self.stopped:
             count = min(most, (min(end, self.n_warm) if self._warm_up else end) - self.passes)
-            progress = (self.passes + np.arange(count * per_pass) / per_pass) / settings.n_passes
-            factors = decaying(progress) if settings.decays else np.ones_like(progress)
-            losses = descend(
+            fair_share = time_left() * count / (settings.n_passes - self.passes)
+            with within(max(fair_share, self._turns.longest)):
+                losses = self._descend(count)
+            self._record(np.array_split(losses, math.ceil(len(losses) / per_pass)))
+            self.passes = self._next_pass(self.passes + count, end)
+            if self._warm_up and self.passes == self.n_warm:
+                self._widen(*self._warm_up)
+        return self.history["loss"][-1]
+
+    def _descend(self, n_passes: int) -> np.ndarray:
+        """Make the steps of so many passes, as far as time allows, and return their losses."""
+        settings, per_pass, precision = (
+            self.settings,
+            self.shuffler.steps_per_pass,
+            self._precision(),
+        )
+        progress = (self.passes + np.arange(n_passes * per_pass) / per_pass) / settings.n_passes
+        factors = decaying(progress) if settings.decays else np.ones_like(progress)
+        losses = [
+            descend(
                 self.objective,
                 self.state,
-                self._precision(),
-                self.shuffler.take(len(progress)),
-                settings.learning_rate * factors,
+                precision,
+                self.shuffler.take(len(steps)),
+                settings.learning_rate * factors[steps],
                 self.rng,
                 settings.solver,
                 settings.dropout,
             )
-            self._record(losses.cpu().numpy().reshape(count, per_pass))
-            if self._warm_up and self.passes == self.n_warm:
-                self._widen(*self._warm_up)
-        return self.history["loss"][-1]
+            for steps in paced(len(progress), self.objective.step_work(settings.batch_size))
+        ]
+        return torch.cat(losses).cpu().numpy()
+
+    def _next_pass(self, number: int, end: int) -> int:
+        """Skip the passes that are overdue, but end warm-up only in a run that was to end it."""
+        due = self._turns.caught_up(number)
+        return min(due, max(self.n_warm - (end < self.n_warm), number)) if self._warm_up else due
 
     def _diverged(self) -> ValueError:
         return ValueError(
@@ -201,14 +225,13 @@ class Trainer:
         if not fitted < blank + 4 * abs(blank) + 1:
             raise self._diverged()
 
-    def _record(self, losses: np.ndarray) -> None:
-        means = losses.mean(axis=1)
+    def _record(self, losses: list[np.ndarray]) -> None:
+        means = np.array([of_pass.mean() for of_pass in losses])
         # Scaled data needs no weight of more than a few tens.
         if not (np.isfinite(means).all() and self.state.weights.abs().max() < 1e3):
             raise self._diverged()
         self.history["loss"] += means.tolist()
         self.history["hidden_layer_sizes"] += [self.architecture.hidden] * len(means)
-        self.passes += len(means)
         self.bar.set_postfix(loss=means[-1], units=self.architecture.hidden, refresh=False)
         self.bar.update(len(means))
         if self.validation is not None:

@@ -18,7 +18,7 @@ class Rows:
     a target lies between ``y`` and that. ``offset`` is added to the outputs that predict it,
     and has the variance ``offset_variance``. Where networks on a leading axis leave out different
     rows, ``folds`` (n, networks) tells which train on each. Where a term is to read held-out rows,
-    they keep the user's ``columns`` too. ``tree_fold`` names the booster that never saw each row.
+    they keep the user's ``columns`` too. ``position`` is a row's place in its problem.
     """
 
     X: Any
@@ -30,7 +30,7 @@ class Rows:
     offset_variance: np.ndarray | None = None
     folds: np.ndarray | None = None
     columns: Any = None
-    tree_fold: np.ndarray | None = None
+    position: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -138,6 +138,11 @@ class Schedule(NamedTuple):
 
     rows: Any  # an array, or a tensor on a GPU
     bounds: np.ndarray
+
+    @property
+    def batch_size(self) -> float:
+        """The mean number of rows in a step."""
+        return len(self.rows) / (len(self.bounds) - 1)
 
 
 class Shuffler:

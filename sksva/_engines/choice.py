@@ -11,6 +11,7 @@ from .devices import CPU, choose_device
 COMPILES = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 # Beyond this many weights, arithmetic outweighs PyTorch's cost per call.
 MAX_COMPILED_WEIGHTS = 100_000
+LAUNCH_WORK = 1e6  # multiply-adds that would take as long as the calls of one step on PyTorch
 # The gradient's kernels need dense rows, so they take sparse ones only if that is cheap.
 MAX_DENSIFIED = 2e7
 MAX_DENSIFIED_COLUMNS = 1000

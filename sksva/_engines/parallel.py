@@ -1,5 +1,6 @@
 """Runs an estimator's members or chains side by side, and shares out a fit's smaller steps."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
@@ -10,9 +11,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import ThreadingBackend, get_active_backend
 
+from .clock import note_cut, time_left, within
 from .devices import usual_arithmetic
 from .stopping import STOP, check_stop
 
@@ -70,14 +72,28 @@ def side_by_side(
 
     Each has its own generator, so results do not depend on ``n_jobs``. ``threads`` suits
     work that releases the GIL, and has no start-up cost. A joblib backend overrides it.
+    The tasks share the time until any deadline evenly.
     """
     labels = [f"{noun} {number + 1}/{len(tasks)}" for number in range(len(tasks))]
     arguments, prefer = (tasks, rng.spawn(len(tasks)), labels), "threads" if threads else None
-    if _n_threads(n_jobs, prefer) > 1:
+    n_threads = _n_threads(n_jobs, prefer)
+    n_workers = n_threads if n_threads > 1 else effective_n_jobs(n_jobs)
+    timed = partial(_within, time_left() / max(math.ceil(len(tasks) / n_workers), 1), run)
+    if n_threads > 1:
         with with_jobs(n_jobs):
-            return shared_out(run, *arguments)
-    work = partial(_as_the_caller, run, torch.get_num_threads())
-    return Parallel(n_jobs, prefer=prefer, max_nbytes=None)(map(delayed(work), *arguments))
+            results = shared_out(timed, *arguments)
+    else:
+        work = partial(_as_the_caller, timed, torch.get_num_threads())
+        results = Parallel(n_jobs, prefer=prefer, max_nbytes=None)(map(delayed(work), *arguments))
+    if any(is_cut for _, is_cut in results):
+        note_cut()
+    return [result for result, _ in results]
+
+
+def _within(seconds: float, run: Callable[..., Result], *arguments: Any) -> tuple[Result, bool]:
+    """Return a task's result, and whether it was cut short. A worker sees no caller's deadline."""
+    with within(seconds) as deadline:
+        return run(*arguments), deadline.is_cut
 
 
 def _as_the_caller(run: Callable[..., Result], n_threads: int, *arguments: Any) -> Result:

@@ -2,8 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import fields
-from typing import Any, ClassVar, TypeVar
+from dataclasses import fields, replace
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -11,14 +11,15 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
 from .._columns.words import Words
+from .._engines.clock import now
 from .._engines.devices import choose_device, usual_arithmetic
 from .._engines.parallel import with_jobs
 from .._engines.process import fit_settings
-from .._engines.warnings import warn
-from .._fit import recipe, text
-from .._fit.job import FitArguments, Job
+from .._engines.warnings import quietly, warn
+from .._fit import recipe, text, time_limit
+from .._fit.job import FitArguments, Job, Timetable
 from .._fit.needs import Needs
-from .._fit.problem import Method
+from .._fit.problem import Method, Solution
 from .._fit.rows import Checked, Given
 from .._fit.task import Task
 from .._model.fitted import Fitted
@@ -49,6 +50,23 @@ STRUCTURAL = (
     "softmax",
     "weights",
 )
+
+
+class _Table(NamedTuple):
+    """The arguments of ``fit``, once the training rows have been checked."""
+
+    given: Given
+    rows: Checked
+    groups: np.ndarray | None
+    validation: Given | None
+    held_part: frames.Part | None  # where in a Dask frame the validation rows come from
+
+    def sampled(self, count: int, classifies: bool) -> "_Table":
+        """Return the table in which only about so many rows keep their weight."""
+        used, weight = np.flatnonzero(self.rows.weight), np.zeros_like(self.rows.weight)
+        chosen = used[time_limit.sample_of(self.rows.y[used], count, classifies)]
+        weight[chosen] = self.rows.weight[chosen]
+        return self._replace(rows=self.rows._replace(weight=weight))
 
 
 def all_or_nothing(method: Function) -> Function:
@@ -154,6 +172,8 @@ class Estimator(Predictor):
             self._structure(),
             self.direct_layer,
             streams,
+            float(self.effort),
+            self.device,
             self.verbose,
             signs,
         )
@@ -188,11 +208,70 @@ class Estimator(Predictor):
         with frames.naming_places(part):
             return self._check_rows(Given(*part[:5], is_training=False), False, None)
 
+    def _learn(
+        self,
+        table: _Table,
+        old: Fitted | None,
+        timetable: Timetable,
+        sample: frames.Sample | None = None,
+    ) -> Solution:
+        """Fit the rows whose weight is not zero. ``sample`` stands for further rows, on workers."""
+        every, groups, kept = table.rows, table.groups, table.rows.weight > 0
+        rows = self._with_words(table.given, every, True, groups).weighted()
+        cv = check_splits(self.cv, every.X, every.y, groups, kept)
+        with frames.naming_places(table.held_part):
+            held = table.validation and self._check_rows(table.validation, False, old)
+        held = held and held.weighted("sample_weight_val")
+        job = self._job(rows, old)
+        rows, old = job.task.continued(rows, old) if old else (rows, None)
+        if held:
+            check_alike(rows, held, job.style.positions("level"), not is_classifier(self))
+        rest = self._rest(sample, rows) if sample and sample.parts else None
+        groups = None if groups is None else groups[kept]
+        arguments = FitArguments(groups, cv, held, rest, sample.n_rows if sample else 0)
+        self._fitted, solution = recipe.fit(job, rows, arguments, old, self._report, timetable)
+        self.__dict__.update(solution.report)
+        if len(rows.y) >= 20 and (total := every.weight.sum()) < 2:
+            warn(
+                f"The sample weights sum to {total:.2g}, but weights count observations. "
+                + (
+                    "They were scaled to a mean of 1."
+                    if job.task.can_memorise
+                    else "The prior will outweigh the data: scale them to a mean of 1."
+                )
+            )
+        return solution
+
+    def _learn_in_time(self, table: _Table, old: Fitted | None, began: float) -> Solution:
+        """Do as ``_learn``, with less effort, fewer rows and fewer steps if ``max_time`` asks."""
+        assert self.max_time is not None
+        n_rows, effort = len(table.rows.weighted().y), self.effort
+        self.effort = time_limit.affordable_effort(effort, self.max_time, n_rows)
+
+        def rehearse(count: int, timetable: Timetable) -> None:
+            understudy = self._copy().set_params(cv="auto", verbose=0, random_state=0)
+            with quietly():
+                understudy._learn(table.sampled(count, is_classifier(self)), old, timetable)
+
+        count, timetable = time_limit.plan_fit(rehearse, n_rows, began, self.max_time)
+        solution = self._learn(table.sampled(count, is_classifier(self)), old, timetable)
+        cuts = [f"effort={self.effort:.2g}"] * (self.effort < effort)
+        cuts += [f"{count:,} of the {n_rows:,} rows"] * (count < n_rows)
+        cuts += ["fewer steps than planned"] * timetable.is_cut
+        self.effort = effort
+        if not cuts:
+            return solution
+        cause = f"max_time={self.max_time:g} cut the fit short: it used {', and '.join(cuts)}."
+        warn(f"{cause} The model is whole and calibrated.", ConvergenceWarning)
+        return replace(solution, complaint="")  # whose remedy, more steps, would not help
+
     @all_or_nothing
     def _fit(self, given: Given, groups: Any, validation: Given | None) -> Any:
-        sample = train_part = held_part = None
+        began, sample, train_part, held_part = now(), None, None, None
         if frames.is_parted(given.X):
             frames.check_fits(type(self).__name__, self._fits_parts, groups, self.cv)
+            if self.max_time is not None:
+                raise ValueError("max_time needs rows in memory. With Dask, lower effort instead.")
             sample = frames.sample(given[:5], is_classifier(self), make_rng(self.random_state))
             train_part, given = sample.train, Given(*sample.train[:5])
             if sample.held and not validation:
@@ -202,21 +281,11 @@ class Estimator(Predictor):
             every = self._check_rows(given, not old, old)
         frames.check_loaded(groups, "groups")
         check_order(given.X, groups, "groups")
-        groups, kept = check_groups(groups, len(every.y)), every.weight > 0
-        rows = self._with_words(given, every, True, groups).weighted()
-        cv = check_splits(self.cv, every.X, every.y, groups, kept)
-        with frames.naming_places(held_part):
-            held = validation and self._check_rows(validation, False, old)
-        held = held and held.weighted("sample_weight_val")
-        job, total = self._job(rows, old), rows.weight.sum()
-        rows, old = job.task.continued(rows, old) if old else (rows, None)
-        if held:
-            check_alike(rows, held, job.style.positions("level"), not is_classifier(self))
-        rest = self._rest(sample, rows) if sample and sample.parts else None
-        groups = None if groups is None else groups[kept]
-        arguments = FitArguments(groups, cv, held, rest, sample.n_rows if sample else 0)
-        self._fitted, solution = recipe.fit(job, rows, arguments, old, self._report)
-        self.__dict__.update(solution.report)
+        table = _Table(given, every, check_groups(groups, len(every.y)), validation, held_part)
+        if self.max_time is None:
+            solution = self._learn(table, old, Timetable(), sample)
+        else:
+            solution = self._learn_in_time(table, old, began)
         likelihood = self._fitted.likelihood
         if not (likelihood.classifies or likelihood.expects_outliers) and (
             wild := wild_targets(every, self._fitted)
@@ -228,15 +297,6 @@ class Estimator(Predictor):
             warn(
                 f"{type(self).__name__} has not converged: {solution.complaint}.",
                 ConvergenceWarning,
-            )
-        if len(rows.y) >= 20 and total < 2:
-            warn(
-                f"The sample weights sum to {total:.2g}, but weights count observations. "
-                + (
-                    "They were scaled to a mean of 1."
-                    if job.task.can_memorise
-                    else "The prior will outweigh the data: scale them to a mean of 1."
-                )
             )
 
     @all_or_nothing

@@ -7,13 +7,26 @@ import torch
 from sklearn.base import BaseEstimator
 
 from .constraints import MONOTONIC_CST
-from .parameters import BOOL, COLUMNS, CV, SEED, Parameter, instance, integer, with_parameters
+from .parameters import (
+    BOOL,
+    COLUMNS,
+    CV,
+    EFFORT,
+    POSITIVE,
+    SEED,
+    Parameter,
+    instance,
+    integer,
+    with_parameters,
+)
 
 
 @with_parameters
 class SharedParameters(BaseEstimator):
     """Their defaults, their kinds and their documentation."""
 
+    effort: float = 1.0
+    max_time: float | None = None
     max_iter: int | str = "auto"
     batch_size: int | str = "auto"
     scaling: str = "auto"
@@ -28,6 +41,19 @@ class SharedParameters(BaseEstimator):
     verbose: int = 0
 
     _parameters: ClassVar[dict[str, Parameter]] = {
+        "effort": Parameter(
+            "About how many times the default's work to spend. It scales whatever is 'auto': "
+            "members, chains, widths and passes. From 2 up, a table's direct layer spends most of "
+            "it on wide networks.",
+            EFFORT,
+        ),
+        "max_time": Parameter(
+            "The seconds that ``fit`` may take, apart from compiling. If they are too few, it "
+            "makes fewer steps, perhaps on a sample of the rows, and warns. Such a fit is not "
+            "reproducible.",
+            POSITIVE,
+            None,
+        ),
         "max_iter": Parameter(
             "The number of passes over the data. 'auto' makes more of them on fewer rows.",
             integer(1),

@@ -164,6 +164,7 @@ def fit_before(
     likelihood: Likelihood,
     relevance: Relevance,
     rng: np.random.Generator,
+    max_rows: int = MAX_ROWS,
 ) -> tuple[Rows, DenseFit, tuple[Levels, ...]]:
     """Return the rows with their offsets, the dense blocks, and the random effects.
 
@@ -175,9 +176,11 @@ def fit_before(
         The user's columns of the same rows, from which the keys are read.
     relevance
         The inputs' length scales, the keys, and the columns that may be paired.
+    max_rows
+        For the dense blocks. The random effects learn from all.
     """
     (first, copies), merged, blocks = data.distinct, data.merged(), dense_blocks(relevance, rng)
-    rows = merged.take(chosen := spaced(len(first), MAX_ROWS))
+    rows = merged.take(chosen := spaced(len(first), max_rows))
     design, loss = features(blocks, rows.X.astype(np.float64)), Loss(likelihood, rows)
     query = Query(X[first[chosen]], rows.X, likelihood)
     solved, effects, priors, fixed = _with_pairs(blocks, design, query, loss, relevance)

@@ -39,7 +39,7 @@ BINS_PER_UNIT, BIN_OFFSET = 512, 0.382
 class Boosted(NamedTuple):
     """The boosters' average, in which they take turns tree by tree, and what the folds showed."""
 
-    trees: Trees
+    term: Trees
     n_folds: int
     folds: np.ndarray  # (rows,): the booster that never saw each of the problem's rows, or -1
     splits: Splits  # whose rows are positions among the distinct ones
@@ -47,12 +47,12 @@ class Boosted(NamedTuple):
 
     def held_out(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Do as ``Trees.whole``, by the boosters that never saw each row."""
-        mean, variance = self.trees.whole(rows.X)
-        if rows.tree_fold is not None:  # none saw the user's validation rows
-            leaves = self.trees.forest.leaves(rows.X).reshape(len(rows), -1, self.n_folds)
-            unseen = leaves[np.arange(len(rows)), :, rows.tree_fold]
-            sums = membership(unseen, len(self.trees.values)) @ self.trees.values
-            mean = self.trees.start + self.n_folds * sums
+        mean, variance = self.term.whole(rows.X)
+        if rows.position is not None:  # none saw the user's validation rows
+            leaves = self.term.forest.leaves(rows.X).reshape(len(rows), -1, self.n_folds)
+            unseen = leaves[np.arange(len(rows)), :, self.folds[rows.position]]
+            sums = membership(unseen, len(self.term.values)) @ self.term.values
+            mean = self.term.start + self.n_folds * sums
         return mean, variance
 
 
@@ -142,15 +142,6 @@ def _splits(forest: Forest, gains: np.ndarray, x: np.ndarray, sample: np.ndarray
     return Splits(positions, sample[rows], gains[is_used])
 
 
-def _folds(problem: Problem) -> np.ndarray:
-    """Return each row's fold, or -1. Rows that the user's ``cv`` holds out together stay so."""
-    splitter, folds = problem.splitter, np.full(len(problem.data), -1)
-    listed = splitter.mended(problem.cv) if isinstance(problem.cv, list) else []
-    for number, (_, held) in enumerate(splitter.folds(N_FOLDS) + listed):
-        folds[held] = number % N_FOLDS
-    return folds
-
-
 def _count_subjects(leaves: np.ndarray, subjects: np.ndarray, n_leaves: int) -> np.ndarray:
     """Return the number of different subjects in each leaf, given each row's leaf and subject."""
     is_in = np.zeros((n_leaves, subjects.max() + 1), bool)
@@ -212,10 +203,10 @@ def _rounds(
         yield _Round(trees, sums.reshape(n_folds, N_LEAVES, 2, -1), values, left.value, unexplained)
 
 
-def _until_best(rounds: Iterator[_Round]) -> list[_Round]:
+def _until_best(rounds: Iterator[_Round], most: int) -> list[_Round]:
     """Return the rounds up to that with the least held-out loss."""
     made, n_kept = [next(rounds)], 1
-    for latest in islice(rounds, MAX_ROUNDS - 1):
+    for latest in islice(rounds, most - 1):
         made.append(latest)
         if latest.held_loss < made[n_kept - 1].held_loss:
             n_kept = len(made)
@@ -238,9 +229,10 @@ def boost(
     noise
         The likelihood's parameters, if they have been estimated.
     """
-    likelihood, first, folds = problem.likelihood, problem.data.distinct[0], _folds(problem)
+    likelihood, first, folds = problem.likelihood, problem.data.distinct[0], problem.folds(N_FOLDS)
     width = problem.data.X.shape[1] + N_FOLDS * likelihood.n_targets
-    sample = spaced(len(first), int(np.clip(MAX_NUMBERS / width, SAMPLE_BOUNDS[1], MAX_ROWS)))
+    n_rows = int(np.clip(MAX_NUMBERS / width, SAMPLE_BOUNDS[1], MAX_ROWS))
+    sample = spaced(len(first), problem.shortened(n_rows))
     n_folds = int(folds.max()) + 1
     is_held = folds[first[sample]] == np.arange(n_folds)[:, None]
     if len(sample) < MIN_ROWS or not is_held.any() or is_held.all(axis=1).any():
@@ -252,7 +244,8 @@ def boost(
     level = FIRST_NOISE if noise is None else noise.max(initial=-np.inf)
     noise = np.full(loss.likelihood.n_noise, level)
     start = _best_constant(loss, noise)
-    rounds = _until_best(_rounds(loss, start, noise, is_held, numbers, problem.split_seed))
+    endless = _rounds(loss, start, noise, is_held, numbers, problem.split_seed)
+    rounds = _until_best(endless, problem.shortened(MAX_ROUNDS))
 
     grown = [tree for made in rounds for tree in made.trees]
     parents, positions, thresholds, _ = zip(*grown, strict=True)

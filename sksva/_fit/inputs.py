@@ -11,6 +11,7 @@ from .._columns.warping import fit_warp
 from .._data.moments import Moments
 from .._data.rows import spaced
 from .._terms.keys import Key, find_keys, find_subjects, group_labels, is_nested
+from . import relevance
 from .boosting import Boosted, boost
 from .needs import MAX_TABLE_COLUMNS
 from .pairs import Candidates
@@ -68,6 +69,7 @@ def _learn_scales(
         _standardised(prepared.job.task.values(rows)),
         group_labels(keys, rows.X),
         np.flatnonzero(~np.isin(sample, problem.selector.held)),
+        problem.shortened(relevance.N_STEPS),
         np.random.default_rng(problem.split_seed),
     )
 
@@ -181,7 +183,7 @@ def add_trees(prepared: Prepared, is_new: bool) -> None:
         return
     if not problem.withholds_rows:  # or the boosters have seen rows that flatter their share
         prepared.boosted = boosted
-    prepared.revise(data=replace(problem.data, tree_fold=boosted.folds))
+    prepared.revise(data=replace(problem.data, position=np.arange(len(problem.data))))
     prepared.revise(
         has_corners=_has_corners(prepared, boosted),
         unexplained=min(problem.unexplained, boosted.unexplained),

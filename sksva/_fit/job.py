@@ -1,5 +1,7 @@
 """What an estimator hands to a fit: its parameters, and the arguments that hold rows out."""
 
+import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +24,19 @@ class Job(NamedTuple):
     structure: dict[str, Any]  # the parameters that further training cannot change
     direct_layer: bool | str
     streams: bool  # whether the estimator has ``partial_fit``
+    effort: float
+    device: Any
     verbose: int
     signs: np.ndarray | None = None  # of the monotone constraint on each column, if any has one
+
+
+@dataclass
+class Timetable:
+    """When training is to end, on the clock of ``_engines.clock``. A fit notes how it went."""
+
+    deadline: float = math.inf
+    ended: float = math.nan
+    is_cut: bool = False
 
 
 class FitArguments(NamedTuple):

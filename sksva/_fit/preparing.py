@@ -17,7 +17,7 @@ from .._model.fitted import Fitted, Stream
 from .._predictive.base import spawning_rng
 from .._terms.base import Query, Role
 from . import inputs
-from .before_network import fit_before
+from .before_network import MAX_ROWS, fit_before
 from .constraints import constrain
 from .job import FitArguments, Job
 from .prepared import Prepared
@@ -64,8 +64,9 @@ def _add_linear_terms(prepared: Prepared) -> None:
     if prepared.relevance and prepared.has_direct_layer:
         problem = prepared.problem
         rng = np.random.default_rng([problem.split_seed, 1])
+        max_rows = problem.shortened(MAX_ROWS)
         data, prepared.dense, prepared.levels = fit_before(
-            problem.data, prepared.rows.X, problem.likelihood, prepared.relevance, rng
+            problem.data, prepared.rows.X, problem.likelihood, prepared.relevance, rng, max_rows
         )
         prepared.revise(data=data)
 
@@ -91,9 +92,8 @@ def prepare(job: Job, rows: Checked, arguments: FitArguments, old: Fitted | None
     else:
         encoder, (targets, likelihood) = _first_encoder(job, rows, job.style), job.task.first(rows)
     seed = old.split_seed if old else int(rng.integers(2**63))
-    prepared = Prepared(
-        job, rows, encoder, targets, Problem(rows.scaled(encoder, targets), likelihood, rng, seed)
-    )
+    problem = Problem(rows.scaled(encoder, targets), likelihood, rng, seed, effort=job.effort)
+    prepared = Prepared(job, rows, encoder, targets, problem)
     _count_copies(prepared, given)
     prepared.revise(groups=arguments.groups, is_table=job.style.is_table)
     if old:
@@ -153,7 +153,8 @@ def prepare_batch(job: Job, rows: Checked, old: Fitted | None) -> tuple[Prepared
         is_plain = likelihood.support is REALS and likelihood.scales_targets and data.upper is None
         if is_plain and not drifts:
             data.y.clip(-WILD_TARGET, WILD_TARGET, out=data.y)
-    prepared = Prepared(job, rows, encoder, targets, Problem(data, likelihood, rng, seed))
+    problem = Problem(data, likelihood, rng, seed, effort=job.effort)
+    prepared = Prepared(job, rows, encoder, targets, problem)
     _note_range(prepared, not old, moved if old else None)
     is_moved = (
         job.signs is not None

@@ -1,5 +1,6 @@
 """What an estimator hands to a family's method, and what it gets back."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -35,16 +36,41 @@ class Problem:
     is_table: bool = False  # whether the inputs are dense and few, unlike words or pixels
     frequencies: bool = False  # whether the weights count the rows in a table's cells
     is_trending: bool = False  # whether the targets' range may be only the range so far
-    unexplained: float = (
-        1.0  # the targets' share of variance that a Gaussian process or trees leave
-    )
+    unexplained: float = 1.0  # the share of variance that a Gaussian process or trees leave
     has_corners: bool = False  # whether trees find anything that a smooth function misses
+    effort: float = 1.0
+
+    # The work of a fit is members times steps times the square of the width.
+
+    def scaled_members(self, count: int) -> int:
+        """Return an automatic number of members or chains, at this effort. Two can still differ."""
+        return max(round(count * self.effort**0.5), min(count, 2))
+
+    def scaled_steps(self, count: float) -> int:
+        """Return an automatic number of passes or steps, at this effort."""
+        return max(int(count * self.effort ** (0.25 if self.effort > 1 else 0.5)), 1)
+
+    def scaled_width(self, width: float) -> float:
+        """Return an automatic width, at this effort. A narrower layer would save little."""
+        return width * max(self.effort, 1) ** 0.125
+
+    def shortened(self, count: float) -> int:
+        """Return the rounds or sampled rows of a step around the network. Low efforts cut them."""
+        return math.ceil(count * min(self.effort, 1) ** 0.5)
 
     @cached_property
     def splitter(self) -> Splitter:
         """The splitter of the training rows."""
         stratify = self.likelihood.classifies
         return Splitter(self.data, self.groups, stratify, self.split_seed, self.frequencies)
+
+    def folds(self, count: int) -> np.ndarray:
+        """Return each row's fold, or -1. Rows that the user's ``cv`` holds out together stay so."""
+        folds = np.full(len(self.data), -1)
+        listed = self.splitter.mended(self.cv) if isinstance(self.cv, list) else []
+        for number, (_, held) in enumerate(self.splitter.folds(count) + listed):
+            folds[held] = number % count
+        return folds
 
     @property
     def withholds_rows(self) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._data.rows import Rows, spaced
 from .._data.splits import count_distinct
+from .._engines.clock import now, time_share, within
 from .._engines.devices import CPU
 from .._engines.progress import announce
 from .._likelihoods.support import REALS
@@ -17,16 +18,17 @@ from .._predictive.calibration import Calibration, calibrate, censored_shift, fo
 from .._predictive.posterior import Outputs
 from .._terms.base import Query, Role, Term, with_offsets
 from .._terms.extrapolation import UnknownSlopes
-from .after_network import fit_after
+from .after_network import CrossFitted, fit_after
 from .constraints import with_factors, with_noise_curve
 from .forecasting import with_forecasts
-from .job import FitArguments, Job
+from .job import FitArguments, Job, Timetable
 from .prepared import Prepared
 from .preparing import prepare, prepare_batch
 from .problem import FoldModel, OutOfFold, Solution, resolve
 from .reporting import fit_report_of
 from .rows import Checked
 from .streaming import updated_terms
+from .wide import NETWORK_POWER, NETWORK_TIME, plan_wide, train_wide
 
 Report = dict[str, Any]  # an estimator's public attributes
 MAX_FOLLOWED = 300  # rows of a batch that set the noise
@@ -68,7 +70,7 @@ def _assembled(
     ).plus(*terms)
 
 
-def _train(prepared: Prepared, arguments: FitArguments, start: Solution | None) -> Solution:
+def _train_network(prepared: Prepared, arguments: FitArguments, start: Solution | None) -> Solution:
     """Fit the family's network. It and the levels then learn from any rows beyond memory."""
     problem, method = prepared.problem, prepared.job.method
 
@@ -88,13 +90,27 @@ def _train(prepared: Prepared, arguments: FitArguments, start: Solution | None) 
     return replace(solution, posterior=posterior, fold_models=fold_models)
 
 
-def _terms(prepared: Prepared, solution: Solution) -> tuple[tuple[Term, ...], OutOfFold | None]:
+def _train(
+    prepared: Prepared, arguments: FitArguments, start: Solution | None
+) -> tuple[Solution, list[CrossFitted]]:
+    """Return the family's network, and its rivals: the trees, and any wide networks."""
+    rivals: list[CrossFitted] = [prepared.boosted] if prepared.boosted else []
+    if not (plan := plan_wide(prepared)):
+        return _train_network(prepared, arguments, start), rivals
+    prepared.revise(effort=prepared.problem.effort**NETWORK_POWER)
+    with time_share(NETWORK_TIME):
+        solution = _train_network(prepared, arguments, start)
+    wide = train_wide(prepared, plan) if solution.fold_models else None  # which weigh it
+    return solution, [*rivals, wide] if wide else rivals
+
+
+def _terms(
+    prepared: Prepared, solution: Solution, rivals: list[CrossFitted]
+) -> tuple[tuple[Term, ...], OutOfFold | None]:
     """Return the direct layer's terms, if any, and the model's out-of-fold predictions, if any."""
     if prepared.dense:
         announce(prepared.job.verbose, "weighing the direct layer's blocks")
-        terms, out_of_fold = fit_after(
-            prepared.problem.data, prepared.dense, prepared.boosted, solution
-        )
+        terms, out_of_fold = fit_after(prepared.problem, prepared.dense, rivals, solution)
         levels = (term.without_cells() for term in with_factors(prepared))
         return (*levels, *terms), out_of_fold
     if not solution.fold_models:
@@ -118,7 +134,12 @@ def _calibration(prepared: Prepared, out_of_fold: OutOfFold) -> Calibration:
 
 
 def fit(
-    job: Job, rows: Checked, arguments: FitArguments, old: Fitted | None, report: Report
+    job: Job,
+    rows: Checked,
+    arguments: FitArguments,
+    old: Fitted | None,
+    report: Report,
+    timetable: Timetable,
 ) -> tuple[Fitted, Solution]:
     """Learn from all rows. ``doc/extending.rst`` lists the steps.
 
@@ -132,6 +153,8 @@ def fit(
         The other arguments of ``fit``, which say how to hold rows out.
     old, report
         For a warm start, the model to go on from and its public attributes.
+    timetable
+        When training is to end. The steps before and after it are never cut short.
     """
     given, start = rows.weight, _start(old, report)
     old, say = old and old.without_drift(), partial(announce, job.verbose)
@@ -139,8 +162,10 @@ def fit(
     prepared = prepare(job, rows, arguments, old)
     problem, targets, rows = prepared.problem, prepared.targets, prepared.rows
     say(f"training on {problem.data.X.shape[1]:,} inputs, {problem.likelihood.name} likelihood")
-    solution = _train(prepared, arguments, start)
-    terms, out_of_fold = _terms(prepared, solution)
+    with within(timetable.deadline - now()) as deadline:
+        solution, rivals = _train(prepared, arguments, start)
+    timetable.ended, timetable.is_cut = now(), deadline.is_cut
+    terms, out_of_fold = _terms(prepared, solution, rivals)
     if prepared.monotone and out_of_fold:
         prepared.monotone, out_of_fold = with_noise_curve(
             prepared.monotone, problem.likelihood, out_of_fold

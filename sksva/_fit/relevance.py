@@ -128,7 +128,12 @@ def _overlooked(x: np.ndarray, errors: np.ndarray) -> np.ndarray:
 
 
 def learn_scales(
-    x: np.ndarray, y: np.ndarray, groups: np.ndarray, train: np.ndarray, rng: np.random.Generator
+    x: np.ndarray,
+    y: np.ndarray,
+    groups: np.ndarray,
+    train: np.ndarray,
+    n_steps: int,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, float, np.ndarray]:
     """Return the inverse length scales, the leave-one-out errors' variance, and each key's.
 
@@ -141,6 +146,8 @@ def learn_scales(
         In each column, a label that the rows with one random effect share.
     train
         The positions of the rows to fit, so that the others can test the result.
+    n_steps
+        Of the optimiser. On few rows it makes more.
     """
 
     def batch(size: int, among: np.ndarray = train) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -156,7 +163,7 @@ def learn_scales(
 
     penalty = min(BATCH_SIZE / len(x), 1) ** 0.5  # a batch bears only part of it
     penalty *= min(x.shape[1] / MANY_INPUTS, 1)
-    n_steps = round(N_STEPS * np.clip(BATCH_SIZE / len(train), 1, 3))  # small batches are cheap
+    n_steps = round(n_steps * np.clip(BATCH_SIZE / len(train), 1, 3))  # small batches are cheap
     momentum, squares, errors = 0 * logs, 0 * logs, []
     for step in range(1, n_steps + 1):  # of Adam, at a rate that falls in the second half
         rows = rows if len(train) <= BATCH_SIZE else batch(BATCH_SIZE)

@@ -40,13 +40,15 @@ RESOLUTION = 0.01  # of a target's std: the width at which a density competes wi
 Units = tuple[TargetScaler, Likelihood]
 
 
-def _trained(likelihood: Likelihood, rows: Rows, seed: int, alpha: float) -> tuple[Objective, Any]:
+def _trained(
+    problem: Problem, likelihood: Likelihood, rows: Rows, alpha: float
+) -> tuple[Objective, Any]:
     network = Architecture(
         (rows.X.shape[1], *HIDDEN, likelihood.n_outputs), "silu", likelihood.n_noise
     )
     objective = Objective(network, likelihood, rows, choose_engine(CPU, True))
-    n_steps = min(PASSES * math.ceil(len(rows) / BATCH_SIZE), MAX_STEPS)
-    rng = np.random.default_rng(seed)
+    n_steps = problem.shortened(min(PASSES * math.ceil(len(rows) / BATCH_SIZE), MAX_STEPS))
+    rng = np.random.default_rng(problem.split_seed)
     return objective, optimised_start(objective, 1, n_steps, BATCH_SIZE, rng, alpha)
 
 
@@ -62,7 +64,7 @@ def best_screening(problem: Problem, idle: np.ndarray) -> float:
         )
         # Many weak inputs want a firmer prior, and must not be screened out for the lack of it.
         alpha = min(float(scale @ scale), FIRMEST, ROW_FIRMNESS * train.total_weight)
-        objective, weights = _trained(likelihood, train, problem.split_seed, alpha)
+        objective, weights = _trained(problem, likelihood, train, alpha)
         return objective.on_rows(held).errors(weights[0])
 
     if not (idle.any() and len(selector.held)):
@@ -83,10 +85,10 @@ def _strongest(data: Rows, inverse_scales: np.ndarray | None) -> np.ndarray:
     return np.ascontiguousarray(X.toarray() if sparse.issparse(X) else X)
 
 
-def _log_probabilities(units: Units, train: Checked, held: Checked, seed: int) -> np.ndarray:
+def _log_probabilities(problem: Problem, units: Units, train: Checked, held: Checked) -> np.ndarray:
     """Return the log probability of each held-out row's targets, as they were recorded."""
     targets, likelihood = units
-    objective, weights = _trained(likelihood, train.with_inputs(train.X, targets), seed, 1.0)
+    objective, weights = _trained(problem, likelihood, train.with_inputs(train.X, targets), 1.0)
     means = forward(objective.architecture, weights, torch.from_numpy(held.X).double())[0].numpy()
     if not np.isfinite(means).all():
         return np.full(len(held.y), -np.inf)
@@ -125,9 +127,9 @@ def best_likelihood(
     rows, is_held = rows.take(sample), np.isin(sample, selector.held)
     X = _strongest(problem.data.take(sample), inverse_scales)
     rows = rows._replace(X=X, weight=rows.weight / rows.weight.mean())
-    train, held, seed = rows.take(~is_held), rows.take(is_held), problem.split_seed
+    train, held = rows.take(~is_held), rows.take(is_held)
     logs = np.array(
-        shared_out(lambda units: _log_probabilities(units, train, held, seed), candidates)
+        shared_out(lambda units: _log_probabilities(problem, units, train, held), candidates)
     )
     logs = np.maximum(logs, logs.max(axis=0) - WORST_ROW)
     scores: dict[str, float] = {}

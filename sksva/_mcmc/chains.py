@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 from itertools import count, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from .._data.rows import Rows
 from .._engines.choice import Engine
+from .._engines.clock import Turns, paced, time_share, within
 from .._engines.devices import generator, tensor
 from .._engines.progress import progress
 from .._likelihoods import Likelihood
@@ -24,6 +25,8 @@ from .potential import Chains, Potential
 from .prior import Prior
 
 WARMUP_BLOCKS, N_RESTRAINTS = 24, 16
+# Under a deadline: the share of the time for the start, and the fewest blocks of warm-up.
+START_TIME, FEWEST_BLOCKS = 0.4, 4
 MAX_RECOVERIES = 8  # of one block
 # At an optimiser's end gradients are small, and understate the curvature. A full step would throw
 # a network's chain far. So it starts at this share, and grows by this factor with each block.
@@ -83,6 +86,7 @@ class Trace(NamedTuple):
     acceptance: np.ndarray
     divergences: np.ndarray
     step_size: np.ndarray
+    n_transitions: np.ndarray  # after warm-up, which a deadline may have thinned
 
 
 def _block_lengths(total: int, n_blocks: int) -> list[int]:
@@ -125,6 +129,7 @@ class _Runner:
         self.curvature: torch.Tensor | None = None
         self.tuned_step = self.chains.step.clone()
         self.recoveries = np.zeros(n_chains, np.int64)
+        self.n_transitions = 0  # made so far
         self.sample = self.objective.on_rows(data.at_most(CHECKED_ROWS))
         self.loss = self._sample_loss()
         if not np.isfinite(self.loss).all():
@@ -190,13 +195,16 @@ class _Runner:
         self.chains.step = (STRAINED / frequency).clamp(1e-3 * self.tuned_step, self.tuned_step)
 
     def _transit(self, length: int, motion: Motion) -> np.ndarray:
-        parts = (
-            np.diff(np.linspace(0, length, -(-length // MAX_CALL) + 1).round()).astype(int).tolist()
-        )
-        transition = TRANSITIONS[self.settings.dynamics]
-        reports = [torch.stack(transition(motion, self.chains, part)) for part in parts]
+        """Make transitions, and return their report, shaped (3, chains)."""
+        settings, reports = self.settings, []
+        work = self.objective.step_work(settings.batch_size) * settings.n_leapfrog
+        for steps in paced(length, work * len(self.recoveries)):
+            self.n_transitions += len(steps)
+            for part in _block_lengths(len(steps), -(-len(steps) // MAX_CALL)):
+                report = TRANSITIONS[settings.dynamics](motion, self.chains, part)
+                reports.append(torch.stack(report))
         total = torch.stack(reports).sum(dim=0).cpu().numpy()
-        return total / np.array([len(parts), len(parts), 1])[:, None]
+        return total / np.array([len(reports), len(reports), 1])[:, None]
 
     def _margin(self, settled: bool) -> float:
         """Return the rise in loss over one block that counts as divergence."""
@@ -270,30 +278,53 @@ def run_chains(
     raise diverged(settings)
 
 
+def _warm_up(runner: _Runner, bar: Any) -> None:
+    """Make the transitions that tune the mass and the step."""
+    settings = runner.settings
+    lengths = _block_lengths(settings.n_warmup, WARMUP_BLOCKS)
+    for index in (turns := Turns(len(lengths), FEWEST_BLOCKS)):
+        n_blocks = index + 1
+        # Straight after the optimiser the loss must rise, and unused weights are still
+        # at zero, which a Gibbs step would take for a tiny prior scale.
+        with within(turns.longest):
+            runner.block(lengths[index], tuning=True, settled=n_blocks > len(lengths) / 6)
+        if n_blocks < len(lengths) * (0.7 if settings.corrected else 1):
+            runner.adapt(n_blocks)
+        bar.set_postfix(loss=runner.loss.mean() / runner.objective.total_weight, refresh=False)
+        bar.update(lengths[index])
+
+
+def _draws(runner: _Runner, lengths: list[int], bar: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return the report and the last positions of each block of transitions."""
+    blocks, restrained_at = [], runner.n_transitions
+    between_restraints = min(lengths) * max(len(lengths) // N_RESTRAINTS, 1)
+    for number, length in enumerate(lengths):
+        if (
+            runner.settings.is_guarded
+            and runner.n_transitions >= restrained_at + between_restraints
+        ):
+            runner.restrain()
+            restrained_at = runner.n_transitions
+        with time_share(1 / (len(lengths) - number)):
+            blocks.append(runner.block(length, tuning=False, settled=True))
+        bar.set_postfix(loss=runner.loss.mean() / runner.objective.total_weight, refresh=False)
+        bar.update(length)
+    return blocks
+
+
 def _attempt(
     settings: ChainSettings, data: Rows, n_chains: int, rng: np.random.Generator, label: str
 ) -> Trace:
     total = settings.n_warmup + settings.n_transitions
+    lengths = _block_lengths(settings.n_transitions, settings.n_draws)
     with progress(settings.verbose, total, label, "step") as bar:
-        runner = _Runner(settings, data, n_chains, rng)
+        with time_share(START_TIME):
+            runner = _Runner(settings, data, n_chains, rng)
         runner.adapt(0)
-        lengths = _block_lengths(settings.n_warmup, WARMUP_BLOCKS)
-        for number, length in enumerate(lengths, start=1):
-            # Straight after the optimiser the loss must rise, and unused weights are still
-            # at zero, which a Gibbs step would take for a tiny prior scale.
-            runner.block(length, tuning=True, settled=number > len(lengths) / 6)
-            if number < len(lengths) * (0.7 if settings.corrected else 1):
-                runner.adapt(number)
-            bar.set_postfix(loss=runner.loss.mean() / data.total_weight, refresh=False)
-            bar.update(length)
-        early = runner.recoveries.copy()
-        lengths, blocks = _block_lengths(settings.n_transitions, settings.n_draws), []
-        for number, length in enumerate(lengths):
-            if settings.is_guarded and number and not number % max(len(lengths) // N_RESTRAINTS, 1):
-                runner.restrain()
-            blocks.append(runner.block(length, tuning=False, settled=True))
-            bar.set_postfix(loss=runner.loss.mean() / data.total_weight, refresh=False)
-            bar.update(length)
+        with time_share(max(settings.n_warmup, 1) / total):
+            _warm_up(runner, bar)
+        early, before = runner.recoveries.copy(), runner.n_transitions
+        blocks = _draws(runner, lengths, bar)
     reports, draws = (np.stack(part, axis=-2) for part in zip(*blocks, strict=True))
     loss, acceptance, divergences = (part.T for part in reports)
     if settings.step_size is not None and divergences.sum() > n_chains * settings.n_transitions / 2:
@@ -304,4 +335,5 @@ def _attempt(
         np.average(acceptance, axis=1, weights=lengths),
         divergences.sum(axis=1).astype(np.int64) + runner.recoveries - early,
         runner.chains.step[:, 0].cpu().numpy().astype(np.float64),
+        np.full(n_chains, min(runner.n_transitions - before, settings.n_transitions)),
     )

@@ -6,6 +6,7 @@ from .._fit.problem import Problem
 from .diagnostics import MIN_DRAWS
 from .prior import ENOUGH_ROWS
 
+N_CHAINS = 4
 MAX_STORED = 5e7  # numbers in all draws together
 TABLE_STORED, TABLE_DRAWS = 4.5e5, 16  # fewer on a table, unless that leaves a chain fewer draws
 START_SHARE, WARMUP_SHARE = 0.3, 0.7  # of the steps after warm-up
@@ -29,8 +30,8 @@ KNOWN_NOISE_STEPS = 6  # at most: on few rows a small known noise makes a narrow
 def hidden_layers(problem: Problem) -> tuple[int, ...]:
     """Return the widths. Depth fits a real target better."""
     if problem.likelihood.classifies and not problem.is_table:
-        return (100,)
-    width = 4 * round(6 * np.clip(len(problem.data) / 5000, 1, 20) ** GROWTH)
+        return (round(problem.scaled_width(100)),)
+    width = 4 * round(problem.scaled_width(6 * np.clip(len(problem.data) / 5000, 1, 20) ** GROWTH))
     return (width + 8,) * 2 if problem.likelihood.classifies else (width,) * 3
 
 

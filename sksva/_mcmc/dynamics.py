@@ -115,7 +115,7 @@ def _compiled_underdamped(motion: Motion, chains: Chains, count: int) -> Report:
     ):
         keys = motion.rng.integers(2**32, size=count, dtype=np.uint32)
         total = 0.0
-        for start, stop in short_calls(count, objective.step_work(schedule)):
+        for start, stop in short_calls(count, objective.step_work(schedule.batch_size)):
             total += (stop - start) * kernels.underdamped(
                 problem,
                 position,

@@ -72,7 +72,7 @@ class Sampling:
     temperature: float
     step_size: float | str
     precondition: bool
-    n_chains: int
+    n_chains: int | str
     n_warmup: int | str
     max_iter: int | str
     max_draws: int | str
@@ -94,6 +94,9 @@ class Sampling:
             )
         return np.concatenate([*map(np.ravel, layers), np.zeros(network.n_noise, np.float32)])
 
+    def _n_chains(self, problem: Problem) -> int:
+        return resolve(self.n_chains, problem.scaled_members(defaults.N_CHAINS))
+
     def _settings(self, problem: Problem) -> ChainSettings:
         """Settle every "auto"."""
         likelihood, data = problem.likelihood, problem.data
@@ -107,16 +110,17 @@ class Sampling:
                 "Metropolis step or microcanonical motion divides by it. Use temperature > 0."
             )
         is_narrow = hidden and self.noise_std != "auto" and moves.dynamics == "underdamped"
-        effort = defaults.known_noise_steps(data.total_weight) if is_narrow else 1
-        n_transitions = resolve(self.max_iter, int(effort * moves.automatic_count))
-        automatic = defaults.n_draws(self.n_chains * network.size, bool(hidden), problem.is_table)
+        factor = defaults.known_noise_steps(data.total_weight) if is_narrow else 1
+        n_transitions = resolve(self.max_iter, problem.scaled_steps(factor * moves.automatic_count))
+        n_chains = self._n_chains(problem)
+        automatic = defaults.n_draws(n_chains * network.size, bool(hidden), problem.is_table)
         n_draws = min(resolve(self.max_draws, automatic), n_transitions)
         engine = choose_engine(self.device, kernels_suit(network, data.X))
         require_memory(
-            self.n_chains * network.size * (3 * n_draws + 80),
+            n_chains * network.size * (3 * n_draws + 80),
             engine.device,
-            f"Sampling {self.n_chains} chains with {n_draws:,} draws of {network.size:,} weights",
-            "Reduce hidden_layer_sizes, n_chains or max_draws.",
+            f"Sampling {n_chains:,} chains with {n_draws:,} draws of {network.size:,} weights",
+            "Reduce effort, hidden_layer_sizes, n_chains or max_draws.",
         )
         std, alpha = resolve(self.noise_std, None), resolve(self.alpha, None)
         known = 1.0 if std is None else float(np.mean(std / problem.target_scale)) ** 2
@@ -158,16 +162,14 @@ class Sampling:
 
     def fit(self, problem: Problem, start: Solution | None) -> Solution:
         settings, data = self._settings(problem), problem.data
-        network = settings.network
+        network, n_chains = settings.network, self._n_chains(problem)
         axes = principal_axes(network, data) if settings.precondition else None
         if axes is not None:
             data = rotated_rows(data, axes)
             if settings.initial_weights is not None:
                 first = rotated_weights(network, settings.initial_weights, axes.T)
                 settings = replace(settings, initial_weights=first)
-        plan = HoldOut.members(
-            problem, self.n_chains, problem.is_table and self.noise_std == "auto"
-        )
+        plan = HoldOut.members(problem, n_chains, problem.is_table and self.noise_std == "auto")
         trace = _run(settings, data, plan.training, problem.rng, self.n_jobs)
         draws = trace.draws if axes is None else rotated_weights(network, trace.draws, axes)
 
@@ -175,15 +177,15 @@ class Sampling:
             posterior = SampledPosterior.of(network, problem.likelihood, draws[list(numbers)])
             return replace(posterior, single=problem.is_table)
 
-        posterior = together(range(-self.n_chains, 0))
-        trace = Trace(*(part[-self.n_chains :] for part in trace))
+        posterior = together(range(-n_chains, 0))
+        trace = Trace(*(part[-n_chains:] for part in trace))
         outputs = posterior.of_rows(problem.data.at_most(DIAGNOSED_ROWS), CPU).mean
         outputs = outputs[..., : problem.likelihood.n_targets].reshape(*trace.loss.shape, -1)
         report = _report(outputs, trace)
-        report["n_iter_"] = settings.n_transitions
+        report["n_iter_"] = int(trace.n_transitions.min())
         found = []
         if settings.temperature > 0:  # an optimiser has nothing to mix
-            linear, count = not network.hidden, settings.n_transitions
+            linear, count = not network.hidden, report["n_iter_"]
             found = diagnostics.complaints(
                 report["diagnostics_"], outputs, trace.loss, linear, count
             )

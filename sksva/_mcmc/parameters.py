@@ -35,7 +35,7 @@ class SamplerParameters(Estimator):
     temperature: float = 1.0
     step_size: float | str = "auto"
     precondition: bool = True
-    n_chains: int = 4
+    n_chains: int | str = "auto"
     n_warmup: int | str = "auto"
     max_draws: int | str = "auto"
     initial_weights: Any = None
@@ -64,7 +64,11 @@ class SamplerParameters(Estimator):
             "measured in warm-up.",
             BOOL,
         ),
-        "n_chains": Parameter("The number of chains, each from its own optimiser run.", integer(1)),
+        "n_chains": Parameter(
+            "The number of chains, each from its own optimiser run. 'auto' is 4.",
+            integer(1),
+            "auto",
+        ),
         "n_warmup": Parameter(
             "Transitions per chain that tune the sampler and are thrown away.", integer(0), "auto"
         ),

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._data.batches import Batch, DeviceRows
 from .._data.rows import Rows, Schedule
-from .._engines.choice import Engine, stays_sparse
+from .._engines.choice import LAUNCH_WORK, Engine, stays_sparse
 from .._engines.stopping import check_stop
 from .._kernels import network as kernels
 from .._likelihoods import Likelihood
@@ -68,9 +68,10 @@ class Objective:
             self.likelihood.table,
         )
 
-    def step_work(self, schedule: Schedule) -> float:
-        """Return the multiply-adds in one step of a schedule."""
-        return 3 * self.architecture.work * max(len(schedule.rows) / (len(schedule.bounds) - 1), 32)
+    def step_work(self, batch_size: float) -> float:
+        """Return the multiply-adds in one network's step, or as many as would take its time."""
+        arithmetic = 3 * self.architecture.work * max(min(batch_size, len(self.data)), 32)
+        return arithmetic + (0 if self.compiled else LAUNCH_WORK)
 
     def workspace(self, schedule: Schedule | None = None) -> np.ndarray:
         """Allocate the kernels' scratch space for a schedule, or for a block of rows."""

@@ -93,7 +93,7 @@ def descend(
         losses = np.empty(len(rates))
         weights, first, second = (vector.numpy().reshape(-1) for vector in state.tensors)
         keys = rng.integers(2**32, size=len(rates), dtype=np.uint32)
-        for start, stop in short_calls(len(rates), objective.step_work(schedule)):
+        for start, stop in short_calls(len(rates), objective.step_work(schedule.batch_size)):
             kernels.descend(
                 objective.kernel_arguments,
                 weights,

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from .._engines.choice import batch_growth
+from .._engines.clock import paced, time_share
 from .._engines.devices import tensor
 from .objective import Objective
 from .optimiser import Descent, decaying, descend
-from .warm_up import WarmUp
+from .warm_up import SHARE, WarmUp
 
 STEPS_PER_CALL = 2000
 
@@ -34,8 +35,9 @@ def _optimise(
     fan_in = max(rows for rows, _ in network.shapes)
     rate = (0.01 if network.hidden else 0.05) * np.clip(100 / fan_in, 0.1, 1)
     rates = rate * decaying(np.arange(n_steps) / n_steps)
-    for part in np.array_split(rates, -(-n_steps // STEPS_PER_CALL)):
-        descend(objective, state, precision, shuffler.take(len(part)), part, rng)
+    for steps in paced(n_steps, len(weights) * objective.step_work(batch_size)):
+        for part in np.array_split(rates[steps], -(-len(steps) // STEPS_PER_CALL)):
+            descend(objective, state, precision, shuffler.take(len(part)), part, rng)
     return state.weights
 
 
@@ -56,7 +58,8 @@ def optimised_start(
     weights = tensor(np.stack([first.initial(rng) for _ in range(n_chains)]), objective.device)
     if n_warm := warm_up.length(n_steps):
         warm = objective.resized(first, warm_up.simple)
-        fitted = _optimise(warm, weights, n_warm, batch_size, rng, alpha)
+        with time_share(SHARE):
+            fitted = _optimise(warm, weights, n_warm, batch_size, rng, alpha)
         weights = fitted.new_zeros(n_chains, network.size)
         warm_up.widen(first.layers(fitted), network.layers(weights), first.noise(fitted))
     return _optimise(objective, weights, n_steps - n_warm, batch_size, rng, alpha)

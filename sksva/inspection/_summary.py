@@ -140,12 +140,11 @@ def summary(model: Any) -> Summary:
     if fit_report and len(fit_report.use):
         use = np.sqrt(np.bincount(model._owners, fit_report.use**2))
     settings = {"inputs": fitted.encoder.n_kept, "hidden layers": fitted.posterior.hidden}
-    for name, attribute in (
-        ("members", "n_members_"),
-        ("chains", "n_chains"),
-        ("iterations", "n_iter_"),
-    ):
-        settings |= {name: getattr(model, attribute)} if hasattr(model, attribute) else {}
+    if hasattr(model, "n_members_"):
+        settings["members"] = model.n_members_
+    if hasattr(model, "diagnostics_"):
+        settings["chains"] = len(model.diagnostics_["step_size"])
+    settings["iterations"] = model.n_iter_
     rivals = fit_report.likelihoods if fit_report else {}
     rivals = rivals if fitted.likelihood.name in rivals else {}  # a stream may have begun anew
     n_rows = max(fitted.stream.rows if fitted.stream else 0, fit_report.n_rows if fit_report else 0)

@@ -1,0 +1,115 @@
+"""Deadlines for training loops, which make fewer steps when time is short.
+
+Without a deadline, or with time to spare, every step is made.
+"""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+import numpy as np
+from numba.core import event
+
+SLOWEST = 1e9  # multiply-adds a second: a cautious guess, until a loop's pace has been measured
+MOMENT = 0.02  # seconds, within which a loop does not look at the clock again
+FEWEST_TURNS = 30  # passes of a run that is cut short. If need be, each covers only some rows.
+
+_compiling = event.TimingListener()
+event.register("numba:compiler_lock", _compiling)
+
+
+@dataclass
+class Deadline:
+    """A time on the clock, and whether a loop has left out steps to keep it."""
+
+    end: float
+    is_cut: bool = False
+
+
+_DEADLINE: ContextVar[Deadline | None] = ContextVar("deadline", default=None)
+
+
+def now() -> float:
+    """Return the seconds on a clock that stands still while Numba compiles."""
+    return time.monotonic() - (_compiling.duration if _compiling.done else 0.0)
+
+
+def time_left() -> float:
+    """Return the seconds until the deadline, which are positive, and infinite if there is none."""
+    return max(deadline.end - now(), 1e-9) if (deadline := _DEADLINE.get()) else math.inf
+
+
+def note_cut() -> None:
+    """Record that steps were left out."""
+    if deadline := _DEADLINE.get():
+        deadline.is_cut = True
+
+
+def is_late() -> bool:
+    """Tell whether the deadline has passed. If so, the caller is to leave out the rest."""
+    if late := time_left() <= 1e-9:
+        note_cut()
+    return late
+
+
+@contextmanager
+def within(seconds: float) -> Iterator[Deadline]:
+    """Set a deadline so far ahead, unless an outer one comes sooner."""
+    token = _DEADLINE.set(deadline := Deadline(now() + min(seconds, time_left())))
+    try:
+        yield deadline
+    finally:
+        _DEADLINE.reset(token)
+        if deadline.is_cut:
+            note_cut()
+
+
+def time_share(share: float) -> AbstractContextManager[Deadline]:
+    """Set a deadline after this positive share of the time that is left."""
+    return within(share * time_left())
+
+
+def paced(n_steps: int, step_work: float) -> Iterator[np.ndarray]:
+    """Yield the numbers of a run's steps, in parts, for the caller to make.
+
+    When time is short they are thinned evenly, so that a schedule still runs to its end. The first
+    step is always made. ``step_work`` is the multiply-adds of one.
+    """
+    began, n_made, position, pace = now(), 0, 0.0, step_work / SLOWEST
+    while (n_left := n_steps - position) >= 1:
+        if (affordable := (seconds := time_left()) / pace) >= n_left:
+            yield np.arange(int(position), n_steps)
+            return
+        if n_made:
+            note_cut()
+            if affordable < 1:
+                return
+        stride = n_left / affordable if n_made else 1.0
+        count = max(int(affordable if seconds < MOMENT else affordable / 2), 1)
+        yield (position + stride * np.arange(count)).astype(np.int64)
+        n_made, position = n_made + count, position + stride * count
+        pace = max(now() - began, 1e-9) / n_made
+
+
+class Turns:
+    """A run of so many passes, which skips some if it falls behind the clock."""
+
+    def __init__(self, count: int, fewest: int = FEWEST_TURNS) -> None:
+        self.count, self._began, self._allowed = count, now(), time_left()
+        self.longest = self._allowed / max(min(count, fewest), 1)  # seconds for one
+
+    def caught_up(self, number: int) -> int:
+        """Return the number of the next turn: this one, or a later one that is already due."""
+        due = min(int(self.count * (now() - self._began) / self._allowed), self.count)
+        if due > number:
+            note_cut()
+        return max(number, due)
+
+    def __iter__(self) -> Iterator[int]:
+        number = 0
+        while number < self.count:
+            yield number
+            number = self.caught_up(number + 1)

@@ -1,0 +1,91 @@
+"""Fits within ``max_time``.
+
+Training loops keep a deadline by themselves. The steps before and after them cannot, and their cost
+depends on the table and the machine. So they are rehearsed on small samples, which tell how many
+rows the time allows, and how much of it the last steps will need.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.rows import spaced
+from .._engines.clock import now
+from .job import Timetable
+
+FIRST_ROWS, GROWTH = 100, 10  # of the first rehearsal, and the most by which the next is larger
+# Of the time that is left: the most for a further rehearsal, and for all steps but the training.
+REHEARSAL_SHARE, UNPACED_SHARE = 0.2, 0.55
+# No fit at an effort of 1 takes fewer seconds than so many, and so many for each row.
+FASTEST = (0.3, 1e-4)
+LEAST_EFFORT = 0.1
+
+
+class Costs(NamedTuple):
+    """The seconds that a fit of so many rows takes with no time to train, and after training."""
+
+    n_rows: int
+    whole: float
+    last_steps: float
+
+    def extended(self, earlier: "Costs", n_rows: float) -> "Costs":
+        """Extrapolate along the line from an earlier rehearsal, or more steeply if it is flat.
+
+        A process's first fit also loads code, which would make further rows seem free.
+        """
+        seconds, before = np.array(self[1:]), np.array(earlier[1:])
+        slopes = (seconds - before) / (self.n_rows - earlier.n_rows)
+        slopes = np.maximum(slopes, seconds / self.n_rows / 2)
+        return Costs(int(n_rows), *(seconds + slopes * (n_rows - self.n_rows)).tolist())
+
+    def rows_within(self, earlier: "Costs", seconds: float) -> int:
+        """Return the rows whose fit would take so long, and at least as many as this one's."""
+        per_row = self.extended(earlier, self.n_rows + 1).whole - self.whole
+        return self.n_rows + int(max(seconds - self.whole, 0) / per_row)
+
+
+def affordable_effort(effort: float, max_time: float, n_rows: int) -> float:
+    """Lower an effort that cannot end in time. A smaller model beats one that is half trained."""
+    fixed, per_row = FASTEST
+    return min(effort, max(max_time / (fixed + per_row * n_rows), LEAST_EFFORT))
+
+
+def sample_of(y: np.ndarray, count: int, classifies: bool) -> np.ndarray:
+    """Return the positions of about so many rows, with every class, or else the extreme targets."""
+    if classifies:
+        needed = [np.unique(labels, return_index=True)[1] for labels in y.T]
+    else:
+        needed = [y.argmin(axis=0), y.argmax(axis=0)]
+    return np.unique(np.concatenate([spaced(len(y), count), *needed]))
+
+
+def plan_fit(
+    rehearse: Callable[[int, Timetable], object], n_rows: int, began: float, max_time: float
+) -> tuple[int, Timetable]:
+    """Return the number of rows to fit, and when their training is to end.
+
+    ``rehearse`` fits a sample of so many rows. The fit ``began`` at that time on the clock.
+    """
+
+    def measured(count: int) -> Costs:
+        start, timetable = now(), Timetable(deadline=now())
+        rehearse(count, timetable)
+        return Costs(count, now() - start, now() - timetable.ended)
+
+    end = began + max_time
+    earlier, costs = Costs(0, 0.0, 0.0), measured(min(FIRST_ROWS, n_rows))
+    if now() + costs.whole > end:
+        raise ValueError(
+            f"max_time={max_time:g} is too short for any model of this data, which needs at least "
+            f"{now() + costs.whole - began:.2g} seconds here. Raise max_time."
+        )
+    while (affordable := costs.rows_within(earlier, UNPACED_SHARE * (end - now()))) < n_rows:
+        # The first rehearsal's time is nearly all fixed, so it says little of the second's.
+        count = costs.rows_within(earlier, REHEARSAL_SHARE * (end - now()))
+        count = min(count if earlier.n_rows else GROWTH * count, GROWTH * costs.n_rows, n_rows // 2)
+        if count < 2 * costs.n_rows:
+            break
+        earlier, costs = costs, measured(count)
+    count = min(affordable, n_rows)
+    return count, Timetable(end - costs.extended(earlier, count).last_steps)
