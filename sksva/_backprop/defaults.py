@@ -18,11 +18,29 @@ PRECISION = 10.0  # of the Laplace approximation's prior
 # Up to so many rows, none is spared for the error bars, which are cross-validated instead, unless
 # the network has so many weights that refits cost too much.
 REFITTED_ROWS, REFITTED_WEIGHTS = 5000, 100_000
+FIRST_FILTERS, LAST_SIDE = 8, 4
+IMAGE_PASSES = 36  # over 1,000 images
+SHIFT_SHARE = 1 / 14  # of an image's shorter side
 
 
 def first_width(n_rows: int) -> int:
     """Return the width at which each of a table's two layers starts."""
     return 8 * round(float(np.clip(n_rows**0.4 / 8, 3, 12)))
+
+
+def first_filters(image: tuple[int, ...]) -> np.ndarray:
+    """Return the filters that each convolution starts with. It may grow to twice as many.
+
+    Layers are added until the maps are small. Each has a quarter of the pixels of the one before,
+    so twice the filters cost it about the same.
+    """
+    depth = max(round(math.log2(max(image) / LAST_SIDE)), 2)
+    return FIRST_FILTERS * 2 ** np.arange(depth)
+
+
+def image_passes(n_rows: int) -> int:
+    """Return the passes over images."""
+    return int(np.clip(IMAGE_PASSES * (1000 / n_rows) ** 0.25, 10, 100))
 
 
 def batch_size(n_rows: int) -> int:
@@ -42,8 +60,10 @@ def n_passes(n_rows: int, batch: int, work: int, grows: bool, table_work: int | 
     return int(count)
 
 
-def learning_rate(network: Architecture) -> float:
-    """Return the first step size."""
+def learning_rate(network: Architecture, solver: str) -> float:
+    """Return the first step size. Muon's steps do not grow with a layer's inputs."""
+    if solver == "muon":
+        return RATE
     return RATE * min(200 / max(min(rows, 1000) for rows, _ in network.shapes), 1)
 
 

@@ -40,6 +40,8 @@ class _Fixed(OptimiserParameters):
             image_shape=None,
             rule=None,
             suits_tables=False,
+            suits_images=False,
+            max_shift=0,
         )
 
 

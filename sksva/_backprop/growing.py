@@ -25,7 +25,7 @@ from .._fit.problem import resolve
 from .defaults import GAMMA
 from .growth import Rule
 from .method import Backprop
-from .parameters import OptimiserParameters
+from .parameters import SOLVER, OptimiserParameters
 
 
 @with_parameters
@@ -127,7 +127,11 @@ class _Growing(OptimiserParameters):
         shape: dict[str, Any] = {"hidden": self._hidden(), "image_shape": self._image()}
         shape["activation"] = resolve(self.activation, None)
         shape["suits_tables"] = self._sizes_itself
-        return self._build(Backprop, rule=rule, group_lasso=0.0, **shape)
+        return self._build(Backprop, rule=rule, group_lasso=0.0, **shape, **self._for_images())
+
+    def _for_images(self) -> dict[str, Any]:
+        """Return the method's settings that only a convolutional network has."""
+        return {"suits_images": False, "max_shift": 0}
 
 
 @with_parameters
@@ -144,14 +148,29 @@ class GrowingMLPClassification(_Growing, Classifier):
 class GrowingCNNClassification(_Growing, Classifier):
     """The parameters and behaviour of ``sksva.GrowingCNNClassifier``."""
 
-    initial_layer_sizes: Any = (8, 8)
+    initial_layer_sizes: Any = "auto"
     activation: str = "relu"
-    max_units: int = 64
+    solver: str = "auto"
+    max_shift: int | str = "auto"
     image_shape: Any = None
 
     _parameters: ClassVar = {
         "initial_layer_sizes": Parameter(
-            "The number of filters in each layer at the start.", SIZES
+            "The number of filters in each layer at the start. 'auto' is 8, 16, 32 and so on, "
+            "until the maps are about 4 pixels wide, and lets each layer grow to twice that.",
+            SIZES,
+            "auto",
+        ),
+        "solver": Parameter(
+            f"{SOLVER.doc} 'auto' is Muon, unless the images are single pixels.",
+            *SOLVER.allowed,
+            "auto",
+        ),
+        "max_shift": Parameter(
+            "Training moves each batch of images by up to so many pixels, at random. Give 0 if "
+            "their exact position matters. 'auto' is a fourteenth of the shorter side.",
+            integer(0),
+            "auto",
         ),
         "activation": ACTIVATION,
         "image_shape": Parameter(
@@ -204,3 +223,10 @@ class GrowingCNNClassification(_Growing, Classifier):
     def _image(self) -> tuple[int, ...] | None:
         # On a 1x1 image only a filter's centre ever acts, which is a dense layer.
         return None if self._n_pixels == 1 else self.image_shape_
+
+    def _for_images(self) -> dict[str, Any]:
+        convolves = self._image() is not None
+        return {
+            "suits_images": convolves and isinstance(self.initial_layer_sizes, str),
+            "solver": resolve(self.solver, "muon" if convolves else "adam"),
+        }

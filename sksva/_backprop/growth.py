@@ -33,7 +33,7 @@ class Rule:
     gamma: float
     step: int | None
     decay: float
-    max_units: int
+    max_units: Any  # an int, or an array with one for each layer
     prunes: bool
 
 

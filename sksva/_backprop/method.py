@@ -73,9 +73,22 @@ class Backprop:
     device: Any
     verbose: int
     suits_tables: bool  # whether a table gets its own layers, passes and penalty on inputs
+    suits_images: bool  # whether images get their own layers
+    max_shift: int | str
 
     def _on_table(self, problem: Problem) -> bool:
         return self.suits_tables and problem.is_table
+
+    def _first_filters(self, problem: Problem) -> np.ndarray:
+        assert self.image_shape
+        factor = problem.scaled_width(1)
+        return np.round(factor * defaults.first_filters(self.image_shape[1:])).astype(int)
+
+    def _rule(self, problem: Problem, rule: Rule) -> Rule:
+        """Return the rule of growth, with a limit for each automatic convolution."""
+        if not self.suits_images:
+            return rule
+        return replace(rule, max_units=np.minimum(2 * self._first_filters(problem), rule.max_units))
 
     def _architecture(self, problem: Problem) -> Architecture:
         likelihood = problem.likelihood
@@ -85,6 +98,8 @@ class Backprop:
             width = round(problem.scaled_width(defaults.first_width(len(problem.data))))
             hidden = (min(width, int(self.rule.max_units)),) * 2
             activation = self.activation or ("relu" if problem.has_corners else "silu")
+        if self.suits_images and self.rule:
+            hidden = tuple(np.minimum(self._first_filters(problem), self.rule.max_units).tolist())
         sizes, image = (n_inputs, *hidden, likelihood.n_outputs), tuple(sides) or None
         return Architecture(sizes, activation, likelihood.n_noise, image)  # type: ignore[arg-type]
 
@@ -95,6 +110,10 @@ class Backprop:
         hidden = (max(size, min(int(self.rule.max_units), width)) for size in network.hidden)
         return replace(network, sizes=(network.sizes[0], *hidden, network.sizes[-1]))
 
+    def _max_shift(self, image: tuple[int, int] | None) -> int:
+        side = min(image or (1,))
+        return min(resolve(self.max_shift, int(defaults.SHIFT_SHARE * side)), side - 1)
+
     def _settings(self, problem: Problem, first: Architecture) -> tuple[OptimiserSettings, Engine]:
         """Settle every "auto", to suit the network that a fit is likely to end with."""
         data, is_table = problem.data, self._on_table(problem)
@@ -102,6 +121,7 @@ class Backprop:
         batch_size = resolve(self.batch_size, defaults.batch_size(n_rows))
         grows, table_work = self.rule is not None, first.work if is_table else None
         automatic = defaults.n_passes(n_rows, batch_size, network.work, grows, table_work)
+        automatic = defaults.image_passes(n_rows) if first.image else automatic
         # There are no members here, so the passes take their part of the effort too.
         n_passes = resolve(self.max_iter, problem.scaled_steps(automatic * problem.effort**0.5))
         stops = resolve(self.early_stopping, problem.validation is not None)
@@ -109,7 +129,7 @@ class Backprop:
             n_passes,
             batch_size,
             self.solver,
-            resolve(self.learning_rate_init, defaults.learning_rate(network)),
+            resolve(self.learning_rate_init, defaults.learning_rate(network, self.solver)),
             self.learning_rate == "cosine",
             resolve(self.alpha, defaults.alpha(data.X.shape[1], problem.likelihood.classifies)),
             self.dropout,
@@ -117,10 +137,11 @@ class Backprop:
             resolve(self.n_iter_no_change, max(n_passes // 4, 10)) if stops else None,
             self.tol,
             defaults.input_lasso(n_rows * data.X.shape[1], problem.unexplained) * is_table,
+            self._max_shift(first.image),
         )
         # Units must pay their charge, so a layer rarely outgrows the root of the rows.
         has_kernel = kernels_suit(self._grown(first, math.isqrt(n_rows)), data.X)
-        engine = choose_engine(self.device, has_kernel)
+        engine = choose_engine(self.device, has_kernel and self.solver != "muon")
         what = f"A network of {first.n_weights:,} weights"
         require_memory(8 * first.size, engine.device, what, "Use narrower layers, or less effort.")
         return settings, engine
@@ -155,7 +176,9 @@ class Backprop:
             trainer = Trainer(objective, watched, run.start.state, settings, rng, bar)
             if not run.start.state.steps:
                 trainer.begin_simply()
-            decisions = [] if self.rule is None else Growth(trainer, self.rule).run()
+            decisions = (
+                [] if self.rule is None else Growth(trainer, self._rule(problem, self.rule)).run()
+            )
             trainer.finish()
             if self.group_lasso:
                 trainer.adopt(without_dead_units(trainer.snapshot()))

@@ -15,6 +15,14 @@ from .._estimator.parameters import (
     with_parameters,
 )
 
+SOLVER = Parameter(
+    "Adam; Muon, which suits wide and convolutional layers; or SGD with a momentum of 0.9 "
+    "and its gradient's norm clipped at 5.",
+    "adam",
+    "muon",
+    "sgd",
+)
+
 
 @with_parameters
 class OptimiserParameters(Estimator):
@@ -42,11 +50,7 @@ class OptimiserParameters(Estimator):
             "auto",
         ),
         "dropout": Parameter("The share of hidden outputs dropped in each step.", SHARE),
-        "solver": Parameter(
-            "Adam, or SGD with a momentum of 0.9 and its gradient's norm clipped at 5.",
-            "adam",
-            "sgd",
-        ),
+        "solver": SOLVER,
         "learning_rate": Parameter(
             "'cosine' holds the step size for half of the passes, then lowers it to zero.",
             "cosine",

@@ -40,6 +40,7 @@ class OptimiserSettings:
     patience: int | None = None  # None never stops early
     tol: float = 0.0
     input_lasso: float = 0.0  # a charge, in nats, on the norm of each input's weights
+    max_shift: int = 0  # pixels by which images are moved at random
     prior_share: float = 1.0  # what falls to these rows, if they are part of a stream
 
 
@@ -199,6 +200,7 @@ class Trainer:
                 self.rng,
                 settings.solver,
                 settings.dropout,
+                settings.max_shift,
             )
             for steps in paced(len(progress), self.objective.step_work(settings.batch_size))
         ]

@@ -19,9 +19,9 @@ from .._engines.devices import choose_device, require_memory, tensor
 from .._engines.progress import progress
 from .._model.fitted import FOOTPRINT
 from .._network.architecture import Architecture
-from .._network.muon import N_ITERATIONS, muon_step
+from .._network.muon import N_ITERATIONS
 from .._network.objective import Objective
-from .._network.optimiser import Descent
+from .._network.optimiser import Descent, descend
 from .._terms.blocks import Line, Smooth
 from .._terms.linear import Block, features
 from .._terms.wide import Wide
@@ -32,7 +32,7 @@ NETWORK_POWER = 0.3  # the family's own network then gets the effort to this pow
 NETWORK_TIME = 0.3  # and at most this share of the time until a deadline
 MAX_INPUTS, MAX_EMBEDDED = 300, 32  # the most relevant
 FREQUENCIES = np.geomspace(0.7, 7, 8)  # of each embedded input's cosines, in radians per unit
-DEPTH, RATE, DECAY, RISING_STEPS = 3, 0.03, 0.1, 20
+DEPTH, RATE, RISING_STEPS, STEPS_PER_CALL = 3, 0.0075, 20, 50
 # At an effort of 10: the folds, the width and the batch size, at these numbers of rows.
 ROWS, FOLDS, WIDTHS, BATCH_SIZES = (
     (3000, 25_000, 200_000),
@@ -142,16 +142,14 @@ def train_wide(prepared: Prepared, plan: Plan) -> WideFit | None:
     shuffler = objective.rows.shuffler(plan.batch_size, rng)
     first = np.stack([network.initial(rng) for _ in range(plan.n_members)])
     state = Descent.start(tensor(first, device))
-    gradient = torch.empty_like(state.weights)
-    factor = len(objective.data) / (plan.batch_size * objective.total_weight)
+    no_prior = torch.zeros_like(state.weights)  # Muon decays the weights itself
     with progress(prepared.job.verbose, plan.n_steps, "wide networks", "step") as bar:
         for steps in paced(plan.n_steps, plan.step_work):
-            for step in steps.tolist():
-                (batch,) = objective.batches(shuffler.take(1))
-                objective.batch_gradient(state.weights, batch, factor, gradient)
-                rising, falling = (state.steps + 1) / RISING_STEPS, 2 * (1 - step / plan.n_steps)
-                muon_step(network, state, gradient, RATE * min(rising, 1, falling), DECAY)
-                bar.update()
+            rising = (state.steps + 1 + np.arange(len(steps))) / RISING_STEPS
+            rates = RATE * np.minimum(rising, 2 * (1 - steps / plan.n_steps)).clip(max=1)
+            for part in np.array_split(rates, -(-len(rates) // STEPS_PER_CALL)):
+                descend(objective, state, no_prior, shuffler.take(len(part)), part, rng, "muon")
+                bar.update(len(part))
     if not np.isfinite(weights := state.weights.cpu().numpy()).all():
         return None
     return WideFit(Wide(plan.blocks, network, weights, objective.likelihood.n_targets), plan.folds)

@@ -297,6 +297,8 @@ def _renamed(value: Any) -> Any:
 def from_4(state: State) -> State:
     """Format 4 had a field for each kind of term, and flags for what format 3 had left."""
     state = {"series": "auto", "effort": 1.0, "max_time": None, **state}
+    if "image_shape" in state:
+        state["max_shift"] = 0
     if (schema := state.get("_schema")) is not None:
         fields = (_retagged(old, "on_clock", True, "wall-clock field") for old in schema["fields"])
         state = state | {"_schema": schema | {"fields": tuple(fields)}}

@@ -1,4 +1,4 @@
-"""Adam, and SGD with momentum and a clipped gradient."""
+"""An optimiser's steps: Adam, Muon, or SGD with momentum and a clipped gradient."""
 
 from dataclasses import dataclass
 
@@ -13,8 +13,9 @@ from .._engines.devices import generator, tensor
 from .._engines.stopping import short_calls
 from .._kernels import descent as kernels
 from .._kernels.constants import ADAM_EPSILON, FIRST_DECAY, MAX_GRADIENT_NORM, SECOND_DECAY
+from .muon import muon_step
 from .objective import Objective
-from .passes import Dropout
+from .passes import Dropout, shifted
 
 
 @dataclass
@@ -81,11 +82,12 @@ def descend(
     rng: np.random.Generator,
     solver: str = "adam",
     dropout: float = 0.0,
+    max_shift: int = 0,
 ) -> Tensor:
     """Step once per batch, in place, and return the batches' mean losses.
 
     The steps minimise the summed loss plus ``precision * weights**2 / 2``, divided by
-    the total weight of the rows.
+    the total weight of the rows. Each batch of images is moved by up to ``max_shift`` pixels.
     """
     decay = precision / objective.total_weight
     mean_weight = objective.total_weight / len(objective.data)
@@ -120,10 +122,15 @@ def descend(
 
     def step(batch: Batch, rate: Tensor) -> Tensor:
         factor = 1 / (len(batch.y) * mean_weight)
+        if max_shift:
+            down, right = rng.integers(-max_shift, max_shift + 1, 2).tolist()
+            batch = batch._replace(x=shifted(objective.architecture, batch.x, down, right))
         loss = objective.batch_gradient(state.weights, batch, factor, gradient, masks)
         gradient.addcmul_(decay, state.weights)
         if solver == "adam":
             _adam_step(state, gradient, count, rate)
+        elif solver == "muon":
+            muon_step(objective.architecture, state.tensors, gradient, count, rate)
         else:
             _sgd_step(state, gradient, rate)
         return loss

@@ -47,6 +47,13 @@ def affine(x: Any, layer: Any) -> Any:
     return z
 
 
+def shifted(network: Architecture, x: Any, down: int, right: int) -> Tensor:
+    """Move images, given as flat rows, by some pixels. Their edges fill the gaps."""
+    assert network.image
+    images = x.reshape(-1, network.sizes[0], *network.image)
+    return functional.pad(images, (right, -right, down, -down), "replicate").flatten(1)
+
+
 def _filters(layer: Tensor) -> Tensor:
     filters = layer[:-1].T.reshape(layer.shape[1], -1, KERNEL, KERNEL)
     return filters.clone(memory_format=torch.channels_last)
