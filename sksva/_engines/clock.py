@@ -29,7 +29,7 @@ class Deadline:
     is_cut: bool = False
 
 
-_DEADLINE: ContextVar[Deadline | None] = ContextVar("deadline", default=None)
+DEADLINE: ContextVar[Deadline | None] = ContextVar("deadline", default=None)
 
 
 def now() -> float:
@@ -39,12 +39,12 @@ def now() -> float:
 
 def time_left() -> float:
     """Return the seconds until the deadline, which are positive, and infinite if there is none."""
-    return max(deadline.end - now(), 1e-9) if (deadline := _DEADLINE.get()) else math.inf
+    return max(deadline.end - now(), 1e-9) if (deadline := DEADLINE.get()) else math.inf
 
 
 def note_cut() -> None:
     """Record that steps were left out."""
-    if deadline := _DEADLINE.get():
+    if deadline := DEADLINE.get():
         deadline.is_cut = True
 
 
@@ -58,11 +58,11 @@ def is_late() -> bool:
 @contextmanager
 def within(seconds: float) -> Iterator[Deadline]:
     """Set a deadline so far ahead, unless an outer one comes sooner."""
-    token = _DEADLINE.set(deadline := Deadline(now() + min(seconds, time_left())))
+    token = DEADLINE.set(deadline := Deadline(now() + min(seconds, time_left())))
     try:
         yield deadline
     finally:
-        _DEADLINE.reset(token)
+        DEADLINE.reset(token)
         if deadline.is_cut:
             note_cut()
 

@@ -14,7 +14,7 @@ import torch
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import ThreadingBackend, get_active_backend
 
-from .clock import note_cut, time_left, within
+from .clock import DEADLINE, note_cut, time_left, within
 from .devices import usual_arithmetic
 from .stopping import STOP, check_stop
 
@@ -49,8 +49,13 @@ def shared_out(run: Callable[..., Result], *arguments: Iterable[Any]) -> list[Re
         return [run(*arguments) for arguments in calls]
     work = partial(_as_the_caller, run, torch.get_num_threads())
     # On joblib's own threads, for which the caller polls, short fits can take half as long again.
-    stop = Event()
-    with ThreadPoolExecutor(_THREADS.get(), initializer=STOP.set, initargs=(stop,)) as pool:
+    stop, deadline = Event(), DEADLINE.get()
+
+    def begin() -> None:
+        STOP.set(stop)
+        DEADLINE.set(deadline)
+
+    with ThreadPoolExecutor(_THREADS.get(), initializer=begin) as pool:
         try:
             futures = [pool.submit(work, *arguments) for arguments in calls]
             for future in as_completed(futures):
@@ -91,7 +96,7 @@ def side_by_side(
 
 
 def _within(seconds: float, run: Callable[..., Result], *arguments: Any) -> tuple[Result, bool]:
-    """Return a task's result, and whether it was cut short. A worker sees no caller's deadline."""
+    """Return a task's result, and whether it was cut short. A process sees no other's deadline."""
     with within(seconds) as deadline:
         return run(*arguments), deadline.is_cut
 

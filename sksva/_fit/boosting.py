@@ -8,7 +8,6 @@ piecewise-linear encoding.
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from .._columns.piecewise import Splits
 from .._data.rows import Rows, spaced
+from .._engines.clock import is_late, time_share
 from .._engines.parallel import shared_out
 from .._terms.loss import Loss
 from .._terms.solver import FIRST_NOISE, mode
@@ -25,6 +25,7 @@ from .problem import Problem
 
 N_FOLDS, N_LEAVES, RATE = 4, 16, 0.4
 MAX_ROUNDS, PATIENCE = 50, 6  # boosting ends after so many rounds without a better held-out loss
+TIME_SHARE = 0.25  # of what is left until a deadline
 RIDGE, CONSTANT_VARIANCE = 0.3, 100.0  # the prior precision of a leaf, and variance of the start
 LEAST_SUBJECTS = 5  # in a leaf that has a value. Fewer would tell their targets.
 MIN_ROWS, MAX_ROWS, MAX_NUMBERS = 50, 20_000, 2_000_000  # the last for inputs and outputs together
@@ -206,8 +207,8 @@ def _rounds(
 def _until_best(rounds: Iterator[_Round], most: int) -> list[_Round]:
     """Return the rounds up to that with the least held-out loss."""
     made, n_kept = [next(rounds)], 1
-    for latest in islice(rounds, most - 1):
-        made.append(latest)
+    while len(made) < most and not is_late():
+        made.append(latest := next(rounds))
         if latest.held_loss < made[n_kept - 1].held_loss:
             n_kept = len(made)
         elif len(made) - n_kept >= PATIENCE:
@@ -245,7 +246,8 @@ def boost(
     noise = np.full(loss.likelihood.n_noise, level)
     start = _best_constant(loss, noise)
     endless = _rounds(loss, start, noise, is_held, numbers, problem.split_seed)
-    rounds = _until_best(endless, problem.shortened(MAX_ROUNDS))
+    with time_share(TIME_SHARE):
+        rounds = _until_best(endless, problem.shortened(MAX_ROUNDS))
 
     grown = [tree for made in rounds for tree in made.trees]
     parents, positions, thresholds, _ = zip(*grown, strict=True)

@@ -34,6 +34,7 @@ class Job(NamedTuple):
 class Timetable:
     """When training is to end, on the clock of ``_engines.clock``. A fit notes how it went."""
 
+    max_time: float = math.inf  # of the whole fit
     deadline: float = math.inf
     ended: float = math.nan
     is_cut: bool = False

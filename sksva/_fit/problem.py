@@ -56,7 +56,7 @@ class Problem:
 
     def shortened(self, count: float) -> int:
         """Return the rounds or sampled rows of a step around the network. Low efforts cut them."""
-        return math.ceil(count * min(self.effort, 1) ** 0.5)
+        return math.ceil(count * min(self.effort, 1))
 
     @cached_property
     def splitter(self) -> Splitter:

@@ -154,15 +154,16 @@ def fit(
     old, report
         For a warm start, the model to go on from and its public attributes.
     timetable
-        When training is to end. The steps before and after it are never cut short.
+        When training is to end. The steps after it are never cut short.
     """
     given, start = rows.weight, _start(old, report)
     old, say = old and old.without_drift(), partial(announce, job.verbose)
     say(f"encoding {len(given):,} rows, and choosing the inputs and the likelihood")
-    prepared = prepare(job, rows, arguments, old)
-    problem, targets, rows = prepared.problem, prepared.targets, prepared.rows
-    say(f"training on {problem.data.X.shape[1]:,} inputs, {problem.likelihood.name} likelihood")
     with within(timetable.deadline - now()) as deadline:
+        prepared = prepare(job, rows, arguments, old)
+        problem, targets, rows = prepared.problem, prepared.targets, prepared.rows
+        n_inputs = problem.data.X.shape[1]
+        say(f"training on {n_inputs:,} inputs, {problem.likelihood.name} likelihood")
         solution, rivals = _train(prepared, arguments, start)
     timetable.ended, timetable.is_cut = now(), deadline.is_cut
     terms, out_of_fold = _terms(prepared, solution, rivals)
@@ -184,7 +185,8 @@ def fit(
         dated = arguments.rest.with_latest(prepared) if arguments.rest else rows
         fitted = with_forecasts(fitted, dated.X, dated.with_inputs(dated.X, targets), job.style)
     fitted = job.task.finished(fitted, rows, out_of_fold, not old)
-    fit_report = fit_report_of(fitted, prepared, out_of_fold, arguments.n_rows or len(given))
+    n_rows = arguments.n_rows or len(given)
+    fit_report = fit_report_of(fitted, prepared, out_of_fold, n_rows, timetable.max_time)
     return replace(fitted, fit_report=fit_report), solution
 
 

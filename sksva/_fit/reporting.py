@@ -19,6 +19,7 @@ from .problem import OutOfFold
 from .rows import Checked
 
 MAX_COLUMNS, MAX_SHUFFLED, MAX_WORK = 700, 2000, 2e9  # and rows, in all and times their work
+WORK_PER_SECOND = 3e7  # of ``max_time``, at most
 MAX_COUNTED, MAX_SCORED, N_ROWS = 20_000, 600, 100
 
 
@@ -65,12 +66,12 @@ def _by_correlation(X: Any, outputs: np.ndarray) -> np.ndarray:
     return 2 * ((slopes**2).mean(axis=1) - by_chance).clip(min=0)
 
 
-def _use(fitted: Fitted, rows: Checked, owners: np.ndarray) -> np.ndarray:
+def _use(fitted: Fitted, rows: Checked, owners: np.ndarray, work: float) -> np.ndarray:
     """Return the outputs' change when each column is shuffled, over their change between rows.
 
     ``owners`` has, for each column of the rows, the position of the one that it comes from.
     """
-    n_rows = int(np.clip(MAX_WORK / fitted.posterior.work, N_ROWS, MAX_SHUFFLED))
+    n_rows = int(np.clip(work / fitted.posterior.work, N_ROWS, MAX_SHUFFLED))
     n_rows, chances = min(n_rows, max(3 * len(rows.y), 3 * N_ROWS)), rows.weight / rows.weight.sum()
     X = rows.X[np.random.default_rng(0).choice(len(chances), n_rows, p=chances)]
     used = np.unique(owners[fitted.column_relevance(X.shape[1]) > 0])
@@ -122,7 +123,7 @@ def _held_out(fitted: Fitted, out_of_fold: OutOfFold) -> dict[str, float]:
 
 
 def fit_report_of(
-    fitted: Fitted, prepared: Prepared, out_of_fold: OutOfFold | None, n_rows: int
+    fitted: Fitted, prepared: Prepared, out_of_fold: OutOfFold | None, n_rows: int, max_time: float
 ) -> FitReport:
     """Return the figures of a finished fit."""
     X, whole, blocks = prepared.rows.X, np.zeros(0, int), {}
@@ -130,7 +131,9 @@ def fit_report_of(
         whole = _whole(X)
     if isinstance(X, np.ndarray) and fitted.learned_terms:
         blocks = _blocks(fitted, X[spaced(len(X), 3 * N_ROWS)])
-    use = _use(fitted, prepared.rows, np.array(prepared.job.style.owners or range(X.shape[1])))
+    owners = np.array(prepared.job.style.owners or range(X.shape[1]))
+    work = min(MAX_WORK * min(prepared.job.effort, 1), WORK_PER_SECOND * max_time)
+    use = _use(fitted, prepared.rows, owners, work)
     # Rows from among the training dates say nothing of a forecast.
     is_scored = fitted.posterior.has_spread and not fitted.terms_of(Role.DRIFT)
     held_out = _held_out(fitted, out_of_fold) if out_of_fold and is_scored else {}

@@ -17,6 +17,7 @@ from .job import Timetable
 FIRST_ROWS, GROWTH = 100, 10  # of the first rehearsal, and the most by which the next is larger
 # Of the time that is left: the most for a further rehearsal, and for all steps but the training.
 REHEARSAL_SHARE, UNPACED_SHARE = 0.2, 0.55
+MARGIN = 1.2  # on the last steps' time, since a trained model has more trees than a rehearsed one
 # No fit at an effort of 1 takes fewer seconds than so many, and so many for each row.
 FASTEST = (0.3, 1e-4)
 LEAST_EFFORT = 0.1
@@ -69,7 +70,7 @@ def plan_fit(
     """
 
     def measured(count: int) -> Costs:
-        start, timetable = now(), Timetable(deadline=now())
+        start, timetable = now(), Timetable(max_time, now())
         rehearse(count, timetable)
         return Costs(count, now() - start, now() - timetable.ended)
 
@@ -88,4 +89,4 @@ def plan_fit(
             break
         earlier, costs = costs, measured(count)
     count = min(affordable, n_rows)
-    return count, Timetable(end - costs.extended(earlier, count).last_steps)
+    return count, Timetable(max_time, end - MARGIN * costs.extended(earlier, count).last_steps)

@@ -12,6 +12,7 @@ from scipy import sparse, stats
 from .._data.rows import Rows
 from .._data.targets import TargetScaler
 from .._engines.choice import choose_engine
+from .._engines.clock import time_share
 from .._engines.devices import CPU
 from .._engines.parallel import shared_out
 from .._likelihoods import Likelihood, shortlist
@@ -28,6 +29,7 @@ from .rows import Checked
 
 # A network that stops early has large errors, which grow with the target and favour a log link.
 HIDDEN, BATCH_SIZE, PASSES, MAX_STEPS = (16, 16), 32, 150, 3000
+TIME_SHARE = 0.03  # of what is left until a deadline, for one trial
 MAX_INPUTS = 32  # on which likelihoods are tried
 SCREENING = (1.0, 0.25, 0.0)  # factors on the inputs that seem idle
 # The precision of the weights' prior is at most so much, and so much for each row. A firmer one
@@ -49,7 +51,8 @@ def _trained(
     objective = Objective(network, likelihood, rows, choose_engine(CPU, True))
     n_steps = problem.shortened(min(PASSES * math.ceil(len(rows) / BATCH_SIZE), MAX_STEPS))
     rng = np.random.default_rng(problem.split_seed)
-    return objective, optimised_start(objective, 1, n_steps, BATCH_SIZE, rng, alpha)
+    with time_share(TIME_SHARE):
+        return objective, optimised_start(objective, 1, n_steps, BATCH_SIZE, rng, alpha)
 
 
 def best_screening(problem: Problem, idle: np.ndarray) -> float:
