@@ -81,7 +81,7 @@ class HoldOut:
             return cls.nothing(problem, 1)
         if (folds := _user_folds(problem)) is None:
             count = math.ceil(ENOUGH_HELD_OUT * N_REFIT_FOLDS / max(problem.splitter.n_blocks, 1))
-            folds = problem.splitter.folds(N_REFIT_FOLDS)[:count]
+            folds = problem.splitter.folds(N_REFIT_FOLDS)[: problem.shortened(count)]
         return cls._of(problem, folds, [*(rows for rows, _ in folds), np.arange(len(problem.data))])
 
     @classmethod
