@@ -1,6 +1,8 @@
 """Estimators and data that the tests share."""
 
+from contextlib import contextmanager
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from sklearn.base import is_classifier
 
 import sksva
 from sksva._data.rows import Rows
+from sksva._engines import clock
 from sksva._engines.choice import Engine
 from sksva._likelihoods import REGRESSION, Logistic, Probit, Softmax, SoftmaxLogBound
 from sksva._likelihoods.support import Summary
@@ -103,6 +106,15 @@ def stored_rows(X):
         return cells
 
     return pd.DataFrame({name: column(X[name]) for name in X}) if isinstance(X, dict) else X
+
+
+@contextmanager
+def stopped_clock():
+    """Stop the package's clock at zero, and yield a function that moves it on by some seconds."""
+    readings = [0.0]
+    stopped = mock.Mock(monotonic=lambda: readings[-1])
+    with mock.patch.multiple(clock, time=stopped, _compiling=mock.Mock(done=False)):
+        yield lambda seconds: readings.append(readings[-1] + seconds)
 
 
 def rmse(model, X, y):

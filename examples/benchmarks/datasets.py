@@ -76,8 +76,8 @@ def mnist(folder: Path | None) -> Split:
     return Split(X, X_test, file["y_train"], file["y_test"])
 
 
-def cifar10(folder: Path | None) -> Split:
-    """Return CIFAR-10 as flat rows, after global contrast normalisation."""
+def cifar10(folder: Path | None, normalises: bool = True) -> Split:
+    """Return CIFAR-10 as flat rows, perhaps after global contrast normalisation."""
 
     def part(*stems: str) -> tuple[np.ndarray, np.ndarray]:
         files = [np.load(folder / "cifar10" / f"{stem}.npz") for stem in stems]
@@ -89,7 +89,7 @@ def cifar10(folder: Path | None) -> Split:
     else:
         (X, y), (X_test, y_test) = part(*(f"train_{index}" for index in range(5))), part("test")
         data = Split(X, X_test, y, y_test)
-    for X in data[:2]:
+    for X in data[:2] if normalises else ():
         X -= X.mean(axis=1, keepdims=True)
         X /= X.std(axis=1, keepdims=True)
     return data

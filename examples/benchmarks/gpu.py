@@ -1,6 +1,6 @@
-"""Default fits of generated rows, on the ``--device``. Run it for a GPU, and for the CPU.
+"""Fits of generated rows, on the ``--device``. Run it for a GPU, and for the CPU.
 
-``--threads`` also sets ``n_jobs``.
+``--threads`` also sets ``n_jobs``. ``images.py`` takes a ``--device`` too.
 """
 
 from typing import Any
@@ -29,10 +29,10 @@ def rows(count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     return X, y + rng.normal(0, 0.3, count)
 
 
-def run(family: Any, count: int, device: str) -> Scores:
+def run(family: Any, count: int, device: str, effort: float = 1) -> Scores:
     """Time one fit, after a short one that loads the code, and score it."""
     family(device=device, max_iter=8, random_state=0).fit(*rows(500, 0))
-    model, (X, y) = family(device=device, random_state=0), rows(N_TESTED, 1)
+    model, (X, y) = family(device=device, effort=effort, random_state=0), rows(N_TESTED, 1)
     if "n_jobs" in model.get_params():
         model.set_params(n_jobs=torch.get_num_threads())
     seconds = timed(model.fit, *rows(count, 0))
@@ -53,6 +53,8 @@ def main() -> None:
     for count in SIZES:
         for name, family in FAMILIES.items():
             benchmark.measure(str(count), int(device != "cpu"), name, run, family, count, device)
+    effortful = FAMILIES["PBP"], SIZES[1], device, 10
+    benchmark.measure(str(SIZES[1]), int(device != "cpu"), "PBP, effort=10", run, *effortful)
     results = benchmark.frame().astype({"set": int}).rename(columns={"set": "rows"})
     cpu, gpu = (results[results["split"] == n].set_index(["rows", "model"]) for n in (0, 1))
     table = gpu[["seconds"]].add_prefix("GPU ")

@@ -44,7 +44,7 @@ def run(name: str, label: str, validation: bool) -> Scores:
     data = load_table(table, validation, *((100_000, 10_000) if kind == "large" else ()))
     if label in ("RealMLP", "forest"):
         return scores(data.y_test, (forest if label == "forest" else real_mlp)(data))
-    task = "Classifier" if table in CLASSES else "Regressor"
+    task = "Classifier" if (classifies := data.y.dtype.kind == "U") else "Regressor"
     model = (
         getattr(sksva, OURS[label] + task)(random_state=0)
         if label in OURS
@@ -56,9 +56,7 @@ def run(name: str, label: str, validation: bool) -> Scores:
     if label not in OURS:
         return scores(data.y_test, model.answer(data.X_test)) | seconds
     dist = model.predict_dist(data.X_test)
-    answer = (
-        (dist.classes, dist.mean()) if table in CLASSES else (dist.mean(), dist.quantile(LEVELS))
-    )
+    answer = (dist.classes, dist.mean()) if classifies else (dist.mean(), dist.quantile(LEVELS))
     return scores(data.y_test, answer) | seconds | {"MB": len(pickle.dumps(model)) / 1e6}
 
 

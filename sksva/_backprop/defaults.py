@@ -19,7 +19,7 @@ PRECISION = 10.0  # of the Laplace approximation's prior
 # the network has so many weights that refits cost too much.
 REFITTED_ROWS, REFITTED_WEIGHTS = 5000, 100_000
 FIRST_FILTERS, LAST_SIDE = 8, 4
-IMAGE_PASSES = 36  # over 1,000 images
+IMAGE_PASSES, IMAGE_STEPS = 36, 500  # over 1,000 images, and the fewest steps over any number
 SHIFT_SHARE = 1 / 14  # of an image's shorter side
 
 
@@ -38,9 +38,10 @@ def first_filters(image: tuple[int, ...]) -> np.ndarray:
     return FIRST_FILTERS * 2 ** np.arange(depth)
 
 
-def image_passes(n_rows: int) -> int:
+def image_passes(n_rows: int, batch: int) -> int:
     """Return the passes over images."""
-    return int(np.clip(IMAGE_PASSES * (1000 / n_rows) ** 0.25, 10, 100))
+    for_steps = IMAGE_STEPS / math.ceil(n_rows / batch)
+    return int(max(IMAGE_PASSES * (1000 / n_rows) ** 0.25, for_steps, 10))
 
 
 def batch_size(n_rows: int) -> int:
@@ -67,13 +68,14 @@ def learning_rate(network: Architecture, solver: str) -> float:
     return RATE * min(200 / max(min(rows, 1000) for rows, _ in network.shapes), 1)
 
 
-def alpha(n_inputs: int, classifies: bool) -> float:
+def alpha(n_inputs: int, classifies: bool, solver: str) -> float:
     """Return the precision of the weights' prior.
 
     With more inputs, each weight needs to do less. A classifier's weights must also make its logits
-    large, where a regressor's need only reach the target.
+    large, where a regressor's need only reach the target. Muon needs none, since it decays the
+    weights itself.
     """
-    return min(0.6 * n_inputs, 10.0) / (4 if classifies else 1)
+    return (solver != "muon") * min(0.6 * n_inputs, 10.0) / (4 if classifies else 1)
 
 
 def input_lasso(n_cells: int, unexplained: float) -> float:

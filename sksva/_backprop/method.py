@@ -121,17 +121,18 @@ class Backprop:
         batch_size = resolve(self.batch_size, defaults.batch_size(n_rows))
         grows, table_work = self.rule is not None, first.work if is_table else None
         automatic = defaults.n_passes(n_rows, batch_size, network.work, grows, table_work)
-        automatic = defaults.image_passes(n_rows) if first.image else automatic
+        automatic = defaults.image_passes(n_rows, batch_size) if first.image else automatic
         # There are no members here, so the passes take their part of the effort too.
         n_passes = resolve(self.max_iter, problem.scaled_steps(automatic * problem.effort**0.5))
         stops = resolve(self.early_stopping, problem.validation is not None)
+        alpha = defaults.alpha(data.X.shape[1], problem.likelihood.classifies, self.solver)
         settings = OptimiserSettings(
             n_passes,
             batch_size,
             self.solver,
             resolve(self.learning_rate_init, defaults.learning_rate(network, self.solver)),
             self.learning_rate == "cosine",
-            resolve(self.alpha, defaults.alpha(data.X.shape[1], problem.likelihood.classifies)),
+            resolve(self.alpha, alpha),
             self.dropout,
             self.group_lasso,
             resolve(self.n_iter_no_change, max(n_passes // 4, 10)) if stops else None,
@@ -256,7 +257,7 @@ class Backprop:
         run = Run(
             self._start(problem, engine, start), data.take(last), plan.held[0] if watches else None
         )
-        with time_share(TRAINING_TIME / len(plan.training)):
+        with time_share(TRAINING_TIME * len(last) / sum(map(len, plan.training))):
             trainer, decisions = self._train(
                 problem, settings, engine, run, problem.rng.spawn(1)[0], "training"
             )

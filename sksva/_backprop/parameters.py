@@ -45,7 +45,8 @@ class OptimiserParameters(Estimator):
         "activation": ACTIVATION,
         "alpha": Parameter(
             "The precision of the weights' Gaussian prior: an L2 penalty that is added to "
-            "the negative log-likelihood of all rows. 'auto' rises with the number of columns.",
+            "the negative log-likelihood of all rows. 'auto' rises with the number of columns, "
+            "and is 0 for Muon, which decays the weights itself.",
             NON_NEGATIVE,
             "auto",
         ),

@@ -13,7 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 from numba.core import event
 
-SLOWEST = 1e9  # multiply-adds a second: a cautious guess, until a loop's pace has been measured
+# Until a loop's pace has been measured, it is cautiously taken to make so many multiply-adds a
+# second, and so many more in each step. Its first part may then take this share of the time.
+SLOWEST, OVERHEAD, FIRST_SHARE = 3e8, 1e5, 0.125
 MOMENT = 0.02  # seconds, within which a loop does not look at the clock again
 FEWEST_TURNS = 30  # passes of a run that is cut short. If need be, each covers only some rows.
 
@@ -78,7 +80,7 @@ def paced(n_steps: int, step_work: float) -> Iterator[np.ndarray]:
     When time is short they are thinned evenly, so that a schedule still runs to its end. The first
     step is always made. ``step_work`` is the multiply-adds of one.
     """
-    began, n_made, position, pace = now(), 0, 0.0, step_work / SLOWEST
+    began, n_made, position, pace = now(), 0, 0.0, (step_work + OVERHEAD) / SLOWEST
     while (n_left := n_steps - position) >= 1:
         if (affordable := (seconds := time_left()) / pace) >= n_left:
             yield np.arange(int(position), n_steps)
@@ -88,7 +90,8 @@ def paced(n_steps: int, step_work: float) -> Iterator[np.ndarray]:
             if affordable < 1:
                 return
         stride = n_left / affordable if n_made else 1.0
-        count = max(int(affordable if seconds < MOMENT else affordable / 2), 1)
+        share = FIRST_SHARE if not n_made else 1.0 if seconds < MOMENT else 0.5
+        count = max(int(share * affordable), 1)
         yield (position + stride * np.arange(count)).astype(np.int64)
         n_made, position = n_made + count, position + stride * count
         pace = max(now() - began, 1e-9) / n_made

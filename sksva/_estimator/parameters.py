@@ -53,7 +53,7 @@ def instance(text: str, *types: type) -> Kind:
 
 
 POSITIVE = _real("float > 0", lambda value: value > 0)
-EFFORT = _real("float >= 0.1", lambda value: value >= 0.1)
+EFFORT = _real("float >= 0.1 and <= 10,000", lambda value: 0.1 <= value <= 10_000)
 NON_NEGATIVE = _real("float >= 0", lambda value: value >= 0)
 SHARE = _real("float in [0, 1)", lambda value: 0 <= value < 1)
 FRACTION = _real("float in (0, 1)", lambda value: 0 < value < 1)

@@ -28,7 +28,7 @@ from .problem import FoldModel, OutOfFold, Solution, resolve
 from .reporting import fit_report_of
 from .rows import Checked
 from .streaming import updated_terms
-from .wide import NETWORK_POWER, NETWORK_TIME, plan_wide, train_wide
+from .wide import NETWORK_POWER, WIDE_TIME, plan_wide, train_wide
 
 Report = dict[str, Any]  # an estimator's public attributes
 MAX_FOLLOWED = 300  # rows of a batch that set the noise
@@ -95,13 +95,11 @@ def _train(
 ) -> tuple[Solution, list[CrossFitted]]:
     """Return the family's network, and its rivals: the trees, and any wide networks."""
     rivals: list[CrossFitted] = [prepared.boosted] if prepared.boosted else []
-    if not (plan := plan_wide(prepared)):
-        return _train_network(prepared, arguments, start), rivals
-    prepared.revise(effort=prepared.problem.effort**NETWORK_POWER)
-    with time_share(NETWORK_TIME):
-        solution = _train_network(prepared, arguments, start)
-    wide = train_wide(prepared, plan) if solution.fold_models else None  # which weigh it
-    return solution, [*rivals, wide] if wide else rivals
+    if plan := plan_wide(prepared):
+        with time_share(WIDE_TIME):
+            rivals += filter(None, [train_wide(prepared, plan)])
+        prepared.revise(effort=prepared.problem.effort**NETWORK_POWER)
+    return _train_network(prepared, arguments, start), rivals
 
 
 def _terms(

@@ -29,7 +29,7 @@ from .prepared import Prepared
 
 LEAST_EFFORT = 2.0
 NETWORK_POWER = 0.3  # the family's own network then gets the effort to this power
-NETWORK_TIME = 0.3  # and at most this share of the time until a deadline
+WIDE_TIME = 0.7  # the most of the time until a deadline that these networks take
 MAX_INPUTS, MAX_EMBEDDED = 300, 32  # the most relevant
 FREQUENCIES = np.geomspace(0.7, 7, 8)  # of each embedded input's cosines, in radians per unit
 DEPTH, RATE, RISING_STEPS, STEPS_PER_CALL = 3, 0.0075, 20, 50

@@ -10,6 +10,7 @@ N_CHAINS = 4
 MAX_STORED = 5e7  # numbers in all draws together
 TABLE_STORED, TABLE_DRAWS = 4.5e5, 16  # fewer on a table, unless that leaves a chain fewer draws
 START_SHARE, WARMUP_SHARE = 0.3, 0.7  # of the steps after warm-up
+LEAST_START, MOST_START = 200, 40_000  # steps of the optimiser that starts a chain
 # The optimiser that starts a table's chain could memorise the noise, and no chain would recover.
 # So it has this prior precision, and at most so many passes. Each limit eases where a Gaussian
 # process leaves less than its share of the targets' variance.

@@ -148,7 +148,7 @@ class Sampling:
             step_size=resolve(self.step_size, None),
             precondition=bool(self.precondition),
             batch_size=moves.batch_size,
-            n_start=int(np.clip(n_start, 200, 40_000)),
+            n_start=int(np.clip(n_start, defaults.LEAST_START, defaults.MOST_START)),
             n_warmup=resolve(self.n_warmup, int(defaults.WARMUP_SHARE * n_transitions)),
             n_transitions=n_transitions,
             n_draws=n_draws,

@@ -1,10 +1,6 @@
-"""Device mix-ups, caught without a GPU, and CUDA against the CPU where there is one.
+"""Whole fits on a pretend device, and CUDA against the CPU where there is one."""
 
-Under ``FakeTensorMode`` tensors have devices and shapes but no values. So an operation on
-two devices fails, and so does any wait for a value. The mode does not check convolutions
-or generators, whose devices are asserted directly.
-"""
-
+import pickle
 from dataclasses import replace
 from functools import partial
 
@@ -12,10 +8,22 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from pretend import DEVICE, pretend_device
 from scipy import sparse
-from support import CLASSES, CPU, LOSSES, TILTS, answers, data_for, likelihood_and_rows, quick
-from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensorMode
-from torch.overrides import TorchFunctionMode
+from sklearn.datasets import load_digits
+from support import (
+    CLASSES,
+    CPU,
+    HEADLINE,
+    LOSSES,
+    STREAMING,
+    TILTS,
+    answers,
+    data_for,
+    in_support,
+    likelihood_and_rows,
+    quick,
+)
 
 import sksva
 from sksva._adf import defaults
@@ -23,87 +31,133 @@ from sksva._adf.batched import filter_batch
 from sksva._adf.belief import Belief
 from sksva._adf.filtering import Filter
 from sksva._adf.layout import Layout
-from sksva._adf.team import team_step
-from sksva._data.batches import Batch, DeviceRows, _DeviceShuffler
+from sksva._data.batches import DeviceRows, _DeviceShuffler
 from sksva._data.rows import Shuffler
 from sksva._engines import choice
 from sksva._engines import devices as _devices
 from sksva._engines.choice import Engine
-from sksva._mcmc.dynamics import TRANSITIONS, Motion
-from sksva._mcmc.potential import Chains, Potential
-from sksva._network import optimiser
+from sksva._likelihoods import REGRESSION
 from sksva._network.architecture import Architecture
 from sksva._network.objective import Objective
 
 pytestmark = pytest.mark.usefixtures("light")
 
-CUDA, aten = torch.device("cuda", 0), torch.ops.aten
-
-
-def index(tensor, key):
-    """Index through ATen, as Python's own indexing would."""
-    keys = list(key) if isinstance(key, tuple) else [key]
-    named = sum(k is not None and k is not Ellipsis for k in keys)
-    axis, ndim = 0, tensor.ndim
-    for k in keys:
-        if k is Ellipsis:
-            axis += ndim - named
-        elif isinstance(k, int):
-            tensor = tensor.select(axis, k)
-        else:
-            if k is None:
-                tensor = tensor.unsqueeze(axis)
-            elif isinstance(k, slice):
-                tensor = aten.slice(tensor, axis, k.start, k.stop)
-            else:
-                tensor = tensor.index_select(axis, k)
-            axis += 1
-    return tensor
-
-
-class Watcher(TorchFunctionMode):
-    """Counts copies to the device, and stands in where a CPU build has no device guard."""
-
-    def __init__(self):
-        super().__init__()
-        self.uploads, self.convolutions = 0, []
-
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        name, kwargs = function.__name__, kwargs or {}
-        if name == "tensor":
-            self.uploads += 1
-            dtype = getattr(torch, args[0].dtype.name)
-            return torch.empty(args[0].shape, dtype=dtype, device=kwargs["device"])
-        if name in ("conv2d", "convolution_backward"):
-            self.convolutions += [a.device for a in args if isinstance(a, torch.Tensor)]
-        if name == "__getitem__":
-            return index(*args)
-        if name == "uniform_":
-            return args[0]
-        if name == "_fused_adam_":  # which has no fake for a tensor's rate
-            assert {own[0].device for own in args if own} == {kwargs["lr"].device}
-            return None
-        if name == "copy_":
-            assert args[0].device == args[1].device
-            return args[0]
-        return function(*args, **kwargs)
+CUDA = torch.device("cuda", 0)
 
 
 @pytest.fixture
-def fake(monkeypatch):
+def counts(monkeypatch):
+    monkeypatch.setattr("sksva._mcmc.defaults.LEAST_START", 40)
+    with pretend_device() as counts:
+        yield counts
+
+
+def assert_fits_there(model, X, y, counts, least=0.5):
+    """Fit and predict on the device. A pickle then predicts the same on the CPU."""
+    before = counts["operations"]
+    model.set_params(device=DEVICE).fit(X, y)
+    assert counts["operations"] > before + 1000
+    assert model.score(X, y) > least
+    expected, draws = answers(model, X), model.sample_functions(X[:5], 2, random_state=0)
+    loaded = pickle.loads(pickle.dumps(model)).set_params(device="cpu")
+    assert_allclose(answers(loaded, X), expected, rtol=1e-3, atol=1e-4)  # its loop is in float32
+    assert_allclose(loaded.sample_functions(X[:5], 2, random_state=0), draws, rtol=1e-2, atol=1e-3)
+
+
+def short(kind, **parameters):
+    """Return an estimator that makes few steps, since each operation here runs through Python."""
+    steps = {"PBP": 3, "EBP": 3, "Lan": 20, "Ham": 4}.get(kind.__name__[:3], 10)
+    return quick(kind, **{"max_iter": steps, **parameters})
+
+
+@pytest.mark.parametrize("kind", CLASSES)
+def test_every_estimator_fits_and_predicts_on_a_device(counts, kind):
+    assert_fits_there(short(kind), *data_for(kind), counts)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [(sksva.BackpropMLPRegressor, name) for name in REGRESSION]
+    + [(sksva.PBPRegressor, name) for name in REGRESSION if name in TILTS],
+)
+def test_every_likelihood_s_gradient_and_tilt_run_on_a_device(counts, kind, name):
+    X, y = data_for(kind)
+    assert_fits_there(short(kind, likelihood=name), X, in_support(name, y), counts, least=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "parameters"),
+    [
+        (sksva.LangevinMLPRegressor, {"dynamics": "overdamped"}),
+        (sksva.LangevinMLPRegressor, {"dynamics": "microcanonical"}),
+        (sksva.BackpropMLPRegressor, {"solver": "sgd", "dropout": 0.1, "group_lasso": 0.001}),
+        (sksva.EBPClassifier, {"weights": "binary", "softmax": "log_bound"}),
+        (sksva.PBPRegressor, {"effort": 2}),
+    ],
+)
+def test_options_work_on_a_device(counts, kind, parameters):
+    assert_fits_there(short(kind, **parameters), *data_for(kind), counts)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", HEADLINE)
+def test_sparse_rows_fit_on_a_device(counts, monkeypatch, kind):
     monkeypatch.setattr(choice, "MAX_DENSIFIED", 0)
-    with FakeTensorMode(), Watcher() as watcher:
-        yield watcher
+    X, y = data_for(kind)
+    assert_fits_there(short(kind), sparse.csr_array(X), y, counts)
 
 
-@pytest.fixture
-def generators(monkeypatch):
-    """Record the device that each generator is asked for, and give a CPU one."""
-    devices, real = [], torch.Generator
-    monkeypatch.setattr(
-        _devices.torch, "Generator", lambda device: devices.append(device) or real()
-    )
-    return devices
+@pytest.mark.slow
+def test_images_fit_on_a_device(counts):
+    X, y = load_digits(return_X_y=True)
+    model = sksva.GrowingCNNClassifier(image_shape=(8, 8), max_iter=10, max_shift=1, random_state=0)
+    assert_fits_there(model, X[:300], y[:300], counts)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in STREAMING if "Regressor" in kind.__name__])
+def test_a_stream_goes_on_on_a_device(counts, kind):
+    (X, y), model = data_for(kind, n=300), short(kind, device=DEVICE)
+    first = model.fit(X[:30], y[:30]).predict(X)
+    before = counts["operations"]
+    model.partial_fit(X[30:], y[30:])
+    assert counts["operations"] > before + 1000
+    assert np.std(model.predict(X) - y) < np.std(first - y)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "few", "many"),
+    [
+        (sksva.PBPRegressor, {"batch_size": 16}, {"batch_size": 2}),
+        (sksva.PBPClassifier, {"batch_size": 16}, {"batch_size": 2}),
+        (sksva.BackpropMLPRegressor, {"batch_size": 40}, {"batch_size": 10}),
+        (sksva.BackpropMLPClassifier, {"solver": "muon"}, {"solver": "muon", "batch_size": 10}),
+        (sksva.LangevinMLPRegressor, {"max_iter": 12}, {"max_iter": 120}),
+        (sksva.HamiltonianMLPRegressor, {"n_leapfrog": 2}, {"n_leapfrog": 12}),
+    ],
+)
+def test_more_steps_bring_no_more_waits_or_uploads(kind, few, many):
+    found = []
+    for parameters in (few, many):
+        with pretend_device() as counts:
+            short(kind, device=DEVICE, **parameters).fit(*data_for(kind))
+        found.append(counts)
+    assert found[1]["operations"] > found[0]["operations"] + 2000
+    assert (found[1]["waits"], found[1]["uploads"]) == (found[0]["waits"], found[0]["uploads"])
+
+
+def test_the_pretend_device_refuses_what_a_real_one_does(counts):
+    there = torch.tensor([1.0, 2.0], device=DEVICE)
+    assert (there + 1).cpu().tolist() == [2, 3]
+    assert (counts["uploads"], counts["waits"]) == (1, 1)
+    with pytest.raises(RuntimeError, match="mixes devices"):
+        there + torch.ones(2)
+    with pytest.raises(RuntimeError, match="generator"):
+        there.normal_(generator=torch.Generator(CPU))
+    with pytest.raises((RuntimeError, TypeError), match="numpy"):
+        there.numpy()
 
 
 def rows_for(name, is_sparse, d=5):
@@ -119,66 +173,11 @@ def objective_for(name, is_sparse=False, image=None, device=CUDA):
     return Objective(network, likelihood, rows, Engine(device, False))
 
 
-def descend(objective, n_steps, solver="adam", device=CUDA):
-    rng, weights = (
-        np.random.default_rng(0),
-        torch.zeros(objective.architecture.size, device=device),
-    )
-    schedule, rates = Shuffler(24, 8, rng).take(n_steps), np.ones(n_steps)
-    state = optimiser.Descent.start(weights)
-    return optimiser.descend(
-        objective, state, weights + 1, schedule, rates, rng, solver, dropout=0.1
-    )
-
-
-def uploads(watcher, action):
-    before = watcher.uploads
-    assert action().device == CUDA
-    return watcher.uploads - before
-
-
-@pytest.mark.parametrize("name", LOSSES)
-@pytest.mark.parametrize(("solver", "is_sparse"), [("adam", False), ("sgd", True)])
-def test_optimiser_steps_neither_mix_devices_nor_wait_nor_copy(
-    fake, generators, name, solver, is_sparse
-):
-    objective = objective_for(name, is_sparse)
-    assert uploads(fake, lambda: descend(objective, 1, solver)) == uploads(
-        fake, lambda: descend(objective, 3, solver)
-    )
-    assert set(generators) == {CUDA}
-
-
-def test_convolutions_get_tensors_on_the_device(fake, generators):
-    assert descend(objective_for("softmax", image=(4, 3)), 1).device == CUDA
-    assert len(fake.convolutions) == 12
-    assert set(fake.convolutions) == {CUDA}
-
-
-@pytest.mark.parametrize("dynamics", TRANSITIONS)
-@pytest.mark.parametrize(
-    ("name", "is_sparse"), [("heteroscedastic", False), ("negative_binomial", True)]
-)
-def test_transitions_neither_mix_devices_nor_wait_nor_copy(fake, dynamics, name, is_sparse):
-    objective, rng = objective_for(name, is_sparse), np.random.default_rng(0)
-    assert objective.blocks
-    motion = Motion(
-        Potential(objective, 1.0), Shuffler(24, 8, rng), rng, torch.Generator(), 0.1, 2, 5.0, 0.8
-    )
-    ones = torch.ones(2, objective.architecture.size, device=CUDA)
-    chains = Chains(ones * 1, ones * 1, ones * 1, ones * 1, torch.ones(2, 1, device=CUDA))
-    counts = [
-        uploads(fake, lambda n=n: TRANSITIONS[dynamics](motion, chains, n).loss) for n in (1, 2)
-    ]
-    assert counts[0] == counts[1]
-    assert {value.device for value in vars(chains).values()} == {CUDA}
-
-
-def filter_step(name, is_sparse=False, weights="gaussian", device=CUDA, noise_device=CUDA):
-    likelihood, rows = rows_for(name, is_sparse)
-    layout = Layout((5, 4, 3, likelihood.n_outputs), 0.4, weights=weights)
+def filter_step(name, device=CPU):
+    likelihood, rows = rows_for(name, False)
+    layout = Layout((5, 4, 3, likelihood.n_outputs), 0.4)
     means, variances = (torch.ones(layout.compact.size, device=device) for _ in range(2))
-    noise = torch.ones(likelihood.n_targets, 2, dtype=torch.float64, device=noise_device)
+    noise = torch.ones(likelihood.n_targets, 2, dtype=torch.float64, device=device)
     batch = next(
         DeviceRows(rows, device).batches(Shuffler(24, 8, np.random.default_rng(0)).take(1))
     )
@@ -196,26 +195,6 @@ def filter_step(name, is_sparse=False, weights="gaussian", device=CUDA, noise_de
     return lambda: filter_batch(*arguments)
 
 
-@pytest.mark.parametrize("name", TILTS)
-@pytest.mark.parametrize(
-    ("weights", "is_sparse"), [("gaussian", False), ("gaussian", True), ("binary", False)]
-)
-def test_filter_steps_neither_mix_devices_nor_wait_nor_copy(fake, name, weights, is_sparse):
-    assert uploads(fake, filter_step(name, is_sparse, weights)) == 0
-
-
-@pytest.mark.parametrize("name", TILTS)
-def test_a_team_s_step_neither_mixes_devices_nor_waits_nor_copies(fake, name):
-    likelihood, rows = rows_for(name, False)
-    layout = Layout((5, 4, 3, likelihood.n_outputs), 0.4)
-    weights = [torch.ones(2, layout.compact.size, device=CUDA) for _ in range(2)]
-    noise = torch.ones(2, likelihood.n_targets, 2, dtype=torch.float64, device=CUDA)
-    batch = Batch(*(torch.stack([part, part]) for part in DeviceRows(rows, CUDA).blocks(8)[0]))
-    draws = torch.ones(2, 8, likelihood.n_outputs, 10, dtype=torch.float64, device=CUDA)
-    step = team_step(layout, likelihood.on(CUDA, torch.float64), 1.0)
-    assert uploads(fake, lambda: step(*weights, noise, batch, draws)) == 0
-
-
 @pytest.mark.parametrize("name", ["heteroscedastic", "poisson", "softmax"])
 def test_a_filter_s_step_and_a_gradient_are_one_graph_each(name):
     torch.compiler.reset()
@@ -225,22 +204,8 @@ def test_a_filter_s_step_and_a_gradient_are_one_graph_each(name):
     found = torch.empty_like(weights)
     whole(objective.batch_gradient)(weights, objective.blocks[0], 1.0, found)
     assert_allclose(found, objective.gradient(weights)[1])
-    first, second = (filter_step(name, device=CPU, noise_device=CPU) for _ in range(2))
+    first, second = (filter_step(name) for _ in range(2))
     assert_allclose(whole(first)(), second())
-
-
-def test_planted_mix_ups_fail(fake, generators):
-    with pytest.raises(RuntimeError, match="device"):
-        filter_step("gaussian", noise_device=CPU)()
-    objective = objective_for("gaussian")
-    objective.likelihood = objective.likelihood.on(CPU, torch.float32)
-    with pytest.raises(RuntimeError, match="device"):
-        descend(objective, 1)
-
-
-def test_a_planted_wait_fails(fake):
-    with pytest.raises(DataDependentOutputException):
-        filter_step("gaussian")().item()
 
 
 def test_auto_takes_no_gpu_but_a_named_one_is_taken(monkeypatch):
@@ -303,8 +268,6 @@ def test_cuda_fit_matches_cpu_and_predicts_on_either(kind):
 
 @pytest.mark.gpu
 def test_cuda_grows_a_convolutional_network():
-    from sklearn.datasets import load_digits
-
     X, y = load_digits(return_X_y=True)
     model = sksva.GrowingCNNClassifier(
         image_shape=(8, 8), max_iter=12, device="cuda", random_state=0

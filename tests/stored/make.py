@@ -213,6 +213,8 @@ def groups():
     target += rng.normal(0, 0.2 * np.exp(X[:, 0] / 2))
     for signs in (None, {"x": 1}):  # slopes and nested levels, and then factors and a noise curve
         yield fitted(sksva.PBPRegressor, columns, target, monotonic_cst=signs)
+    with mock.patch("sksva._fit.wide.WIDTHS", (16,) * 3):
+        yield fitted(sksva.PBPRegressor, X[:, :2], np.sin(4 * X[:, 0]) * X[:, 1], effort=2)
     flags = np.c_[X[:, 0] > 0, X[:, 1]]
     yield fitted(sksva.PBPRegressor, flags, 3 * flags.prod(axis=1) + X[:, 2] / 5)
     sizes = pd.DataFrame({"size": pd.Categorical(form, [4, 3, 2, 1, 0], ordered=True)})

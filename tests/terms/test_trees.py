@@ -75,9 +75,9 @@ def test_a_row_s_own_label_does_not_reach_its_held_out_output():
     X, y = diagnoses(600)
     problem = problem_of(X, np.random.default_rng(1).permutation(X[:, 0] > 0))
     boosted = boosting.boost(problem)
-    unseen = boosted.held_out(replace(problem.data, tree_fold=boosted.folds))[0][:, 0]
+    unseen = boosted.held_out(replace(problem.data, position=np.arange(600)))[0][:, 0]
     labels = problem.data.y[:, 0]
-    assert np.corrcoef(boosted.trees.whole(X)[0][:, 0], labels)[0, 1] > 0.3
+    assert np.corrcoef(boosted.term.whole(X)[0][:, 0], labels)[0, 1] > 0.3
     assert abs(np.corrcoef(unseen, labels)[0, 1]) < 0.12
     assert boosted.unexplained > 0.95 > 0.3 > boosting.boost(problem_of(X, y)).unexplained
 
@@ -114,7 +114,7 @@ def test_draws_have_the_term_s_moments_and_few_rows_leave_a_leaf_unsure():
 def test_a_first_leaf_s_precision_and_value_are_those_of_its_rows_log_odds():
     X, y = diagnoses(400, cut=-1)
     boosted = boosting.boost(problem_of(X, y))
-    trees, chance = boosted.trees, special.expit(boosted.trees.start[0])
+    trees, chance = boosted.term, special.expit(boosted.term.start[0])
     assert chance == pytest.approx(y.mean(), abs=0.002)
     leaves, seen = trees.forest.leaves(X)[:, 0], boosted.folds != 0
     counts, sums = (np.bincount(leaves[seen], w, 16) for w in (None, y[seen] - chance))
