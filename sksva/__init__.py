@@ -265,7 +265,8 @@ class GrowingCNNClassifier(_growing.GrowingCNNClassification):
 
     Each hidden layer is a padded 3x3 convolution with stride 1, then 2x2 max pooling.
     A softmax layer follows. X is shaped (n_samples, channels, height, width), or is flat
-    rows with ``image_shape``. Scaling is per channel.
+    rows with ``image_shape``. Scaling is per channel. By default the depth suits
+    the images' size, and training moves them by a few pixels at random.
 
     See Also
     --------

@@ -1,4 +1,4 @@
-"""Eight tables of TabArena on its first split, at three efforts, beside the errors that it publishes.
+"""Eight tables of TabArena on its first split, at three efforts, beside its published errors.
 
 The data folder has NAME.csv.gz for each, with the columns "target" and "test".
 """

@@ -62,6 +62,8 @@ TABLES = [
         "mnist_cnn",
         {
             "image_shape": (1, 28, 28),
+            "solver": "adam",
+            "max_shift": 0,
             "batch_size": 64,
             "dropout": 0.1,
             "learning_rate_init": 4e-3,

@@ -19,7 +19,7 @@ FIRST_ROWS, GROWTH = 100, 10  # of the first rehearsal, and the most by which th
 REHEARSAL_SHARE, UNPACED_SHARE = 0.2, 0.55
 MARGIN = 1.2  # on the last steps' time, since a trained model has more trees than a rehearsed one
 # No fit at an effort of 1 takes fewer seconds than so many, and so many for each row.
-FASTEST = (0.3, 1e-4)
+FASTEST = (0.15, 1e-4)
 LEAST_EFFORT = 0.1
 
 

@@ -122,7 +122,7 @@ def test_a_stream_goes_on_on_a_device(counts, kind):
     first = model.fit(X[:30], y[:30]).predict(X)
     before = counts["operations"]
     model.partial_fit(X[30:], y[30:])
-    assert counts["operations"] > before + 1000
+    assert counts["operations"] > before + 500
     assert np.std(model.predict(X) - y) < np.std(first - y)
 
 

@@ -88,7 +88,7 @@ def test_a_long_fit_ends_on_time_with_a_calibrated_model(metered, kind):
 def test_too_many_rows_are_sampled_with_their_groups_and_splits(metered, kind):
     X, y = data_for(kind, n=40_000)
     model = quick(kind, max_iter=1000, max_time=2, cv=GroupKFold(2))
-    with pytest.warns(ConvergenceWarning, match="effort=0.47, and .* of the 40,000 rows"):
+    with pytest.warns(ConvergenceWarning, match="effort=0.48, and .* of the 40,000 rows"):
         model.fit(X, y, groups=np.arange(40_000) // 4)
     assert clock.now() == pytest.approx(2, rel=0.2)
     assert model.get_params()["effort"] == 1
@@ -111,7 +111,7 @@ def test_images_and_wide_networks_end_on_time(metered):
     X, y = load_digits(return_X_y=True)
     models = (
         sksva.GrowingCNNClassifier(image_shape=(8, 8), max_iter=500, max_time=0.6, random_state=0),
-        quick(sksva.PBPClassifier, effort=3, max_time=1),
+        quick(sksva.PBPClassifier, effort=3, max_time=0.6),
     )
     for model in models:
         began = clock.now()
