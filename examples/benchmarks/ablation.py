@@ -26,7 +26,7 @@ def nothing_overlooked(x: np.ndarray, _: np.ndarray) -> np.ndarray:
 SWITCHES: dict[str, dict[str, dict[str, Any]]] = {
     "PBP": {
         "the direct layer": {"_fit.prepared.Prepared.has_direct_layer": False},
-        "the trees' share": {"_fit.after_network.TREE_SHARE": WeightPrior(0, 1, 1e-9)},
+        "the trees' share": {"_fit.after_network.RIVAL_SHARE": WeightPrior(0, 1, 1e-9)},
         "the levels": {"_fit.inputs.find_keys": lambda *_: ()},
         "pairs": {"_fit.before_network.find_pairs": lambda *_: []},
         "the smooth block": {"_fit.before_network.SCALES": {}},

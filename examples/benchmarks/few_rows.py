@@ -108,7 +108,10 @@ def main() -> None:
     for label in OURS:
         benchmark.measure("totals", 0, label, totals, label)
     results = benchmark.frame()
-    benchmark.publish("few_ridge", ratios := by_set(results, "ratio").round(2))
+    ratios = by_set(results, "ratio")
+    benchmark.publish(
+        "few_ridge", ratios.agg(["min", "median", "max"]).rename_axis("tables").round(2)
+    )
     benchmark.publish(
         "few_regret", regrets := results.pivot_table("regret", "set", "model", "median").round(4)
     )

@@ -60,8 +60,9 @@ def main() -> None:
         for split in range(TABLES[name][-1]):
             title = f"{label}, with groups" if is_named else label
             benchmark.measure(name, split, title, run, name, split, label, is_named)
-    table = benchmark.frame().drop(columns="split").groupby(["set", "model"]).mean()
-    benchmark.publish("groups", table.round(2))
+    table = benchmark.frame().drop(columns="split").groupby(["set", "model"]).mean().round(2)
+    ranges = table.groupby("set").agg(lambda found: f"{found.min():.2f} to {found.max():.2f}")
+    benchmark.publish("groups", ranges)
 
 
 if __name__ == "__main__":

@@ -100,17 +100,22 @@ def report(benchmark: Benchmark) -> None:
             lambda own: geometric_mean(own.dropna()) if own.count() else np.nan
         )
         summary[f"{score}, worst table"] = table.max()
-        benchmark.publish(
-            f"tables_{score.replace(' ', '_').lower()}", table.dropna(axis=1, how="all").round(2)
-        )
+        print(table.dropna(axis=1, how="all").round(2).to_string())
         for label, high in zip(OURS, targets, strict=True):
             target(f"{label}: {score}", summary[score].get(label, np.nan), high=high)
     benchmark.publish("tables_summary", pd.DataFrame(summary).round(3))
     small = rmse.index.intersection(list(AMOUNTS))
     errors = rmse.loc[small, ours].div(rmse.loc[small].filter(PEERS).min(axis=1), axis=0)
-    parts = errors.add_suffix(": RMSE"), coverage.loc[small, ours].add_suffix(": covers")
-    benchmark.publish("tables_rmse", pd.concat(parts, axis=1).round(2))
-    benchmark.publish("tables_totals", by_set(results, "total").loc[small, ours].round(2))
+    covers, totals = coverage.loc[small, ours], by_set(results, "total").loc[small, ours]
+    others = {
+        "RMSE": errors.clip(lower=0.8).apply(geometric_mean),
+        "RMSE, worst table": errors.max(),
+        "coverage": covers.mean(),
+        "coverage, least": covers.min(),
+        "total, least": totals.min(),
+        "total, most": totals.max(),
+    }
+    benchmark.publish("tables_rmse", pd.DataFrame(others).round(2))
     draw(ratios[models]).savefig(benchmark.options.results / "real_tables.png", dpi=100)
     if len(large := loss[ours].dropna().index.intersection(LARGE)):
         benchmark.publish("tables_large", ratios.loc[large, ours].round(2))

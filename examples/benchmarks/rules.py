@@ -55,8 +55,7 @@ def main() -> None:
     ratios.loc["geometric mean"] = capped
     median = by_table["accuracy"].median()
     drop = median - by_table["accuracy"].min()
-    parts = worst.add_suffix(": worst seed"), 100 * drop.unstack().add_suffix(": points lost")
-    benchmark.publish("rules", ratios.join(list(parts)).round(2))
+    benchmark.publish("rules", ratios.join(worst.add_suffix(": worst seed")).round(2))
     allowed = np.sqrt(median * (1 - median) / by_table["rows"].first()).clip(lower=0.02)
     for label in capped.index:
         target(f"{label}: log loss", capped[label], high=1)

@@ -14,6 +14,7 @@ STEPS, RATE = 12_000, 0.005
 INPUT_LASSO, TABLE_WORK, TABLE_PASSES = 10.0, 3.5e8, 60
 LASSO_CELLS = 100  # with fewer, the penalty fades, or no input could pay it
 NOISE_LASSO = 6.0  # times the unexplained share, since many weak inputs can memorise noise together
+MUON_PRIOR = 0.2  # a factor on the weights' precision
 PRECISION = 10.0  # of the Laplace approximation's prior
 # Up to so many rows, none is spared for the error bars, which are cross-validated instead, unless
 # the network has so many weights that refits cost too much.
@@ -72,10 +73,14 @@ def alpha(n_inputs: int, classifies: bool, solver: str) -> float:
     """Return the precision of the weights' prior.
 
     With more inputs, each weight needs to do less. A classifier's weights must also make its logits
-    large, where a regressor's need only reach the target. Muon needs none, since it decays the
-    weights itself.
+    large, where a regressor's need only reach the target. Muon also decays the weights itself, but
+    without any prior would widen an easy problem's margins without end.
     """
-    return (solver != "muon") * min(0.6 * n_inputs, 10.0) / (4 if classifies else 1)
+    return (
+        (MUON_PRIOR if solver == "muon" else 1)
+        * min(0.6 * n_inputs, 10.0)
+        / (4 if classifies else 1)
+    )
 
 
 def input_lasso(n_cells: int, unexplained: float) -> float:

@@ -46,7 +46,7 @@ class OptimiserParameters(Estimator):
         "alpha": Parameter(
             "The precision of the weights' Gaussian prior: an L2 penalty that is added to "
             "the negative log-likelihood of all rows. 'auto' rises with the number of columns, "
-            "and is 0 for Muon, which decays the weights itself.",
+            "and is lower for Muon, which also decays the weights itself.",
             NON_NEGATIVE,
             "auto",
         ),

@@ -151,9 +151,11 @@ class LaplacePosterior(Posterior, tag="laplace"):
         """Return changes to the last layer, shaped (draws, features, outputs)."""
         if self.variances is None:
             return None
-        normals = fixed_normals(1, N_DRAWS // 2, self.variances.size)
-        half = self._changes(normals.reshape(-1, *self.variances.shape), device)
-        return torch.cat([half, -half])
+        if (key := ("last layer's draws", device)) not in self._tensors:
+            normals = fixed_normals(1, N_DRAWS // 2, self.variances.size)
+            half = self._changes(normals.reshape(-1, *self.variances.shape), device)
+            self._tensors[key] = torch.cat([half, -half])
+        return self._tensors[key]
 
     def _linearised(self, x: Inputs) -> tuple[Tensor, Tensor]:
         """Return the outputs, and the predicting ones' derivatives by the uncertain weights."""

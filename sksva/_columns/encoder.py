@@ -37,6 +37,8 @@ def _stand_ins(X: np.ndarray, style: Style) -> np.ndarray:
 
     Levels have no order, so they are spread over their mean targets.
     """
+    if style.pixels > 1:  # an image has no gaps to fill
+        return np.zeros((N_STAND_INS, X.shape[1]))
     rows, levels = spaced(len(X), max(1_000_000 // X.shape[1], 100)), style.positions("level")
     scores = style.targets()[1][rows, 0] if len(levels) and style.targets else np.zeros(len(rows))
     values = np.full((N_STAND_INS, X.shape[1]), np.nan)

@@ -14,7 +14,7 @@ import numpy as np
 from numba.core import event
 
 # Until a loop's pace has been measured, it is cautiously taken to make so many multiply-adds a
-# second, and so many more in each step. Its first part may then take this share of the time.
+# second, and so many more in each step. Measuring it takes this share of the time.
 SLOWEST, OVERHEAD, FIRST_SHARE = 3e8, 1e5, 0.125
 MOMENT = 0.02  # seconds, within which a loop does not look at the clock again
 FEWEST_TURNS = 30  # passes of a run that is cut short. If need be, each covers only some rows.
@@ -80,17 +80,20 @@ def paced(n_steps: int, step_work: float) -> Iterator[np.ndarray]:
     When time is short they are thinned evenly, so that a schedule still runs to its end. The first
     step is always made. ``step_work`` is the multiply-adds of one.
     """
-    began, n_made, position, pace = now(), 0, 0.0, (step_work + OVERHEAD) / SLOWEST
+    began, allowed = now(), time_left()
+    n_made, position, pace = 0, 0.0, (step_work + OVERHEAD) / SLOWEST
     while (n_left := n_steps - position) >= 1:
         if (affordable := (seconds := time_left()) / pace) >= n_left:
             yield np.arange(int(position), n_steps)
             return
-        if n_made:
+        if n_made and affordable < 1:
             note_cut()
-            if affordable < 1:
-                return
-        stride = n_left / affordable if n_made else 1.0
-        share = FIRST_SHARE if not n_made else 1.0 if seconds < MOMENT else 0.5
+            return
+        if not n_made or now() - began < FIRST_SHARE * allowed:  # the pace is not yet known
+            stride, share = 1.0, FIRST_SHARE
+        else:
+            stride, share = n_left / affordable, 1.0 if seconds < MOMENT else 0.5
+            note_cut()
         count = max(int(share * affordable), 1)
         yield (position + stride * np.arange(count)).astype(np.int64)
         n_made, position = n_made + count, position + stride * count

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import fields, replace
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -25,6 +25,7 @@ from .._fit.task import Task
 from .._model.fitted import Fitted
 from .._parted import frames
 from .._predictive.base import make_rng
+from .arguments import Arguments
 from .constraints import check_signs
 from .dates import stray_date
 from .features import table_of
@@ -50,23 +51,6 @@ STRUCTURAL = (
     "softmax",
     "weights",
 )
-
-
-class _Table(NamedTuple):
-    """The arguments of ``fit``, once the training rows have been checked."""
-
-    given: Given
-    rows: Checked
-    groups: np.ndarray | None
-    validation: Given | None
-    held_part: frames.Part | None  # where in a Dask frame the validation rows come from
-
-    def sampled(self, count: int, classifies: bool) -> "_Table":
-        """Return the table in which only about so many rows keep their weight."""
-        used, weight = np.flatnonzero(self.rows.weight), np.zeros_like(self.rows.weight)
-        chosen = used[time_limit.sample_of(self.rows.y[used], count, classifies)]
-        weight[chosen] = self.rows.weight[chosen]
-        return self._replace(rows=self.rows._replace(weight=weight))
 
 
 def all_or_nothing(method: Function) -> Function:
@@ -210,17 +194,16 @@ class Estimator(Predictor):
 
     def _learn(
         self,
-        table: _Table,
+        passed: Arguments,
         old: Fitted | None,
         timetable: Timetable,
         sample: frames.Sample | None = None,
     ) -> Solution:
         """Fit the rows whose weight is not zero. ``sample`` stands for further rows, on workers."""
-        every, groups, kept = table.rows, table.groups, table.rows.weight > 0
-        rows = self._with_words(table.given, every, True, groups).weighted()
-        cv = check_splits(self.cv, every.X, every.y, groups, kept)
-        with frames.naming_places(table.held_part):
-            held = table.validation and self._check_rows(table.validation, False, old)
+        every, groups, kept = passed.rows, passed.groups, passed.rows.weight > 0
+        rows = self._with_words(passed.given, every, True, groups).weighted()
+        with frames.naming_places(passed.held_part):
+            held = passed.validation and self._check_rows(passed.validation, False, old)
         held = held and held.weighted("sample_weight_val")
         job = self._job(rows, old)
         rows, old = job.task.continued(rows, old) if old else (rows, None)
@@ -228,7 +211,9 @@ class Estimator(Predictor):
             check_alike(rows, held, job.style.positions("level"), not is_classifier(self))
         rest = self._rest(sample, rows) if sample and sample.parts else None
         groups = None if groups is None else groups[kept]
-        arguments = FitArguments(groups, cv, held, rest, sample.n_rows if sample else 0)
+        arguments = FitArguments(
+            groups, passed.kept_splits, held, rest, sample.n_rows if sample else 0
+        )
         self._fitted, solution = recipe.fit(job, rows, arguments, old, self._report, timetable)
         self.__dict__.update(solution.report)
         if len(rows.y) >= 20 and (total := every.weight.sum()) < 2:
@@ -242,21 +227,25 @@ class Estimator(Predictor):
             )
         return solution
 
-    def _learn_in_time(self, table: _Table, old: Fitted | None, began: float) -> Solution:
+    def _learn_in_time(self, passed: Arguments, old: Fitted | None, began: float) -> Solution:
         """Do as ``_learn``, with less effort, fewer rows and fewer steps if ``max_time`` asks."""
         assert self.max_time is not None
-        n_rows, effort = len(table.rows.weighted().y), self.effort
-        self.effort = time_limit.affordable_effort(effort, self.max_time, n_rows)
+        n_rows, effort = len(passed.rows.weighted().y), self.effort
+        sampled = functools.partial(
+            passed.sampled, classifies=is_classifier(self), schema=self._schema
+        )
 
-        def rehearse(count: int, timetable: Timetable) -> None:
-            understudy = self._copy().set_params(cv="auto", verbose=0, random_state=0)
+        def rehearse(count: int, lowered: float, timetable: Timetable) -> None:
+            understudy = self._copy().set_params(effort=lowered, verbose=0, random_state=0)
             with quietly():
-                understudy._learn(table.sampled(count, is_classifier(self)), old, timetable)
+                understudy._learn(sampled(count), old, timetable)
 
-        count, timetable = time_limit.plan_fit(rehearse, n_rows, began, self.max_time)
-        solution = self._learn(table.sampled(count, is_classifier(self)), old, timetable)
+        count, self.effort, timetable = time_limit.plan_fit(
+            rehearse, n_rows, effort, began, self.max_time
+        )
+        solution = self._learn(sampled(count), old, timetable)
         cuts = [f"effort={self.effort:.2g}"] * (self.effort < effort)
-        cuts += [f"{count:,} of the {n_rows:,} rows"] * (count < n_rows)
+        cuts += [f"about {count:,} of the {n_rows:,} rows"] * (count < n_rows)
         cuts += ["fewer steps than planned"] * timetable.is_cut
         self.effort = effort
         if not cuts:
@@ -281,11 +270,13 @@ class Estimator(Predictor):
             every = self._check_rows(given, not old, old)
         frames.check_loaded(groups, "groups")
         check_order(given.X, groups, "groups")
-        table = _Table(given, every, check_groups(groups, len(every.y)), validation, held_part)
+        groups = check_groups(groups, len(every.y))
+        cv = check_splits(self.cv, every.X, every.y, groups)
+        passed = Arguments(given, every, groups, cv, validation, held_part)
         if self.max_time is None:
-            solution = self._learn(table, old, Timetable(), sample)
+            solution = self._learn(passed, old, Timetable(), sample)
         else:
-            solution = self._learn_in_time(table, old, began)
+            solution = self._learn_in_time(passed, old, began)
         likelihood = self._fitted.likelihood
         if not (likelihood.classifies or likelihood.expects_outliers) and (
             wild := wild_targets(every, self._fitted)

@@ -105,16 +105,16 @@ def check_groups(groups: Any, n_rows: int) -> np.ndarray | None:
 
 
 def check_splits(
-    cv: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, kept: np.ndarray
+    cv: Any, X: Any, y: np.ndarray, groups: np.ndarray | None
 ) -> int | list[Fold] | None:
-    """Return ``cv`` as None, a number of folds, or positions among the kept rows."""
+    """Return ``cv`` as None, a number of folds, or the rows' positions in each split."""
     if isinstance(cv, str):
         return None
     if isinstance(cv, numbers.Integral):
         return int(cv)
-    position = np.cumsum(kept) - 1
+    position = np.arange(len(y))  # a split may be masks, or count from the end
     splits = check_cv(cv).split(X, y[:, 0] if y.shape[1] == 1 else y, groups)
-    return [(position[train][kept[train]], position[test][kept[test]]) for train, test in splits]
+    return [(position[train], position[test]) for train, test in splits]
 
 
 def validation_rows(held: Given) -> Given | None:

@@ -75,9 +75,10 @@ def _use(fitted: Fitted, rows: Checked, owners: np.ndarray, work: float) -> np.n
     n_rows, chances = min(n_rows, max(3 * len(rows.y), 3 * N_ROWS)), rows.weight / rows.weight.sum()
     X = rows.X[np.random.default_rng(0).choice(len(chances), n_rows, p=chances)]
     used = np.unique(owners[fitted.column_relevance(X.shape[1]) > 0])
-    outputs, squares = _centres(fitted, X[: 3 * N_ROWS]), np.zeros(X.shape[1])
-    if sparse.issparse(X) or len(used) > MAX_COLUMNS:
-        squares[used] = _by_correlation(filled(X), _centres(fitted, X))[used]
+    is_wide, squares = sparse.issparse(X) or len(used) > MAX_COLUMNS, np.zeros(X.shape[1])
+    outputs = _centres(fitted, X if is_wide else X[: 3 * N_ROWS])
+    if is_wide:
+        squares[used] = _by_correlation(filled(X), outputs)[used]
     elif len(used):
         each = int(np.clip(n_rows / len(used), 8, 3 * N_ROWS))
         squares[used] = _by_shuffling(fitted, X, used[:, None] == owners, each)

@@ -6,11 +6,13 @@ rows the time allows, and how much of it the last steps will need.
 """
 
 from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from .._data.rows import spaced
+from .._data.splits import Fold
 from .._engines.clock import now
 from .job import Timetable
 
@@ -18,9 +20,10 @@ FIRST_ROWS, GROWTH = 100, 10  # of the first rehearsal, and the most by which th
 # Of the time that is left: the most for a further rehearsal, and for all steps but the training.
 REHEARSAL_SHARE, UNPACED_SHARE = 0.2, 0.55
 MARGIN = 1.2  # on the last steps' time, since a trained model has more trees than a rehearsed one
-# No fit at an effort of 1 takes fewer seconds than so many, and so many for each row.
+# Few fits at an effort of 1 take fewer seconds than so many, and so many for each row.
 FASTEST = (0.15, 1e-4)
 LEAST_EFFORT = 0.1
+SPLIT_PARTS = 20  # a side of the user's splits has at least one part in so many of a sample
 
 
 class Costs(NamedTuple):
@@ -46,32 +49,49 @@ class Costs(NamedTuple):
         return self.n_rows + int(max(seconds - self.whole, 0) / per_row)
 
 
-def affordable_effort(effort: float, max_time: float, n_rows: int) -> float:
-    """Lower an effort that cannot end in time. A smaller model beats one that is half trained."""
-    fixed, per_row = FASTEST
-    return min(effort, max(max_time / (fixed + per_row * n_rows), LEAST_EFFORT))
+def sample_of(
+    count: int, n_rows: int, labels: np.ndarray, dates: np.ndarray, splits: list[Fold]
+) -> np.ndarray:
+    """Return the positions of about so many rows, which are spread evenly but for these.
+
+    Every class of ``labels`` (rows, targets) has a row, as have both sides of the user's
+    ``splits``. If there are ``dates`` (rows, columns), half are the latest, where forecasts begin.
+    """
+    chosen = [np.unique(column, return_index=True)[1] for column in labels.T]
+    n_latest = count // 2 if dates.size and count < n_rows else 0
+    for column in dates.T:
+        chosen.append(np.argsort(-column, kind="stable")[: n_latest // dates.shape[1]])
+    for side in chain.from_iterable(splits):
+        chosen.append(side[spaced(len(side), count // (SPLIT_PARTS * len(splits)) + 1)])
+    return np.unique(np.concatenate([spaced(n_rows, count - n_latest), *chosen]))
 
 
-def sample_of(y: np.ndarray, count: int, classifies: bool) -> np.ndarray:
-    """Return the positions of about so many rows, with every class, or else the extreme targets."""
-    if classifies:
-        needed = [np.unique(labels, return_index=True)[1] for labels in y.T]
-    else:
-        needed = [y.argmin(axis=0), y.argmax(axis=0)]
-    return np.unique(np.concatenate([spaced(len(y), count), *needed]))
+class Plan(NamedTuple):
+    """What a fit can afford."""
+
+    n_rows: int
+    effort: float
+    timetable: Timetable
 
 
 def plan_fit(
-    rehearse: Callable[[int, Timetable], object], n_rows: int, began: float, max_time: float
-) -> tuple[int, Timetable]:
-    """Return the number of rows to fit, and when their training is to end.
+    rehearse: Callable[[int, float, Timetable], object],
+    n_rows: int,
+    effort: float,
+    began: float,
+    max_time: float,
+) -> Plan:
+    """Plan a fit of so many rows and so much effort, which ``began`` at that time on the clock.
 
-    ``rehearse`` fits a sample of so many rows. The fit ``began`` at that time on the clock.
+    ``rehearse`` fits a sample of some number of rows, at some effort.
     """
+    # A smaller model beats one that is half trained.
+    fastest = FASTEST[0] + FASTEST[1] * n_rows
+    lowered = min(effort, max(max_time / fastest, LEAST_EFFORT))
 
     def measured(count: int) -> Costs:
         start, timetable = now(), Timetable(max_time, now())
-        rehearse(count, timetable)
+        rehearse(count, lowered, timetable)
         return Costs(count, now() - start, now() - timetable.ended)
 
     end = began + max_time
@@ -88,5 +108,9 @@ def plan_fit(
         if count < 2 * costs.n_rows:
             break
         earlier, costs = costs, measured(count)
-    count = min(affordable, n_rows)
-    return count, Timetable(max_time, end - MARGIN * costs.extended(earlier, count).last_steps)
+    expected = costs.extended(earlier, min(affordable, n_rows))
+    # A simple model, such as a line, may have time for more effort after all.
+    room = UNPACED_SHARE * (end - now()) / expected.whole
+    factor = float(np.clip(room, 1, max(min(effort, 1) / lowered, 1)))
+    timetable = Timetable(max_time, end - MARGIN * factor * expected.last_steps)
+    return Plan(expected.n_rows, min(factor * lowered * (1 + 1e-9), effort), timetable)

@@ -29,7 +29,7 @@ from .rows import Checked
 
 # A network that stops early has large errors, which grow with the target and favour a log link.
 HIDDEN, BATCH_SIZE, PASSES, MAX_STEPS = (16, 16), 32, 150, 3000
-TIME_SHARE = 0.03  # of what is left until a deadline, for one trial
+TIME_SHARE = 0.05  # of what is left until a deadline, for one trial
 MAX_INPUTS = 32  # on which likelihoods are tried
 SCREENING = (1.0, 0.25, 0.0)  # factors on the inputs that seem idle
 # The precision of the weights' prior is at most so much, and so much for each row. A firmer one

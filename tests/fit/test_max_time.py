@@ -19,6 +19,7 @@ from support import (
     coverage,
     data_for,
     quick,
+    rmse,
     stopped_clock,
 )
 
@@ -28,6 +29,7 @@ from sksva._data.rows import Shuffler
 from sksva._engines import clock
 from sksva._fit import recipe, time_limit
 from sksva._mcmc.dynamics import TRANSITIONS
+from sksva.inspection import summary
 
 pytestmark = pytest.mark.usefixtures("light")
 
@@ -103,8 +105,26 @@ def test_a_sample_keeps_a_rare_class_and_leaves_out_rows_of_no_weight(metered):
         model = quick(sksva.PBPClassifier, max_time=2).fit(X, y, sample_weight=weight)
     assert model.classes_.tolist() == [0, 1, 2, 3]
     assert model.score(X[1::2], y[1::2]) > 0.85
-    assert 7 in time_limit.sample_of(y[:, None], 50, True)
-    assert {X[:, 0].argmin(), X[:, 0].argmax()} < set(time_limit.sample_of(X[:, :1], 50, False))
+    assert 7 in time_limit.sample_of(50, len(y), y[:, None], X[:, :0], [])
+
+
+def test_a_sample_keeps_both_sides_of_a_lopsided_split(metered):
+    X, y = data_for(None, n=40_000)
+    model = quick(sksva.PBPRegressor, max_time=2, cv=[np.split(np.arange(40_000), [39_950])])
+    with pytest.warns(ConvergenceWarning, match="of the 40,000 rows"):
+        model.fit(X, y)
+    assert summary(model).held_out["rows"] == 50
+    assert 0.8 < coverage(model, *data_for(None, n=2000, seed=1)) < 0.98
+
+
+def test_forecasts_from_a_sample_begin_where_each_series_ended(metered):
+    rng, days = np.random.default_rng(0), pd.date_range("2020", periods=2001)
+    axes = days, [f"shop {number}" for number in range(20)]
+    X = pd.MultiIndex.from_product(axes, names=["day", "shop"]).to_frame(index=False)
+    y = rng.normal(size=(2001, 20)).cumsum(axis=0).ravel()
+    with pytest.warns(ConvergenceWarning, match="of the 40,000 rows"):
+        model = quick(sksva.PBPRegressor, max_time=1.5).fit(X[:-20], y[:-20])
+    assert rmse(model, X[-20:], y[-20:]) < 1.5 * np.std(y[-20:] - y[-40:-20])
 
 
 def test_images_and_wide_networks_end_on_time(metered):
@@ -147,13 +167,14 @@ def test_a_dask_frame_is_refused():
 def test_a_plan_leaves_time_to_train_and_to_finish(fixed, per_row, n_rows, max_time):
     with stopped_clock() as wait:
 
-        def rehearse(count, timetable):
+        def rehearse(count, effort, timetable):
             wait((fixed + per_row * count) / 2)
             timetable.ended = clock.now()
             wait((fixed + per_row * count) / 2)
 
-        count, timetable = time_limit.plan_fit(rehearse, n_rows, 0.0, max_time)
+        count, effort, timetable = time_limit.plan_fit(rehearse, n_rows, 1, 0.0, max_time)
         half = (fixed + per_row * count) / 2
         assert clock.now() + half < timetable.deadline - 0.15 * max_time
+    assert 0.1 <= effort <= 1
     assert timetable.deadline + half <= max_time
     assert count == n_rows or fixed + 4 * per_row * count > 0.1 * max_time

@@ -77,3 +77,12 @@ def test_shifts_teach_a_network_shapes_in_places_where_it_never_saw_them():
     with_shifts, without = (fit.predict_proba(moved[0])[np.arange(120), moved[1]] for fit in fits)
     assert with_shifts.mean() > max(0.9, without.mean())
     assert (np.array(fits[0].hidden_layer_sizes_) <= [16, 32, 64]).all()
+
+
+@pytest.mark.slow
+def test_pruning_an_easy_problem_s_filters_makes_no_huge_weights():
+    X, y = np.random.default_rng(0).normal(size=(60, 1, 32, 32)), np.arange(60) % 2
+    X[y == 1] += 0.5
+    model = sksva.GrowingCNNClassifier(random_state=0).fit(X, y)
+    assert np.abs(model._fitted.posterior.weights).max() < 40
+    assert model.score(X, y) == 1
