@@ -119,7 +119,7 @@ class Levels(Term, tag="levels"):
         (old, new), size = np.split(places, [len(self.keys)]), len(every)
         means, variances = np.zeros((size, self.means.shape[1])), np.full(size, self.prior)
         means[old], variances[old] = self.means, self.variances
-        variances = 1 / (1 / variances + np.bincount(new, sums.table[:, 1], size))
+        variances = variances / (1 + variances * np.bincount(new, sums.table[:, 1], size))
         means[new] += variances[new, None] * sums.table[:, 2:]
         return replace(self, keys=every, means=means, variances=variances)
 

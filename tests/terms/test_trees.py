@@ -91,7 +91,7 @@ def test_the_user_s_folds_keep_their_groups_from_a_booster():
 def test_no_leaf_of_under_five_subjects_has_a_value():
     rng, subjects = np.random.default_rng(0), np.arange(600) // 10
     X = np.c_[rng.normal(size=(60, 2))[subjects], rng.normal(size=600)]
-    trees = boosting.boost(problem_of(X, X[:, 0] * X[:, 1] > 0), subjects).trees
+    trees = boosting.boost(problem_of(X, X[:, 0] * X[:, 1] > 0), subjects).term
     leaves = trees.forest.leaves(X)
     counts = [len(set(subjects[(leaves == n).any(axis=1)])) for n in range(len(trees.values))]
     assert np.min(counts, where=trees.values[:, 0] != 0, initial=99) >= 5
@@ -102,7 +102,7 @@ def test_draws_have_the_term_s_moments_and_few_rows_leave_a_leaf_unsure():
     rng = np.random.default_rng(0)
     X = np.r_[rng.normal(size=(800, 2)), rng.normal(9, 0.1, (16, 2))]
     y = rng.random(816) < special.expit(np.where(X[:, 0] > 5, 3, 0))
-    trees = replace(boosting.boost(problem_of(X, y)).trees, share=0.5)
+    trees = replace(boosting.boost(problem_of(X, y)).term, share=0.5)
     query = Query(None, np.array([[0.0, 0], [9, 9]]), LOGISTIC)
     mean, variance, *_ = trees.moments(query, None)
     drawn = trees.draws(query, Outputs(np.zeros((4000, 2, 1)), None, np.zeros((1, 1, 0)))).mean
