@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engines.clock import is_late, time_share
+from .._engines.clock import is_cut, time_share
 from .candidates import new_units
 from .pruning import prune
 from .surgery import with_units
@@ -128,7 +128,8 @@ class Growth:
 
     def _prune(self) -> None:
         trainer, whole = self.trainer, self.trainer.objective
-        if not self.rule.prunes or trainer.stopped or is_late():
+        # In a network that is short of time, a unit may be idle for lack of training.
+        if not self.rule.prunes or trainer.stopped or is_cut():
             return
         objective = whole.on_rows(whole.data.at_most(PRUNING_ROWS))
         for layer, width in enumerate(trainer.architecture.hidden):

@@ -50,6 +50,11 @@ def note_cut() -> None:
         deadline.is_cut = True
 
 
+def is_cut() -> bool:
+    """Tell whether steps have been left out to keep the present deadline."""
+    return bool((deadline := DEADLINE.get()) and deadline.is_cut)
+
+
 def is_late() -> bool:
     """Tell whether the deadline has passed. If so, the caller is to leave out the rest."""
     if late := time_left() <= 1e-9:

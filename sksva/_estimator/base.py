@@ -230,24 +230,21 @@ class Estimator(Predictor):
     def _learn_in_time(self, passed: Arguments, old: Fitted | None, began: float) -> Solution:
         """Do as ``_learn``, with less effort, fewer rows and fewer steps if ``max_time`` asks."""
         assert self.max_time is not None
-        n_rows, effort = len(passed.rows.weighted().y), self.effort
+        n_rows = len(passed.rows.weighted().y)
         sampled = functools.partial(
             passed.sampled, classifies=is_classifier(self), schema=self._schema
         )
 
-        def rehearse(count: int, lowered: float, timetable: Timetable) -> None:
-            understudy = self._copy().set_params(effort=lowered, verbose=0, random_state=0)
+        def rehearse(count: int, timetable: Timetable) -> None:
+            understudy = self._copy().set_params(verbose=0, random_state=0)
             with quietly():
                 understudy._learn(sampled(count), old, timetable)
 
-        count, self.effort, timetable = time_limit.plan_fit(
-            rehearse, n_rows, effort, began, self.max_time
-        )
+        count, timetable = time_limit.plan_fit(rehearse, n_rows, self.effort, began, self.max_time)
         solution = self._learn(sampled(count), old, timetable)
-        cuts = [f"effort={self.effort:.2g}"] * (self.effort < effort)
+        cuts = [f"effort={timetable.effort:.2g}"] * (timetable.effort < self.effort)
         cuts += [f"about {count:,} of the {n_rows:,} rows"] * (count < n_rows)
         cuts += ["fewer steps than planned"] * timetable.is_cut
-        self.effort = effort
         if not cuts:
             return solution
         cause = f"max_time={self.max_time:g} cut the fit short: it used {', and '.join(cuts)}."

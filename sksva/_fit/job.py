@@ -36,6 +36,7 @@ class Timetable:
 
     max_time: float = math.inf  # of the whole fit
     deadline: float = math.inf
+    effort: float = math.inf  # the most that there is time for
     ended: float = math.nan
     is_cut: bool = False
 

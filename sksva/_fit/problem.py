@@ -39,6 +39,7 @@ class Problem:
     unexplained: float = 1.0  # the share of variance that a Gaussian process or trees leave
     has_corners: bool = False  # whether trees find anything that a smooth function misses
     effort: float = 1.0
+    is_hurried: bool = False  # whether a deadline lowered the effort. It then sets the steps too.
 
     # The work of a fit is members times steps times the square of the width.
 
@@ -48,7 +49,8 @@ class Problem:
 
     def scaled_steps(self, count: float) -> int:
         """Return an automatic number of passes or steps, at this effort."""
-        return max(int(count * self.effort ** (0.25 if self.effort > 1 else 0.5)), 1)
+        effort = max(self.effort, 1) if self.is_hurried else self.effort
+        return max(int(count * effort ** (0.25 if effort > 1 else 0.5)), 1)
 
     def scaled_width(self, width: float) -> float:
         """Return an automatic width, at this effort. A narrower layer would save little."""

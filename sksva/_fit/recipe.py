@@ -158,7 +158,9 @@ def fit(
     old, say = old and old.without_drift(), partial(announce, job.verbose)
     say(f"encoding {len(given):,} rows, and choosing the inputs and the likelihood")
     with within(timetable.deadline - now()) as deadline:
-        prepared = prepare(job, rows, arguments, old)
+        lowered = job._replace(effort=min(job.effort, timetable.effort))
+        prepared = prepare(lowered, rows, arguments, old)
+        prepared.revise(is_hurried=lowered.effort < job.effort)
         problem, targets, rows = prepared.problem, prepared.targets, prepared.rows
         n_inputs = problem.data.X.shape[1]
         say(f"training on {n_inputs:,} inputs, {problem.likelihood.name} likelihood")

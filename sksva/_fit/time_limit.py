@@ -18,7 +18,7 @@ from .job import Timetable
 
 FIRST_ROWS, GROWTH = 100, 10  # of the first rehearsal, and the most by which the next is larger
 # Of the time that is left: the most for a further rehearsal, and for all steps but the training.
-REHEARSAL_SHARE, UNPACED_SHARE = 0.2, 0.55
+REHEARSAL_SHARE, UNPACED_SHARE = 0.25, 0.6
 MARGIN = 1.2  # on the last steps' time, since a trained model has more trees than a rehearsed one
 # Few fits at an effort of 1 take fewer seconds than so many, and so many for each row.
 FASTEST = (0.15, 1e-4)
@@ -66,32 +66,24 @@ def sample_of(
     return np.unique(np.concatenate([spaced(n_rows, count - n_latest), *chosen]))
 
 
-class Plan(NamedTuple):
-    """What a fit can afford."""
-
-    n_rows: int
-    effort: float
-    timetable: Timetable
-
-
 def plan_fit(
-    rehearse: Callable[[int, float, Timetable], object],
+    rehearse: Callable[[int, Timetable], object],
     n_rows: int,
     effort: float,
     began: float,
     max_time: float,
-) -> Plan:
+) -> tuple[int, Timetable]:
     """Plan a fit of so many rows and so much effort, which ``began`` at that time on the clock.
 
-    ``rehearse`` fits a sample of some number of rows, at some effort.
+    Return the rows that it can afford, and its timetable. ``rehearse`` fits a sample of some rows.
     """
     # A smaller model beats one that is half trained.
     fastest = FASTEST[0] + FASTEST[1] * n_rows
     lowered = min(effort, max(max_time / fastest, LEAST_EFFORT))
 
     def measured(count: int) -> Costs:
-        start, timetable = now(), Timetable(max_time, now())
-        rehearse(count, lowered, timetable)
+        start, timetable = now(), Timetable(max_time, now(), lowered)
+        rehearse(count, timetable)
         return Costs(count, now() - start, now() - timetable.ended)
 
     end = began + max_time
@@ -110,7 +102,7 @@ def plan_fit(
         earlier, costs = costs, measured(count)
     expected = costs.extended(earlier, min(affordable, n_rows))
     # A simple model, such as a line, may have time for more effort after all.
-    room = UNPACED_SHARE * (end - now()) / expected.whole
-    factor = float(np.clip(room, 1, max(min(effort, 1) / lowered, 1)))
-    timetable = Timetable(max_time, end - MARGIN * factor * expected.last_steps)
-    return Plan(expected.n_rows, min(factor * lowered * (1 + 1e-9), effort), timetable)
+    room = max(UNPACED_SHARE * (end - now()) / expected.whole, 1)
+    raised = min(room * lowered, max(min(effort, 1), lowered))
+    reserve = MARGIN * expected.last_steps * raised / lowered
+    return expected.n_rows, Timetable(max_time, end - reserve, raised)

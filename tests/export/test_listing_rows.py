@@ -45,7 +45,7 @@ def from_the_trees(n_rows, copies, monkeypatch):
     grown, boost = [], boosting.boost
     monkeypatch.setattr("sksva._fit.inputs.boost", lambda *a: grown.append(boost(*a)) or grown[0])
     _, x, places = fitted(n_rows, copies)
-    trees = grown[0].trees
+    trees = grown[0].term
     leaves, (mean, variance) = trees.forest.leaves(x), trees.whole(x)
     density = trees.precisions / np.bincount(leaves.ravel(), None, len(trees.values)).clip(1)
     density = np.log(density[leaves]).sum(axis=1)

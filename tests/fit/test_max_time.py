@@ -167,14 +167,14 @@ def test_a_dask_frame_is_refused():
 def test_a_plan_leaves_time_to_train_and_to_finish(fixed, per_row, n_rows, max_time):
     with stopped_clock() as wait:
 
-        def rehearse(count, effort, timetable):
+        def rehearse(count, timetable):
             wait((fixed + per_row * count) / 2)
             timetable.ended = clock.now()
             wait((fixed + per_row * count) / 2)
 
-        count, effort, timetable = time_limit.plan_fit(rehearse, n_rows, 1, 0.0, max_time)
+        count, timetable = time_limit.plan_fit(rehearse, n_rows, 1, 0.0, max_time)
         half = (fixed + per_row * count) / 2
         assert clock.now() + half < timetable.deadline - 0.15 * max_time
-    assert 0.1 <= effort <= 1
+    assert 0.1 <= timetable.effort <= 1
     assert timetable.deadline + half <= max_time
     assert count == n_rows or fixed + 4 * per_row * count > 0.1 * max_time
