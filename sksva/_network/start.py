@@ -14,6 +14,9 @@ from .optimiser import Descent, decaying, descend
 from .warm_up import SHARE, WarmUp
 
 STEPS_PER_CALL = 2000
+# Once the noise may vary, a step that errs by far more than the noise throws its log level out of
+# reach. So where warm-up leaves a std below this, in scaled units, steps shrink with it.
+PRECISE, LEAST_FACTOR = 0.01, 0.05
 
 
 def _optimise(
@@ -23,6 +26,7 @@ def _optimise(
     batch_size: int,
     rng: np.random.Generator,
     alpha: float,
+    rate_factor: float = 1.0,
 ) -> Tensor:
     network, state = objective.architecture, Descent.start(weights)
     precision = torch.ones_like(weights)
@@ -34,7 +38,7 @@ def _optimise(
     )
     fan_in = max(rows for rows, _ in network.shapes)
     rate = (0.01 if network.hidden else 0.05) * np.clip(100 / fan_in, 0.1, 1)
-    rates = rate * decaying(np.arange(n_steps) / n_steps)
+    rates = rate_factor * rate * decaying(np.arange(n_steps) / n_steps)
     for steps in paced(n_steps, len(weights) * objective.step_work(batch_size)):
         for part in np.array_split(rates[steps], -(-len(steps) // STEPS_PER_CALL)):
             descend(objective, state, precision, shuffler.take(len(part)), part, rng)
@@ -56,10 +60,13 @@ def optimised_start(
     network, warm_up = objective.architecture, WarmUp(objective.likelihood)
     first = replace(network, sizes=warm_up.sizes(network.sizes), n_noise=warm_up.simple.n_noise)
     weights = tensor(np.stack([first.initial(rng) for _ in range(n_chains)]), objective.device)
+    factor = 1.0
     if n_warm := warm_up.length(n_steps):
         warm = objective.resized(first, warm_up.simple)
         with time_share(SHARE):
             fitted = _optimise(warm, weights, n_warm, batch_size, rng, alpha)
         weights = fitted.new_zeros(n_chains, network.size)
         warm_up.widen(first.layers(fitted), network.layers(weights), first.noise(fitted))
-    return _optimise(objective, weights, n_steps - n_warm, batch_size, rng, alpha)
+        std = float(first.noise(fitted).exp().min())
+        factor = float(np.clip(std / PRECISE, LEAST_FACTOR, 1))
+    return _optimise(objective, weights, n_steps - n_warm, batch_size, rng, alpha, factor)
