@@ -27,6 +27,9 @@ MAX_INPUTS = 300  # the most relevant
 CONSTANT_VARIANCE = 4.0
 SLOPE_ROWS = 100
 CLEARLY = 2.0  # standard errors
+# Of the rows, whose gains are clipped. One wild gain would make the standard error as large as the
+# sum, however much the others gain.
+WILD_SHARE = 0.005
 
 
 def _strongest(inverse_scales: np.ndarray) -> np.ndarray:
@@ -108,6 +111,8 @@ class DenseFit:
         unseen = fitted + variance * loss(fitted, solved.noise).by_outputs / (1 - leverage + 1e-9)
         gains = loss(unseen, solved.noise).by_outputs * (unseen - mean)
         gains = gains.sum(axis=1, keepdims=True) if self.likelihood.is_softmax else gains
+        limit = np.quantile(np.abs(gains), 1 - WILD_SHARE, axis=0)
+        gains = gains.clip(-limit, limit)
         return bool((gains.sum(axis=0) > CLEARLY * np.linalg.norm(gains, axis=0)).any())
 
     def extrapolation(self, linear: Linear) -> Extrapolation:
@@ -143,8 +148,8 @@ def _with_pairs(
     """Return the solution, the random effects, their prior variances, and the fixed pairs."""
     effects, scales = list(map(Effect, relevance.keys)), relevance.inverse_scales
     fixed: list[Effect] = []
-    if relevance.candidates.factors:  # the smooth block would hide much of a pair's signal
-        line = design[:, : 1 + blocks[0].width]
+    if relevance.candidates.factors or len(relevance.candidates.codes) > 1:
+        line = design[:, : 1 + blocks[0].width]  # the smooth block would hide much of a pair
         solved, pulls, *_ = _solve(blocks[:1], line, effects, query, loss, scales)
         for pair in find_pairs(relevance.candidates, query, pulls, solved.curvature):
             (fixed if pair.is_fixed(query) else effects).append(pair)

@@ -13,10 +13,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GroupKFold, PredefinedSplit, TimeSeriesSplit
 from sklearn.tree import DecisionTreeRegressor
+from support import quick
 
 import sksva
 from sksva._data.rows import Rows
 from sksva._fit import boosting
+from sksva._fit.before_network import DenseFit
 from sksva._fit.problem import Problem
 from sksva._likelihoods import Logistic
 from sksva._predictive.posterior import Outputs
@@ -180,3 +182,14 @@ def test_a_precise_target_leaves_another_its_steps():
     model = sksva.PBPRegressor(random_state=0).fit(X[:400], y[:400])
     assert model._fitted.encoder.is_derived.any()
     assert np.std(model.predict(X[400:])[:, 0] - steps[400:]) < 0.33
+
+
+@pytest.mark.parametrize("size", [1, 1e4])
+def test_one_wild_row_does_not_hide_what_the_trees_gain(monkeypatch, size):
+    rng, calls, would_gain = np.random.default_rng(0), [], DenseFit.would_gain
+    monkeypatch.setattr(DenseFit, "would_gain", lambda *given: calls.append(given))
+    X = rng.normal(size=(1000, 3))
+    quick(sksva.PBPRegressor).fit(X, (X[:, :2] > 0).all(axis=1) + rng.normal(0, 0.1, 1000))
+    ((dense, mean),) = calls
+    for sign in (-1, 1):
+        assert would_gain(dense, mean + sign * size * (np.arange(1000) == 7)[:, None])
