@@ -25,6 +25,7 @@ from .layout import Layout
 N_SAMPLES = 100  # in the stochastic estimate of a softmax's Z
 N_SETS = 16  # of such samples, which the rows take in turn
 MAX_MEAN_VISITS, MIN_VISITS = 4, 1000  # in a pass: for each row, or else in all
+UPDATE_WORK = 15  # multiply-adds for each weight that a row touches
 RAMP = 16  # a batch holds at most one row for every so many seen
 
 
@@ -79,7 +80,7 @@ class Filter:
     @property
     def row_work(self) -> float:
         """The multiply-adds in one row's update, or as many as would take its time."""
-        arithmetic = 15 * self.layout.work(self.data.X.size / len(self.data))
+        arithmetic = UPDATE_WORK * self.layout.work(self.data.X.size / len(self.data))
         return arithmetic + (0 if self.compiled else LAUNCH_WORK / self.batch_size)
 
     def visits(self, rows: np.ndarray) -> np.ndarray:
@@ -138,11 +139,10 @@ class Filter:
         normals = tensor(draws, self.device).double()
         turns = torch.arange(len(schedule.rows), device=self.device) % len(draws)
         update = partial(filter_batch, self.layout, self.likelihood, means, variances, noise)
-        batches = zip(
-            self.rows.batches(schedule), turns.split(np.diff(schedule.bounds).tolist()), strict=True
-        )
-        evidence = torch.stack(
-            [update(batch, normals[turn], self.noise_share) for batch, turn in batches]
+        evidence = self.rows.run(
+            lambda batch, turn: update(batch, normals[turn], self.noise_share),
+            schedule,
+            turns.split(np.diff(schedule.bounds).tolist()),
         )
         belief.adopt(self.layout, *(part.cpu().numpy() for part in state))
         return float(evidence.sum())

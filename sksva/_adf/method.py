@@ -8,14 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from .._data.rows import Rows
-from .._engines.choice import COMPILES, choose_engine
+from .._engines.choice import COMPILES, Load, choose_engine
 from .._engines.devices import CPU, choose_device, require_memory
 from .._engines.parallel import side_by_side
 from .._fit.holdout import HoldOut
 from .._fit.problem import Change, Problem, Solution, resolve
 from . import defaults
 from .belief import Belief
-from .filtering import Filter
+from .filtering import UPDATE_WORK, Filter
 from .layout import Layout
 from .members import Member, MemberSettings, stream_member, train_team
 from .posterior import FilterPosterior
@@ -91,22 +91,27 @@ class Filtering:
         singly = work <= defaults.MAX_ROW_BY_ROW or sparse.issparse(problem.data.X)
         singly = singly and has_kernel and choose_device(self.device) == CPU
         batch_size = resolve(self.batch_size, 1 if singly else defaults.batch_size(n_rows))
-        engine = choose_engine(self.device, has_kernel and batch_size == 1)
         automatic = problem.scaled_members(defaults.n_members(n_rows, work, layout.compact.size))
         n_members = resolve(self.n_members, automatic)
+        n_passes = resolve(
+            self.max_iter, defaults.n_passes(problem, not self.forgetting, bool(self.half_life))
+        )
+        whole_work = UPDATE_WORK * work * n_rows * n_passes * n_members
+        load = Load(problem.data.X, whole_work, 12 * layout.size * n_members)
+        engine = choose_engine(self.device, has_kernel and batch_size == 1, load)
         require_memory(
             layout.size * (4 * n_members + 8 * (1 if engine.compiled else n_members)),
             engine.device,
             f"{n_members:,} networks of {layout.compact.size:,} weights",
             "Reduce effort, hidden_layer_sizes or n_members.",
         )
-        n_passes = resolve(
-            self.max_iter, defaults.n_passes(problem, not self.forgetting, bool(self.half_life))
-        )
         settings = MemberSettings(
             layout, problem.likelihood, n_passes, batch_size, self.forgetting, engine, self.verbose
         )
         return replace(settings, learns_priors=problem.is_table and not self.half_life), n_members
+
+    def _for_one_pass(self, problem: Problem, layout: Layout) -> tuple[MemberSettings, int]:
+        return replace(self, max_iter=1)._settings(problem, layout)
 
     def _ensemble(self, plan: HoldOut, settings: MemberSettings, n_members: int) -> Solution:
         """Train every filter of a plan."""
@@ -153,7 +158,7 @@ class Filtering:
         It forgets as between passes, but ever less, so that it ends with many rows' evidence.
         """
         rng, (belief,) = np.random.default_rng(seed), member.beliefs()
-        settings, _ = self._settings(Problem(rows, member.likelihood, rng), member.layout)
+        settings, _ = self._for_one_pass(Problem(rows, member.likelihood, rng), member.layout)
         current = Filter(
             member.layout, member.likelihood, rows, settings.batch_size, settings.engine
         )
@@ -178,7 +183,7 @@ class Filtering:
         likelihood, data = problem.likelihood, problem.data
         if start is None:
             layout, rows_seen, corrections = self._layout(problem), 0, None
-            settings, n_members = self._settings(problem, layout)
+            settings, n_members = self._for_one_pass(problem, layout)
             rngs = problem.rng.spawn(n_members)
             beliefs = [Belief.initial(layout, likelihood, settings.published, rng) for rng in rngs]
             report: dict[str, Any] = {
@@ -191,7 +196,7 @@ class Filtering:
             assert isinstance(start.posterior, FilterPosterior)
             old = start.posterior.with_inputs(data.X.shape[1])
             layout, rows_seen, beliefs = old.layout, old.rows_seen, old.beliefs()
-            settings, _ = self._settings(problem, layout)
+            settings, _ = self._for_one_pass(problem, layout)
             if self.half_life is not None and old.fitted_rows:
                 # Keep as much evidence as a stream would hold, however long it had run.
                 keep = min(self.half_life / np.log(2) / old.fitted_rows, 1)

@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from .._data.batches import Batch
 from .._engines.clock import paced
 from .._engines.devices import tensor
+from .._engines.replay import replayed
 from .._engines.stopping import check_stop
 from .._likelihoods import Likelihood
 from .batched import filter_batch
@@ -65,12 +66,15 @@ def _run_rows(
     arrays = zip(*(belief.unpadded(layout) for belief in beliefs), strict=True)
     state = [tensor(np.stack(array), device) for array in arrays]
     step, rows = team_step(layout, current.likelihood, current.noise_share), current.rows
-    evidence = normals.new_zeros(len(beliefs))
-    for ends in pairwise(ramped_bounds(length, current.batch_size, rows_seen).tolist()):
+
+    def filtered(index: Tensor, counted: Tensor, turn: Tensor) -> Tensor:
+        batch = Batch(rows.X[index], rows.y[index], rows.weight[index] * counted)
+        return step(*state, batch, normals[:, turn])
+
+    run, evidence = replayed(filtered, device), normals.new_zeros(len(beliefs))
+    for start, stop in pairwise(ramped_bounds(length, current.batch_size, rows_seen).tolist()):
         check_stop()
-        index = order[:, (part := slice(*ends))]
-        batch = Batch(rows.X[index], rows.y[index], rows.weight[index] * counts[:, part])
-        evidence += step(*state, batch, normals[:, turns[part]])
+        evidence += run(order[:, start:stop], counts[:, start:stop], turns[start:stop])
     for belief, *results in zip(beliefs, *(part.cpu().numpy() for part in state), strict=True):
         belief.adopt(layout, *results)
     return current.discount * evidence.cpu().numpy()

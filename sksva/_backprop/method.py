@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.rows import Rows
-from .._engines.choice import Engine, choose_engine, kernels_suit
+from .._engines.choice import Engine, Load, choose_engine, kernels_suit
 from .._engines.clock import time_share
 from .._engines.devices import require_memory, tensor
 from .._engines.parallel import side_by_side
@@ -142,7 +142,9 @@ class Backprop:
         )
         # Units must pay their charge, so a layer rarely outgrows the root of the rows.
         has_kernel = kernels_suit(self._grown(first, math.isqrt(n_rows)), data.X)
-        engine = choose_engine(self.device, has_kernel and self.solver != "muon")
+        n_floats = 8 * network.size + 6 * batch_size * network.footprint
+        load = Load(data.X, 3 * first.work * n_rows * n_passes, n_floats)
+        engine = choose_engine(self.device, has_kernel and self.solver != "muon", load)
         what = f"A network of {first.n_weights:,} weights"
         require_memory(8 * first.size, engine.device, what, "Use narrower layers, or less effort.")
         return settings, engine

@@ -88,10 +88,9 @@ class StreamingBackprop(Backprop):
 
     def update(self, problem: Problem, start: Solution | None, change: Change) -> Solution:
         """Make one pass at a constant step size, with the prior shared out over the stream."""
-        settings, engine = self._settings(problem, self._architecture(problem))
+        settings, engine = replace(self, max_iter=1)._settings(problem, self._architecture(problem))
         settings = replace(
             settings,
-            n_passes=1,
             batch_size=resolve(self.batch_size, STREAM_BATCH_SIZE),
             learning_rate=resolve(self.learning_rate_init, settings.learning_rate / 3),
             decays=False,

@@ -204,7 +204,7 @@ class Trainer:
             )
             for steps in paced(len(progress), self.objective.step_work(settings.batch_size))
         ]
-        return torch.cat(losses).cpu().numpy()
+        return np.concatenate(losses)
 
     def _next_pass(self, number: int, end: int) -> int:
         """Skip the passes that are overdue, but end warm-up only in a run that was to end it."""

@@ -10,6 +10,7 @@ import torch
 from scipy import sparse
 
 from .._engines.devices import CPU, generator, tensor
+from .._engines.replay import Step, replayed
 from .._engines.stopping import check_stop
 from .rows import Rows, Schedule, Shuffler
 
@@ -130,6 +131,22 @@ class DeviceRows:
             return map(self._take, self._indices(schedule))
         pieces = sparse_batches(self.X[schedule.rows], schedule.bounds, self.device)
         return map(self._take, self._indices(schedule), pieces)
+
+    def run(
+        self, step: Step, schedule: Schedule, *series: Any, generator: torch.Generator | None = None
+    ) -> torch.Tensor:
+        """Stack ``step(batch, *values)`` for each batch, with one tensor from each of the series.
+
+        The step must suit ``replayed``. Sparse batches, whose shapes all differ, are not replayed.
+        """
+        if self.is_sparse:
+            return torch.stack(list(map(step, self.batches(schedule), *series)))
+
+        def on_rows(index: torch.Tensor, *values: torch.Tensor) -> torch.Tensor:
+            return step(self._take(index), *values)
+
+        each = map(replayed(on_rows, self.device, generator), self._indices(schedule), *series)
+        return torch.stack(list(each))
 
     def blocks(self, size: int) -> list[Batch]:
         """Return all rows in order, in batches of a given size."""

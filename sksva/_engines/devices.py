@@ -16,7 +16,7 @@ OWN_GROUPS = "/proc/self/cgroup"  # has a line "number:controllers:path" for eac
 
 
 def choose_device(device: Any, *, fall_back: bool = False) -> torch.device:
-    """Return the device that a parameter names. "auto" is the CPU: no GPU has been measured to win.
+    """Return the device that a parameter names. "auto" is the CPU, but see ``choose_engine``.
 
     With ``fall_back``, an absent device gives the CPU in place of an error.
     """
@@ -34,6 +34,14 @@ def choose_device(device: Any, *, fall_back: bool = False) -> torch.device:
             f"device={device!r} is not available: {cause}. Use device='auto' or device='cpu'."
         ) from None
     return chosen
+
+
+def free_gpu_memory() -> int:
+    """Return the bytes that the present CUDA device can give, or 0 if there is none that works."""
+    if (device := choose_device("cuda", fall_back=True)) == CPU:
+        return 0
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(torch.cuda.current_device())[0] + cached
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The process-wide settings that hold while any fit runs: one BLAS thread, and full float32.
+"""The process-wide settings that hold while any fit runs: one BLAS thread, and the same arithmetic.
 
 A fit alternates small products in NumPy and SciPy. Each has a pool of threads of its own, and
 the two pools spin against each other: on two cores that made a fit 2.5 times slower.
@@ -35,6 +35,14 @@ def _full_precision() -> None:
             owner.fp32_precision = "ieee"
 
 
+def _fixed_order() -> None:
+    """Set aside cuDNN's convolutions that add in no fixed order, and its choice by the clock."""
+    cudnn = torch.backends.cudnn
+    _limits.callback(setattr, cudnn, "deterministic", cudnn.deterministic)
+    _limits.callback(setattr, cudnn, "benchmark", cudnn.benchmark)
+    cudnn.deterministic, cudnn.benchmark = True, False
+
+
 @contextmanager
 def fit_settings() -> Iterator[None]:
     """Make those settings, and restore the caller's afterwards."""
@@ -42,6 +50,7 @@ def fit_settings() -> Iterator[None]:
         if not _users:
             _limits.enter_context(_controller().limit(limits=1, user_api="blas"))
             _full_precision()
+            _fixed_order()
         _users.append(None)
     try:
         yield

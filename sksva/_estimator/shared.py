@@ -105,8 +105,8 @@ class SharedParameters(BaseEstimator):
         ),
         "cv": CV,
         "device": Parameter(
-            "A PyTorch device, such as 'cpu' or 'cuda:1'. 'auto' is the CPU, since no GPU has "
-            "been measured to beat it.",
+            "A PyTorch device, such as 'cpu' or 'cuda:1'. 'auto' trains wide or convolutional "
+            "networks on a CUDA GPU if there is one with room, and does all else on the CPU.",
             instance("str or torch.device", str, torch.device),
         ),
         "random_state": Parameter(

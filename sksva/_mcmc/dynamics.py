@@ -15,6 +15,7 @@ from torch.nn.functional import normalize
 
 from .._data.rows import Shuffler
 from .._engines.devices import tensor
+from .._engines.replay import Step, replayed
 from .._engines.stopping import short_calls
 from .._kernels import langevin as kernels
 from .potential import Chains, Potential
@@ -46,10 +47,10 @@ class Motion:
         excess = gradient.mul_(chains.scale).norm(dim=-1, keepdim=True) / self.max_force
         return loss, gradient.div_(-excess.clamp(min=1))
 
-    def repeat(self, step: Callable[[Any], Tensor], count: int) -> "Report":
+    def repeat(self, step: Step, count: int) -> "Report":
         """Make a step on each of the next batches. It returns the loss, and is always accepted."""
-        batches = self.potential.objective.batches(self.shuffler.take(count))
-        return Report.uncorrected(torch.stack(list(map(step, batches))).mean(dim=0))
+        losses = self.potential.objective.run(step, self.shuffler.take(count), self.generator)
+        return Report.uncorrected(losses.mean(dim=0))
 
 
 class Report(NamedTuple):
@@ -198,7 +199,7 @@ def hamiltonian(motion: Motion, chains: Chains, count: int) -> Report:
 
     # A step size that varies cannot resonate with a period of the motion.
     jitters = tensor(motion.rng.uniform(0.7, 1.3, count).astype(np.float32), loss.device)
-    reports = list(map(move, jitters))
+    reports = list(map(replayed(move, loss.device, motion.generator), jitters))
     losses, chances, divergences = torch.stack(reports).sum(dim=0).unbind()
     return Report(losses / count, chances / count, divergences)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._data.rows import Rows
-from .._engines.choice import choose_engine, kernels_suit
+from .._engines.choice import Load, choose_engine, kernels_suit
 from .._engines.devices import CPU, require_memory
 from .._engines.parallel import side_by_side
 from .._fit.holdout import HoldOut
@@ -115,9 +115,12 @@ class Sampling:
         n_chains = self._n_chains(problem)
         automatic = defaults.n_draws(n_chains * network.size, bool(hidden), problem.is_table)
         n_draws = min(resolve(self.max_draws, automatic), n_transitions)
-        engine = choose_engine(self.device, kernels_suit(network, data.X))
+        n_steps, n_floats = n_transitions * moves.n_leapfrog, network.size * (3 * n_draws + 80)
+        work = 3 * network.work * moves.batch_size * n_steps
+        load = Load(data.X, n_chains * work, n_chains * n_floats)
+        engine = choose_engine(self.device, kernels_suit(network, data.X), load)
         require_memory(
-            n_chains * network.size * (3 * n_draws + 80),
+            load.n_floats,
             engine.device,
             f"Sampling {n_chains:,} chains with {n_draws:,} draws of {network.size:,} weights",
             "Reduce effort, hidden_layer_sizes, n_chains or max_draws.",
@@ -128,7 +131,6 @@ class Sampling:
         is_free = hidden and self.initial_weights is None and moves.dynamics != "hamiltonian"
         # Under a log link steps are shorter, and would not undo a long optimiser's overfit.
         is_tuned = is_free and problem.is_table and not likelihood.exponential
-        n_steps = n_transitions * moves.n_leapfrog
         start_precision, n_start = 1.0, defaults.START_SHARE * n_steps
         if problem.is_table and alpha is None:
             start_precision, n_passes = defaults.table_start(

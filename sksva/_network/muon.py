@@ -47,6 +47,6 @@ def muon_step(
         layer.addcmul_(step, rate, value=-HIDDEN_RATE)
     last = slice(network.offsets[-2], None)
     squares = squares[:, last].lerp_(gradient[:, last] ** 2, 1 - SQUARES_DECAY)
-    size = (squares / (1 - SQUARES_DECAY ** count.add_(1))).sqrt_().add_(1e-12)
+    size = (squares / (1 - torch.pow(SQUARES_DECAY, count.add_(1)))).sqrt_().add_(1e-12)
     factor = min(LAST_RATE / network.shapes[-1][0] ** 0.5, 1)
     weights[:, last].addcmul_(direction[:, last] / size, rate, value=-factor)

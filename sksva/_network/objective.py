@@ -14,6 +14,7 @@ from torch import Tensor
 from .._data.batches import Batch, DeviceRows
 from .._data.rows import Rows, Schedule
 from .._engines.choice import LAUNCH_WORK, Engine, stays_sparse
+from .._engines.replay import Step
 from .._engines.stopping import check_stop
 from .._kernels import network as kernels
 from .._likelihoods import Likelihood
@@ -109,6 +110,12 @@ class Objective:
         if not self.compiled:
             return self.rows.batches(schedule)
         return (schedule.rows[slice(*ends)] for ends in pairwise(schedule.bounds))
+
+    def run(self, step: Step, schedule: Schedule, generator: torch.Generator) -> Tensor:
+        """Stack a step's results on each of those batches."""
+        if self.compiled:
+            return torch.stack(list(map(step, self.batches(schedule))))
+        return self.rows.run(step, schedule, generator=generator)
 
     def gradient(self, weights: Tensor, batch: Any = None) -> tuple[Tensor, Tensor]:
         """Return all rows' summed loss and its gradient, or a batch's estimates."""

@@ -1,5 +1,7 @@
 """An optimiser's steps: Adam, Muon, or SGD with momentum and a clipped gradient."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +11,7 @@ from torch.optim.adam import adam
 
 from .._data.batches import Batch
 from .._data.rows import Schedule
+from .._engines.clock import paced
 from .._engines.devices import generator, tensor
 from .._engines.stopping import short_calls
 from .._kernels import descent as kernels
@@ -48,6 +51,12 @@ def decaying(progress: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.cos(np.pi * np.clip(2 * progress - 1, 0, 1))
 
 
+def paced_rates(rates: np.ndarray, step_work: float, per_call: int) -> Iterator[np.ndarray]:
+    """Yield the step sizes for each call of ``descend``, leaving some out if time is short."""
+    for steps in paced(len(rates), step_work):
+        yield from np.array_split(rates[steps], math.ceil(len(steps) / per_call))
+
+
 def _adam_step(state: Descent, gradient: Tensor, count: Tensor, rate: Tensor) -> None:
     adam(
         [state.weights],
@@ -83,8 +92,8 @@ def descend(
     solver: str = "adam",
     dropout: float = 0.0,
     max_shift: int = 0,
-) -> Tensor:
-    """Step once per batch, in place, and return the batches' mean losses.
+) -> np.ndarray:
+    """Step once per batch, in place, and return the batches' mean losses once all are made.
 
     The steps minimise the summed loss plus ``precision * weights**2 / 2``, divided by
     the total weight of the rows. Each batch of images is moved by up to ``max_shift`` pixels.
@@ -115,16 +124,15 @@ def descend(
                 losses[start:stop],
             )
         state.steps += len(rates)
-        return torch.from_numpy(losses.reshape(-1, *state.weights.shape[:-1]))
+        return losses.reshape(-1, *state.weights.shape[:-1])
 
     masks = Dropout(dropout, generator(rng, objective.device)) if dropout else None
     gradient, count = torch.empty_like(state.weights), state.weights.new_full((), state.steps)
 
-    def step(batch: Batch, rate: Tensor) -> Tensor:
+    def step(batch: Batch, rate: Tensor, shift: Tensor | None = None) -> Tensor:
         factor = 1 / (len(batch.y) * mean_weight)
-        if max_shift:
-            down, right = rng.integers(-max_shift, max_shift + 1, 2).tolist()
-            batch = batch._replace(x=shifted(objective.architecture, batch.x, down, right))
+        if shift is not None:
+            batch = batch._replace(x=shifted(objective.architecture, batch.x, shift))
         loss = objective.batch_gradient(state.weights, batch, factor, gradient, masks)
         gradient.addcmul_(decay, state.weights)
         if solver == "adam":
@@ -136,5 +144,9 @@ def descend(
         return loss
 
     state.steps += len(rates)
-    each_rate = tensor(rates.astype(np.float32), objective.device)
-    return torch.stack(list(map(step, objective.batches(schedule), each_rate)))
+    series = [rates.astype(np.float32)]
+    if max_shift:
+        series.append(rng.integers(-max_shift, max_shift + 1, (len(rates), 2)))
+    placed = (tensor(values, objective.device) for values in series)
+    each = objective.rows.run(step, schedule, *placed, generator=masks and masks.generator)
+    return each.cpu().numpy()

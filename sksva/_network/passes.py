@@ -47,11 +47,18 @@ def affine(x: Any, layer: Any) -> Any:
     return z
 
 
-def shifted(network: Architecture, x: Any, down: int, right: int) -> Tensor:
-    """Move images, given as flat rows, by some pixels. Their edges fill the gaps."""
+def shifted(network: Architecture, x: Any, shift: Tensor) -> Tensor:
+    """Move images, given as flat rows, down and right by two numbers of pixels.
+
+    Their edges fill the gaps.
+    """
     assert network.image
-    images = x.reshape(-1, network.sizes[0], *network.image)
-    return functional.pad(images, (right, -right, down, -down), "replicate").flatten(1)
+    rows, columns = (
+        (torch.arange(side, device=x.device) - pixels).clamp(0, side - 1)
+        for side, pixels in zip(network.image, shift, strict=True)
+    )
+    sources = (rows[:, None] * len(columns) + columns).ravel()
+    return x.reshape(-1, len(sources)).index_select(1, sources).view_as(x)
 
 
 def _filters(layer: Tensor) -> Tensor:

@@ -1,8 +1,10 @@
 """Whole fits on a pretend device, and CUDA against the CPU where there is one."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -33,8 +35,7 @@ from sksva._adf.filtering import Filter
 from sksva._adf.layout import Layout
 from sksva._data.batches import DeviceRows, _DeviceShuffler
 from sksva._data.rows import Shuffler
-from sksva._engines import choice
-from sksva._engines import devices as _devices
+from sksva._engines import choice, replay
 from sksva._engines.choice import Engine
 from sksva._likelihoods import REGRESSION
 from sksva._network.architecture import Architecture
@@ -208,10 +209,65 @@ def test_a_filter_s_step_and_a_gradient_are_one_graph_each(name):
     assert_allclose(whole(first)(), second())
 
 
-def test_auto_takes_no_gpu_but_a_named_one_is_taken(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch, "zeros", lambda *_, **__: torch.tensor(0))  # the probe succeeds
-    assert [_devices.choose_device(name).type for name in ("auto", "cuda")] == ["cpu", "cuda"]
+@pytest.fixture
+def offered(monkeypatch):
+    """Let the pretend device stand for a GPU with 1 GB free, and return the probe of its memory."""
+    choose = choice.choose_device
+    monkeypatch.setattr(
+        choice, "choose_device", lambda name: choose({"cuda": DEVICE}.get(name, name))
+    )
+    monkeypatch.setattr(choice, "free_gpu_memory", probe := Mock(return_value=1e9))
+    return probe
+
+
+def test_auto_takes_a_gpu_for_much_dense_work_that_no_loop_serves_and_that_fits(counts, offered):
+    heavy = choice.Load(np.zeros((100, 10)), 1e12, 1e6)
+    assert choice.choose_engine("auto", False, heavy) == Engine(DEVICE, False)
+    assert choice.choose_engine("auto", False, heavy._replace(n_floats=2e8)).device == CPU
+    offered.reset_mock()
+    for arguments in [
+        ("cpu", False, heavy),
+        ("auto", True, heavy),
+        ("auto", False, heavy._replace(work=1e9)),
+        ("auto", False, heavy._replace(X=sparse.csr_array(heavy.X))),
+    ]:
+        assert choice.choose_engine(*arguments).device == CPU
+    assert not offered.called  # which would start CUDA
+
+
+@pytest.mark.parametrize("kind", HEADLINE)
+def test_auto_leaves_a_small_network_on_the_cpu_but_not_the_wide_ones(
+    counts, offered, monkeypatch, kind
+):
+    monkeypatch.setattr(choice, "GPU_WORK", 0)
+    monkeypatch.setattr("sksva._fit.wide.WORK", 0)
+    X, y = data_for(kind)
+    short(kind).fit(X, y)
+    assert not counts
+    model = short(kind, effort=2).fit(X, y)
+    assert (before := counts["operations"]) > 1000
+    assert model.score(X, y) > 0.5
+    assert counts["operations"] == before
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "model",
+    [
+        sksva.PBPRegressor(effort=10),
+        sksva.PBPRegressor(hidden_layer_sizes=(400, 400), max_iter=4),
+        sksva.BackpropMLPRegressor(hidden_layer_sizes=(400, 400)),
+        sksva.LangevinMLPRegressor(hidden_layer_sizes=(400, 400), max_iter=300),
+    ],
+)
+def test_auto_trains_large_networks_on_cuda_and_pickles_no_tensor(monkeypatch, model):
+    monkeypatch.setattr(replay, "_captured", captured := Mock(wraps=replay._captured))
+    X, y = data_for(None, n=2000)
+    state = torch.cuda.get_rng_state()
+    assert model.set_params(random_state=0).fit(X, y).score(X, y) > 0.95
+    assert captured.called
+    assert torch.equal(torch.cuda.get_rng_state(), state)
+    assert b"torch" not in pickle.dumps(model)
 
 
 @pytest.mark.parametrize("kind", [sksva.PBPRegressor, sksva.LangevinMLPRegressor])
@@ -273,6 +329,58 @@ def test_cuda_grows_a_convolutional_network():
         image_shape=(8, 8), max_iter=12, device="cuda", random_state=0
     )
     assert model.fit(X, y).score(X, y) > 0.9
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("kind", "parameters"),
+    [
+        (sksva.PBPRegressor, {"n_members": 1, "likelihood": "student_t"}),
+        (sksva.PBPRegressor, {"n_members": 4, "likelihood": "heteroscedastic"}),
+        (sksva.PBPRegressor, {"effort": 2}),
+        (sksva.PBPClassifier, {"n_members": 4}),
+        (sksva.EBPClassifier, {"weights": "binary", "softmax": "log_bound"}),
+        (sksva.LangevinMLPRegressor, {"dynamics": "underdamped"}),
+        (sksva.LangevinMLPRegressor, {"dynamics": "overdamped"}),
+        (sksva.LangevinMLPClassifier, {"dynamics": "microcanonical"}),
+        (sksva.HamiltonianMLPRegressor, {}),
+        (sksva.GrowingMLPRegressor, {"dropout": 0.1}),
+        (sksva.BackpropMLPClassifier, {"solver": "sgd"}),
+    ]
+    + [(sksva.BackpropMLPRegressor, {"likelihood": name}) for name in REGRESSION]
+    + [(sksva.PBPRegressor, {"likelihood": name}) for name in REGRESSION if name in TILTS],
+)
+def test_replayed_steps_give_the_model_of_plain_ones(monkeypatch, kind, parameters):
+    X, y = data_for(kind, n=300)
+    y = in_support(parameters["likelihood"], y) if "likelihood" in parameters else y
+    assert_replays_alike(monkeypatch, short(kind, device="cuda", **parameters), X, y)
+
+
+@pytest.mark.gpu
+def test_a_seed_gives_one_convolutional_network_on_cuda(monkeypatch):
+    X, y = load_digits(return_X_y=True)
+    model = sksva.GrowingCNNClassifier(image_shape=(8, 8), max_iter=8, max_shift=1, random_state=0)
+    assert_replays_alike(monkeypatch, model.set_params(device="cuda"), X, y)
+
+
+def assert_replays_alike(monkeypatch, model, X, y):
+    monkeypatch.setattr(replay, "_captured", captured := Mock(wraps=replay._captured))
+    monkeypatch.setattr(replay, "PLAIN_CALLS", 1)
+    expected = answers(model.fit(X, y), X)
+    assert captured.called
+    monkeypatch.setattr(replay, "PLAIN_CALLS", np.inf)
+    assert_allclose(answers(model.fit(X, y), X), expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.gpu
+def test_threads_may_capture_at_once():
+    X, y = data_for(sksva.LangevinMLPRegressor, n=300)
+
+    def fitted(_):
+        return quick(sksva.LangevinMLPRegressor, device="cuda").fit(X, y).predict(X)
+
+    with ThreadPoolExecutor(3) as pool:
+        assert_allclose(list(pool.map(fitted, range(3))), [fitted(0)] * 3, rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("device", [CPU, pytest.param(CUDA, marks=pytest.mark.gpu)])

@@ -92,6 +92,19 @@ def test_the_caller_s_tf32_does_not_reach_a_fit(monkeypatch, request):
     assert (seen, matmul.fp32_precision) == ({"ieee"}, "tf32")
 
 
+def test_cudnn_is_deterministic_during_a_fit_and_as_it_was_afterwards(monkeypatch):
+    cudnn, seen = torch.backends.cudnn, set()
+    monkeypatch.setattr(cudnn, "benchmark", True)
+    monkeypatch.setattr(
+        sksva._engines.progress._Silent,
+        "update",
+        lambda *_: seen.add((cudnn.deterministic, cudnn.benchmark)),
+    )
+    quick(sksva.PBPRegressor).fit(*data_for(None))
+    assert seen == {(True, False)}
+    assert (cudnn.deterministic, cudnn.benchmark) == (False, True)
+
+
 @pytest.mark.parametrize("kind", [sksva.PBPRegressor, sksva.LangevinMLPRegressor])
 def test_an_interrupt_stops_the_workers(kind, monkeypatch):
     """The first task is interrupted. The other would run for hours, and is awaited."""

@@ -48,7 +48,7 @@ def test_muon_trains_dense_networks(kind):
 def test_shifted_images_are_scipy_s(down, right):
     images = np.random.default_rng(0).random((2, 3, 4, 5))
     network = Architecture((3, 2, 2), "relu", image=(4, 5))
-    found = shifted(network, torch.tensor(images).flatten(1), down, right)
+    found = shifted(network, torch.tensor(images).flatten(1), torch.tensor([down, right]))
     wanted = ndimage.shift(images, (0, 0, down, right), order=0, mode="nearest")
     assert_array_equal(found, wanted.reshape(2, -1))
 
