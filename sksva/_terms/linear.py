@@ -17,7 +17,7 @@ Block = Line | Smooth
 LATER_STD = 0.5  # of the weight of an input that a stream adds
 
 
-def features(blocks: tuple[Block, ...], x: Any) -> Any:
+def features(blocks: tuple[Any, ...], x: Any) -> Any:
     """Return a constant, and then each block's features."""
     return np.concatenate([0 * x[:, :1] + 1, *(block.features(x) for block in blocks)], axis=1)
 

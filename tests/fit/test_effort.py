@@ -5,8 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from support import CLASSES, HEADLINE, answers, coverage, data_for, in_support, quick, rmse
 
@@ -14,7 +17,7 @@ import sksva
 from sksva._fit import recipe, wide
 from sksva._likelihoods import REGRESSION
 from sksva._predictive.posterior import Outputs
-from sksva._terms.wide import Wide
+from sksva._terms.wide import Embedding, Wide
 from sksva.inspection import summary
 
 
@@ -112,6 +115,28 @@ def test_wide_networks_learn_under_every_likelihood(trained, name):
     quick(sksva.BackpropMLPRegressor, effort=2, likelihood=name).fit(X, in_support(name, y))
     ((problem, fit),) = trained
     assert abs(np.corrcoef(fit.held_out(problem.data)[0][:, 0], y)[0, 1]) > 0.6
+
+
+@given(st.integers(0, 10_000))
+def test_the_embedding_whitens_related_inputs_and_bounds_a_far_row(seed):
+    rng = np.random.default_rng(seed)
+    x = 2 + rng.uniform(-2, 2, (500, 4)) @ (np.eye(4) / 2 + 0.3)
+    embedding = Embedding.of(x, np.array([3, 0, 1]))
+    white = embedding.features(x)[:, :3]
+    assert_allclose(white.mean(axis=0), 0, atol=1e-5)
+    assert_allclose(np.cov(white.T), 1.5**2 * np.eye(3), atol=0.05)
+    far = embedding.features(1e6 * x)
+    assert far.shape == (500, embedding.width)
+    assert np.abs(far).max() <= 7.5
+
+
+@pytest.mark.usefixtures("light")
+def test_wide_networks_need_no_numeric_input(trained):
+    X = pd.DataFrame(np.random.default_rng(0).choice([*"abcdef"], (200, 3)), columns=[*"xyz"])
+    y = 1.0 * (X.x == "a") - (X.y == "b") + np.random.default_rng(0).normal(0, 0.2, 200)
+    quick(sksva.PBPRegressor, effort=3).fit(X, y)
+    ((problem, fit),) = trained
+    assert np.corrcoef(fit.term.whole(problem.data.X)[0][:, 0], problem.data.y[:, 0])[0, 1] > 0.8
 
 
 @pytest.fixture(scope="module")
