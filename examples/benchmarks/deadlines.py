@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 from datasets import Split, cifar10
-from gpu import FAMILIES, rows
+from gpu import rows
 from harness import Benchmark, Scores, fit_and_score, target, warm_up
 
 import sksva
 
 LIMITS = (5, 20)
-KINDS = FAMILIES | {
+KINDS = {
+    "PBP": sksva.PBPRegressor,
+    "Langevin": sksva.LangevinMLPRegressor,
+    "grown": sksva.GrowingMLPRegressor,
     "Hamiltonian": sksva.HamiltonianMLPRegressor,
     "EBP": sksva.EBPRegressor,
     "fixed": sksva.BackpropMLPRegressor,

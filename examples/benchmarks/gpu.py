@@ -1,22 +1,45 @@
-"""Fits of generated rows, on the ``--device``. Run it for a GPU, and for the CPU.
+"""Whole fits on a GPU, beside the same machine's CPU. ``--threads`` also sets ``n_jobs``."""
 
-``--threads`` also sets ``n_jobs``. ``images.py`` takes a ``--device`` too.
-"""
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
 
-from typing import Any
-
+import images
 import numpy as np
 import torch
-from harness import Benchmark, Scores, timed
+from datasets import Split
+from harness import Benchmark, Scores, fit_and_score
+from sklearn.base import clone
 
 import sksva
-from sksva.metrics import neg_crps_scorer
+from sksva._engines import replay
 
-SIZES, N_COLUMNS, N_TESTED = (10_000, 100_000, 1_000_000), 20, 20_000
-FAMILIES = {
-    "PBP": sksva.PBPRegressor,
-    "Langevin": sksva.LangevinMLPRegressor,
-    "grown": sksva.GrowingMLPRegressor,
+N_COLUMNS, N_TESTED = 20, 20_000
+ALONE = {"direct_layer": False, "likelihood": "gaussian", "hidden_layer_sizes": (400, 400)}
+
+
+class Case(NamedTuple):
+    """A model, its number of rows, and the ``device`` that uses the GPU."""
+
+    model: Any
+    n_rows: int
+    device: str = "auto"
+
+
+CASES = {
+    "grown CNN, 2,000 CIFAR-10 images": Case(sksva.GrowingCNNClassifier(), 2000),
+    "PBP, effort=10, 1,000 rows": Case(sksva.PBPRegressor(effort=10), 1000),
+    "PBP, effort=10, 30,000 rows": Case(sksva.PBPRegressor(effort=10), 30_000),
+    "Langevin, effort=10, 30,000 rows": Case(sksva.LangevinMLPRegressor(effort=10), 30_000),
+    "PBP, effort=100, 2,000 rows": Case(sksva.PBPRegressor(effort=100), 2000),
+    "fixed, 2 x 400 units, 5,000 rows": Case(sksva.BackpropMLPRegressor(**ALONE), 5000),
+    "PBP, 2 x 400 units, 5,000 rows": Case(sksva.PBPRegressor(max_iter=3, **ALONE), 5000),
+    "Langevin, 2 x 400 units, 5,000 rows": Case(
+        sksva.LangevinMLPRegressor(max_iter=500, **ALONE), 5000
+    ),
+    "default PBP on 'cuda', 1,000 rows": Case(sksva.PBPRegressor(), 1000, "cuda"),
+    "default Langevin on 'cuda', 1,000 rows": Case(sksva.LangevinMLPRegressor(), 1000, "cuda"),
 }
 
 
@@ -29,39 +52,44 @@ def rows(count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     return X, y + rng.normal(0, 0.3, count)
 
 
-def run(family: Any, count: int, device: str, effort: float = 1) -> Scores:
+def run(folder: Path | None, case: Case, label: str) -> Scores:
     """Time one fit, after a short one that loads the code, and score it."""
-    family(device=device, max_iter=8, random_state=0).fit(*rows(500, 0))
-    model, (X, y) = family(device=device, effort=effort, random_state=0), rows(N_TESTED, 1)
+    if isinstance(case.model, sksva.GrowingCNNClassifier):
+        data = images.load(folder, "CIFAR-10")
+    else:
+        (X, y), (X_test, y_test) = rows(case.n_rows, 0), rows(N_TESTED, 1)
+        data = Split(X, X_test, y, y_test)
+    model = clone(case.model).set_params(random_state=0)
     if "n_jobs" in model.get_params():
         model.set_params(n_jobs=torch.get_num_threads())
-    seconds = timed(model.fit, *rows(count, 0))
-    dist = model.predict_dist(X)
-    return {
-        "card": "" if device == "cpu" else torch.cuda.get_device_name(device),
-        "seconds": seconds,
-        "crps": -neg_crps_scorer(model, X, y),
-        "rmse": float(np.sqrt(np.mean((dist.mean() - y) ** 2))),
-        "coverage": float(np.mean(np.abs(dist.cdf(y) - 0.5) <= 0.45)),
-    }
+    for device in ("cpu", "cuda"):
+        clone(model).set_params(device=device, effort=1, max_iter=2).fit(data.X[:300], data.y[:300])
+    model.set_params(device="cpu" if label == "CPU" else case.device)
+    plain_calls = np.inf if label == "no graphs" else replay.PLAIN_CALLS
+    with mock.patch.object(replay, "PLAIN_CALLS", plain_calls):
+        scores = fit_and_score(model, data)
+    return scores | {"error": scores.get("rmse") or scores["log_loss"]}
 
 
 def main() -> None:
-    """Measure, and report once both devices have been."""
-    benchmark = Benchmark("gpu", __doc__, needs_data=False)
-    device = benchmark.options.device
-    for count in SIZES:
-        for name, family in FAMILIES.items():
-            benchmark.measure(str(count), int(device != "cpu"), name, run, family, count, device)
-    effortful = FAMILIES["PBP"], SIZES[1], device, 10
-    benchmark.measure(str(SIZES[1]), int(device != "cpu"), "PBP, effort=10", run, *effortful)
-    results = benchmark.frame().astype({"set": int}).rename(columns={"set": "rows"})
-    cpu, gpu = (results[results["split"] == n].set_index(["rows", "model"]) for n in (0, 1))
-    table = gpu[["seconds"]].add_prefix("GPU ")
-    table["speed-up"] = cpu["seconds"] / gpu["seconds"]
-    table["CRPS over the CPU's"] = gpu["crps"] / cpu["crps"]
-    table["90% coverage"] = gpu["coverage"]
-    benchmark.publish("gpu", table.sort_index())
+    """Measure, then report."""
+    benchmark = Benchmark("gpu", __doc__)
+    warnings.simplefilter("ignore")
+    for name, case in CASES.items():
+        for label in ("CPU", "GPU", "no graphs"):  # the threads are a "split"
+            benchmark.measure(
+                name, torch.get_num_threads(), label, run, benchmark.data, case, label
+            )
+    results = benchmark.frame().rename(columns={"split": "threads"})
+    seconds, errors = (
+        results.pivot_table(score, ["set", "threads"], "model", sort=False)
+        for score in ("seconds", "error")
+    )
+    table = seconds[["GPU"]].add_suffix(" seconds").round(1)
+    table["speed-up"] = (seconds["CPU"] / seconds["GPU"]).round(1)
+    table["without graphs"] = (seconds["CPU"] / seconds["no graphs"]).round(1)
+    table["error over the CPU's"] = (errors["GPU"] / errors["CPU"]).round(2)
+    benchmark.publish("gpu", table.loc[list(CASES)])
 
 
 if __name__ == "__main__":

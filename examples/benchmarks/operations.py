@@ -1,4 +1,4 @@
-"""The PyTorch operations in one step of a filter or of a gradient, each a launch on a GPU."""
+"""The PyTorch operations in one step of a filter or of a gradient, each a kernel on a GPU."""
 
 import warnings
 from collections.abc import Callable
