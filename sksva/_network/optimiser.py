@@ -144,7 +144,7 @@ def descend(
         return loss
 
     state.steps += len(rates)
-    series = [rates.astype(np.float32)]
+    series: list[np.ndarray] = [rates.astype(np.float32)]
     if max_shift:
         series.append(rng.integers(-max_shift, max_shift + 1, (len(rates), 2)))
     placed = (tensor(values, objective.device) for values in series)
