@@ -97,7 +97,8 @@ class Filtering:
             self.max_iter, defaults.n_passes(problem, not self.forgetting, bool(self.half_life))
         )
         whole_work = UPDATE_WORK * work * n_rows * n_passes * n_members
-        load = Load(problem.data.X, whole_work, 12 * layout.size * n_members)
+        n_floats = 12 * (layout.size + min(batch_size, n_rows) * sum(layout.sizes))
+        load = Load(problem.data.X, whole_work, n_members * n_floats)
         engine = choose_engine(self.device, has_kernel and batch_size == 1, load)
         require_memory(
             layout.size * (4 * n_members + 8 * (1 if engine.compiled else n_members)),

@@ -142,7 +142,7 @@ class Backprop:
         )
         # Units must pay their charge, so a layer rarely outgrows the root of the rows.
         has_kernel = kernels_suit(self._grown(first, math.isqrt(n_rows)), data.X)
-        n_floats = 8 * network.size + 6 * batch_size * network.footprint
+        n_floats = network.training_floats(min(batch_size, n_rows))
         load = Load(data.X, 3 * first.work * n_rows * n_passes, n_floats)
         engine = choose_engine(self.device, has_kernel and self.solver != "muon", load)
         what = f"A network of {first.n_weights:,} weights"

@@ -1,4 +1,4 @@
-"""The choice, once for a fit, between the compiled loops and PyTorch."""
+"""The choice of what trains a network: the compiled loops, or PyTorch on the CPU or a GPU."""
 
 from typing import Any, NamedTuple
 

@@ -12,7 +12,8 @@ from .stopping import check_stop
 
 Step = Callable[..., Tensor]
 
-PLAIN_CALLS = 2  # with each shape of arguments. They load the kernels, and spare rare shapes.
+# With each shape of arguments. They load the kernels, and a shorter run would not repay a capture.
+PLAIN_CALLS = 4
 _capturing = Lock()  # a capture waits for the whole device, which would break another thread's
 _side_stream = cache(torch.cuda.Stream)
 

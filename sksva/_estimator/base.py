@@ -237,6 +237,8 @@ class Estimator(Predictor):
 
         def rehearse(count: int, timetable: Timetable) -> None:
             understudy = self._copy().set_params(verbose=0, random_state=0)
+            if self.device == "auto":  # CUDA's start would pass for a cost of each row
+                understudy.set_params(device="cpu")
             with quietly():
                 understudy._learn(sampled(count), old, timetable)
 

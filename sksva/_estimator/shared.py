@@ -105,8 +105,8 @@ class SharedParameters(BaseEstimator):
         ),
         "cv": CV,
         "device": Parameter(
-            "A PyTorch device, such as 'cpu' or 'cuda:1'. 'auto' trains wide or convolutional "
-            "networks on a CUDA GPU if there is one with room, and does all else on the CPU.",
+            "A PyTorch device, such as 'cpu' or 'cuda:1'. 'auto' gives long training of wide or "
+            "convolutional networks to any CUDA GPU with room, and does all else on the CPU.",
             instance("str or torch.device", str, torch.device),
         ),
         "random_state": Parameter(

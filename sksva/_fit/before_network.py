@@ -148,8 +148,8 @@ def _with_pairs(
     """Return the solution, the random effects, their prior variances, and the fixed pairs."""
     effects, scales = list(map(Effect, relevance.keys)), relevance.inverse_scales
     fixed: list[Effect] = []
-    if relevance.candidates.factors or len(relevance.candidates.codes) > 1:
-        line = design[:, : 1 + blocks[0].width]  # the smooth block would hide much of a pair
+    if relevance.candidates.factors:  # the smooth block would hide much of a pair's signal
+        line = design[:, : 1 + blocks[0].width]
         solved, pulls, *_ = _solve(blocks[:1], line, effects, query, loss, scales)
         for pair in find_pairs(relevance.candidates, query, pulls, solved.curvature):
             (fixed if pair.is_fixed(query) else effects).append(pair)

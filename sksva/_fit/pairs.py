@@ -1,9 +1,8 @@
 """Finds the pairs of columns in which one's effect differs by the other's level.
 
-A candidate gives each level a slope along a column, or an intercept to each combination of two
-columns' levels or small whole numbers. The evidence for such Gaussian effects follows from three
-sums for each group. The best candidate is taken while its evidence beats the logarithm of the
-number of candidates.
+A candidate gives each level a slope along a column, or each combination of two columns' levels an
+intercept. The evidence for such Gaussian effects follows from three sums for each group. The best
+candidate is taken while its evidence beats the logarithm of the number of candidates.
 """
 
 from collections.abc import Sequence
@@ -14,14 +13,10 @@ import numpy as np
 
 from .._data.moments import Moments, filled, winsorised
 from .._terms.base import Query
-from .._terms.keys import Key, Side, group_labels
+from .._terms.keys import Key, Side
 from .._terms.levels import Slope, members
 
 MAX_FACTORS, MAX_SLOPES = 24, 48  # the most relevant columns of each kind are tried
-MAX_CODES, MAX_CODE_VALUES = 12, 60  # such as a month and a day, or a week and an hour
-# Two codes are paired only if this share of their combinations occur. A model keeps the list of
-# those, and in a sparser grid each might be one subject's traits.
-CROSSED = 0.9
 MAX_TARGETS = 40  # or classes, the commonest
 MAX_PAIRS, FEW_GROUPS = 8, 8
 CONFIRMED = 2.0  # a log Bayes factor
@@ -56,12 +51,11 @@ class Candidates(NamedTuple):
 
     factors: tuple[Key, ...] = ()  # each column of levels or of two values
     slopes: tuple[Any, ...] = ()  # each column of numbers or of two levels
-    codes: tuple[Key, ...] = ()  # each column of a few whole numbers, which may name groups
 
     @classmethod
     def of(cls, X: np.ndarray, kinds: Sequence[str], relevance: np.ndarray) -> "Candidates":
         """Return those among some rows' columns, given each one's kind and relevance."""
-        factors, slopes, codes = list[Key](), list[Slope](), list[Key]()
+        factors, slopes = list[Key](), list[Slope]()
         for position in np.argsort(-relevance, kind="stable").tolist():
             if len(factors) >= MAX_FACTORS and len(slopes) >= MAX_SLOPES:
                 break
@@ -75,23 +69,18 @@ class Candidates(NamedTuple):
             elif len(values) == 2:
                 ones, middle = np.ones(1), values[:1] / 2 + values[1:] / 2
                 factors.append(Side(np.array([position]), middle, ones, ones, True))
-            elif len(values) <= MAX_CODE_VALUES and (values == values.round()).all():
-                codes.append(Key.of_level(position))
             if kind != "level":
                 moments = Moments.of(winsorised(filled(cells)), np.ones(len(cells)))
                 slopes.append(Slope(position, float(moments.mean[0]), float(moments.std[0])))
             elif values.tolist() == [0, 1]:  # a stream's third level must not lie further out
                 slopes.append(Slope(position, 0.5, 0.5, reach=1.0))
-        return cls(
-            tuple(factors[:MAX_FACTORS]), tuple(slopes[:MAX_SLOPES]), tuple(codes[:MAX_CODES])
-        )
+        return cls(tuple(factors[:MAX_FACTORS]), tuple(slopes[:MAX_SLOPES]))
 
     def without(self, positions: np.ndarray) -> "Candidates":
         """Return those that tell nothing of some columns."""
         return Candidates(
             tuple(key for key in self.factors if not np.isin(key.positions, positions).any()),
             tuple(slope for slope in self.slopes if slope.position not in positions),
-            tuple(key for key in self.codes if key.positions[0] not in positions),
         )
 
 
@@ -142,17 +131,6 @@ def _nestings(factors: tuple[Key, ...], X: np.ndarray) -> list[Effect]:
     return [Effect(Key.of_levels(both)) for both in combinations(many, 2)]
 
 
-def _crossings(codes: tuple[Key, ...], X: np.ndarray) -> list[Effect]:
-    """Return an intercept for each two columns of whole numbers that nearly fill their grid."""
-    labels, effects = group_labels(codes, X).T, []
-    for (first, rows), (second, columns) in combinations(zip(codes, labels, strict=True), 2):
-        occurs = np.zeros((rows.max() + 1, columns.max() + 1), bool)
-        occurs[rows, columns] = True
-        if occurs.mean() >= CROSSED:
-            effects.append(Effect(Key.of_levels([first.positions[0], second.positions[0]])))
-    return effects
-
-
 def find_pairs(
     candidates: Candidates, query: Query, pulls: np.ndarray, curvature: np.ndarray
 ) -> list[Effect]:
@@ -168,8 +146,7 @@ def find_pairs(
     if pulls.shape[1] > MAX_TARGETS:
         commonest = np.argsort(-curvature.sum(axis=0))[:MAX_TARGETS]
         pulls, curvature = pulls[:, commonest], curvature[:, commonest]
-    X = query.X
-    effects = _nestings(candidates.factors, X) + _crossings(candidates.codes, X)
+    X, effects = query.X, _nestings(candidates.factors, query.X)
     logs = [_tried(key.groups(X)[1], None, pulls, curvature).log_factors[0] for key, _ in effects]
     if candidates.factors and candidates.slopes:
         values = np.hstack([slope(query) for slope in candidates.slopes])

@@ -114,7 +114,7 @@ def plan_wide(prepared: Prepared) -> Plan | None:
     most_passes = NOISY_PASSES * growth / problem.unexplained
     n_steps = min(work / plan.step_work, most_passes * n_rows / plan.batch_size)
     n_steps = max(int(n_steps), RISING_STEPS)
-    n_floats = plan.n_members * (8 * network.size + 6 * batch_size * network.footprint)
+    n_floats = plan.n_members * network.training_floats(plan.batch_size)
     load = Load(problem.data.X, n_steps * plan.step_work, n_floats + n_rows * sizes[0])
     engine = choose_engine(prepared.job.device, False, load)
     what = (

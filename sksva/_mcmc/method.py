@@ -13,6 +13,7 @@ from .._engines.parallel import side_by_side
 from .._fit.holdout import HoldOut
 from .._fit.problem import Problem, Solution, resolve
 from .._network.architecture import Architecture
+from .._network.objective import MAX_BLOCK
 from . import defaults, diagnostics
 from .chains import ChainSettings, Trace, run_chains
 from .moves import Moves
@@ -115,12 +116,14 @@ class Sampling:
         n_chains = self._n_chains(problem)
         automatic = defaults.n_draws(n_chains * network.size, bool(hidden), problem.is_table)
         n_draws = min(resolve(self.max_draws, automatic), n_transitions)
-        n_steps, n_floats = n_transitions * moves.n_leapfrog, network.size * (3 * n_draws + 80)
+        n_steps, n_stored = n_transitions * moves.n_leapfrog, network.size * (3 * n_draws + 80)
         work = 3 * network.work * moves.batch_size * n_steps
+        at_once = MAX_BLOCK if moves.dynamics == "hamiltonian" else moves.batch_size
+        n_floats = n_stored + network.training_floats(min(at_once, len(data)))
         load = Load(data.X, n_chains * work, n_chains * n_floats)
         engine = choose_engine(self.device, kernels_suit(network, data.X), load)
         require_memory(
-            load.n_floats,
+            n_chains * n_stored,
             engine.device,
             f"Sampling {n_chains:,} chains with {n_draws:,} draws of {network.size:,} weights",
             "Reduce effort, hidden_layer_sizes, n_chains or max_draws.",

@@ -77,6 +77,10 @@ class Architecture(Stored, tag="architecture"):
         repeats = [*self.pixels[:-1], 1]
         return sum(w * r for w, r in zip(self.sizes[1:], repeats, strict=True))
 
+    def training_floats(self, batch_size: int) -> int:
+        """Return about how many numbers a step holds: weights, their moments, and activations."""
+        return 8 * self.size + 6 * batch_size * self.footprint
+
     def layers(self, flat: Any) -> list[Any]:
         """Return views of each layer in an array or tensor shaped (..., size)."""
         return [

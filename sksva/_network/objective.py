@@ -23,6 +23,8 @@ from .activations import ACTIVATIONS
 from .architecture import Architecture
 from .passes import Dropout, backward, forward
 
+MAX_BLOCK = 4096  # rows at a time, in a pass over all of them
+
 
 class Objective:
     """The weighted negative log-likelihood of a network's flat parameters.
@@ -83,7 +85,7 @@ class Objective:
     def blocks(self) -> list[Batch]:
         """All rows, in batches whose activations take little memory."""
         if not self._blocks:
-            size = int(np.clip(2e6 // self.architecture.footprint, 1, 4096))
+            size = int(np.clip(2e6 // self.architecture.footprint, 1, MAX_BLOCK))
             self._blocks = self.rows.blocks(size)
         return self._blocks
 

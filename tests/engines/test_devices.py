@@ -250,6 +250,13 @@ def test_auto_leaves_a_small_network_on_the_cpu_but_not_the_wide_ones(
     assert counts["operations"] == before
 
 
+def test_a_deadline_s_rehearsals_do_not_start_cuda(offered, monkeypatch):
+    monkeypatch.setattr(choice, "GPU_WORK", 0)
+    offered.return_value = 0
+    short(sksva.PBPRegressor, effort=2, max_time=1000).fit(*data_for(None, n=200))
+    assert offered.call_count == 1  # for the fit itself
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     "model",

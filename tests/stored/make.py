@@ -215,9 +215,6 @@ def groups():
         yield fitted(sksva.PBPRegressor, columns, target, monotonic_cst=signs)
     with mock.patch("sksva._fit.wide.WIDTHS", (16,) * 3):
         yield fitted(sksva.PBPRegressor, X[:, :2], np.sin(4 * X[:, 0]) * X[:, 1], effort=2)
-    grid = np.random.default_rng(0).integers(4, size=(len(X), 2))
-    cells = np.random.default_rng(0).normal(size=(4, 4))[*grid.T]
-    yield fitted(sksva.PBPRegressor, np.c_[grid, X[:, 0]], 3 * cells + X[:, 0] + X[:, 1] / 3)
     flags = np.c_[X[:, 0] > 0, X[:, 1]]
     yield fitted(sksva.PBPRegressor, flags, 3 * flags.prod(axis=1) + X[:, 2] / 5)
     sizes = pd.DataFrame({"size": pd.Categorical(form, [4, 3, 2, 1, 0], ordered=True)})

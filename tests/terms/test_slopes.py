@@ -35,34 +35,6 @@ def fitted_effects(effects, priors, X, y):
     return fit_effects(effects, *given, loss, np.zeros(1))
 
 
-def days(n, seed):
-    """Return a month and a day as numbers, where each date has an effect of its own."""
-    rng, effects = np.random.default_rng(seed), np.random.default_rng(0).normal(size=(12, 20))
-    month, day, x = rng.integers(12, size=n), rng.integers(20, size=n), rng.normal(size=n)
-    X = pd.DataFrame({"month": month + 1, "day": day + 1, "x": x})
-    return X, effects[month, day] + x + rng.normal(0, 0.5, n)
-
-
-def test_two_columns_of_small_whole_numbers_can_name_groups(tmp_path):
-    model, (X, y) = sksva.PBPRegressor(random_state=0).fit(*days(2500, 1)), days(2000, 2)
-    assert rmse(model, X, y) < 0.57  # the noise is 0.5, and all dates alike would give 1.1
-    assert 0.87 < coverage(model, X, y) < 0.94
-    assert (model.predict_std(X.assign(day=10.5)) > 0.9).all()  # no date had such a day
-    assert_allclose(model.predict(X.astype("float32")), model.predict(X), atol=1e-4)
-    model.to_onnx(path := tmp_path / "model.onnx")
-    cells = {name: column.to_numpy(float) for name, column in X[:20].items()}
-    served = onnxruntime.InferenceSession(path).run(None, cells)[0]
-    assert_allclose(served.ravel(), model.predict(X[:20]), atol=1e-3)
-
-
-def test_whole_numbers_that_could_be_subjects_traits_are_not_paired():
-    rng = np.random.default_rng(0)
-    traits = rng.integers(20, size=(150, 2)).repeat(20, axis=0).astype(float)
-    codes = Key.of_level(0), Key.of_level(1)
-    assert not pairs._crossings(codes, traits)
-    assert pairs._crossings(codes, rng.permuted(traits, axis=0))
-
-
 @given(st.integers(0, 10_000))
 def test_a_group_s_effect_is_its_shrunken_mean_and_a_row_s_offset_ignores_its_own_target(seed):
     rng = np.random.default_rng(seed)
