@@ -35,7 +35,7 @@ ACTIVATIONS = {
         torch.relu,
         lambda x, y: y.sign(),
         codes.RELU,
-        lambda x: (np.maximum(x, 0), np.where(x > 0, 1, 0)),
+        lambda x: (np.maximum(x, 0), (x > 0).astype(x.dtype)),
     ),
     "silu": Activation(torch.nn.functional.silu, _silu_slope, codes.SILU, _silu),
     "tanh": Activation(
