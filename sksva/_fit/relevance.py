@@ -25,6 +25,8 @@ LEAST_NOISE = 1e-7
 IDLE = 0.04  # an input with less than this share of the largest inverse scale seems irrelevant
 MAX_TESTED_CELLS, MAX_TESTED_ROWS = 5_000_000, 50_000
 
+Sample = tuple[np.ndarray, np.ndarray, np.ndarray]  # some rows' inputs, targets and groups
+
 
 class Relevance(NamedTuple):
     """How much each input matters, and what groups the rows."""
@@ -113,6 +115,19 @@ def _first_inverse_scales(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.sqrt(squares / (squares.sum() + 1e-12) + 1 / len(squares)) / 2
 
 
+def _predicted(logs: np.ndarray, left_out: np.ndarray, rows: Sample, x: np.ndarray) -> np.ndarray:
+    """Return the process's mean at ``x``, given some rows, without the inputs that are left out.
+
+    A long length scale still fits a straight line. So a weak input that stayed in would leave no
+    trace in the errors, and would seem to have no effect.
+    """
+    log_variances, log_scales = np.split(logs, [len(logs) - len(left_out)])
+    log_scales = np.where(left_out, -np.inf, log_scales)
+    duals, scales = evidence(np.append(log_variances, log_scales), *rows).duals, np.exp(log_scales)
+    parts = chunks(x, 8 * BATCH_SIZE)
+    return np.vstack([_kernel(x[part] * scales, rows[0] * scales) @ duals for part in parts])
+
+
 def _overlooked(x: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """Tell which inputs go with the errors, or with their size, beyond chance.
 
@@ -150,7 +165,7 @@ def learn_scales(
         Of the optimiser. On few rows it makes more.
     """
 
-    def batch(size: int, among: np.ndarray = train) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def batch(size: int, among: np.ndarray = train) -> Sample:
         rows = rng.choice(among, min(size, len(among)), replace=False)
         return np.hstack([x[rows], np.abs(x[rows])], dtype=np.float64), y[rows], groups[rows]
 
@@ -167,7 +182,7 @@ def learn_scales(
     momentum, squares, errors = 0 * logs, 0 * logs, []
     for step in range(1, n_steps + 1):  # of Adam, at a rate that falls in the second half
         rows = rows if len(train) <= BATCH_SIZE else batch(BATCH_SIZE)
-        _, gradient, error, scale, duals = evidence(logs, *rows)
+        _, gradient, error, scale, _ = evidence(logs, *rows)
         inverse_scales = np.exp(logs[len(log_variances) :])
         gradient[len(log_variances) :] += penalty / (1 + SPARSE / inverse_scales)
         momentum += 0.3 * (gradient - momentum)
@@ -175,14 +190,12 @@ def learn_scales(
         logs -= RATE * min(2 - 2 * step / (n_steps + 1), 1) * momentum / (np.sqrt(squares) + 1e-3)
         errors.append(error)
 
+    inverse_scales = np.hypot(*inverse_scales.reshape(2, -1))  # of an input and its absolute value
+    is_idle = inverse_scales < IDLE * inverse_scales.max()
     n_tested = min(max(MAX_TESTED_CELLS // x.shape[1], N_SCORED), MAX_TESTED_ROWS)
     tested, targets, _ = batch(n_tested, np.arange(len(x)))
-    predicted = [
-        _kernel(tested[part] * inverse_scales, rows[0] * inverse_scales) @ duals
-        for part in chunks(tested, 8 * BATCH_SIZE)
-    ]
-    is_overlooked = _overlooked(tested, targets - np.vstack(predicted)).reshape(2, -1).any(axis=0)
-    inverse_scales = np.hypot(*inverse_scales.reshape(2, -1))  # of an input and its absolute value
+    errors_without = targets - _predicted(logs, np.tile(is_idle, 2), rows, tested)
+    is_overlooked = _overlooked(tested, errors_without).reshape(2, -1).any(axis=0)
     inverse_scales = np.maximum(inverse_scales, 2 * IDLE * inverse_scales.max() * is_overlooked)
     of_keys = scale * np.exp(logs[1 : len(log_variances)])
     unexplained = np.clip(np.mean(errors[-5:]), 1e-12, 1)

@@ -10,6 +10,7 @@ from scipy import sparse
 from support import answers, quick, rmse
 
 import sksva
+from sksva._fit.relevance import IDLE, N_STEPS, learn_scales
 
 USED = [3, 17, 29]
 
@@ -98,6 +99,16 @@ def test_a_rare_indicator_and_a_column_that_sets_the_noise_are_kept(seed):
     model = quick(sksva.PBPRegressor).fit(X, y)
     assert (model.feature_relevance_[[0, 1, *USED]] == 1).all()
     assert model.feature_relevance_.mean() < 0.3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_weak_straight_lines_are_not_taken_for_idle(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(10_000, 20))
+    y = 3 * np.sin(2 * x[:, 0]) + 0.05 * x[:, 1:10].sum(axis=1) + 0.1 * rng.normal(size=len(x))
+    no_groups, every = np.zeros((len(x), 0), int), np.arange(len(x))
+    scales, *_ = learn_scales(x, y[:, None] / y.std(), no_groups, every, N_STEPS, rng)
+    assert np.flatnonzero(scales >= IDLE * scales.max()).tolist() == list(range(10))
 
 
 def test_rows_that_differ_only_in_dropped_columns_are_no_repeats():
