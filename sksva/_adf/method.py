@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._data.rows import Rows
 from .._engines.choice import COMPILES, Load, choose_engine
-from .._engines.devices import CPU, choose_device, require_memory
+from .._engines.devices import CPU, choose_device
 from .._engines.parallel import side_by_side
 from .._fit.holdout import HoldOut
 from .._fit.problem import Change, Problem, Solution, resolve
@@ -96,16 +96,17 @@ class Filtering:
         n_passes = resolve(
             self.max_iter, defaults.n_passes(problem, not self.forgetting, bool(self.half_life))
         )
-        whole_work = UPDATE_WORK * work * n_rows * n_passes * n_members
-        n_floats = 12 * (layout.size + min(batch_size, n_rows) * sum(layout.sizes))
-        load = Load(problem.data.X, whole_work, n_members * n_floats)
-        engine = choose_engine(self.device, has_kernel and batch_size == 1, load)
-        require_memory(
-            layout.size * (4 * n_members + 8 * (1 if engine.compiled else n_members)),
-            engine.device,
-            f"{n_members:,} networks of {layout.compact.size:,} weights",
-            "Reduce effort, hidden_layer_sizes or n_members.",
+        is_compiled = has_kernel and batch_size == 1
+        n_at_once = 1 if is_compiled or sparse.issparse(problem.data.X) else n_members
+        in_a_step = 8 * layout.size + 12 * min(batch_size, n_rows) * sum(layout.sizes[1:])
+        load = Load(
+            problem.data.X,
+            n_members * n_passes * n_rows * UPDATE_WORK * work,
+            4 * n_members * layout.size + n_at_once * in_a_step,
+            f"An ensemble of {n_members:,} networks of {layout.compact.size:,} weights",
+            "Reduce effort, hidden_layer_sizes, n_members or batch_size.",
         )
+        engine = choose_engine(self.device, is_compiled, load)
         settings = MemberSettings(
             layout, problem.likelihood, n_passes, batch_size, self.forgetting, engine, self.verbose
         )

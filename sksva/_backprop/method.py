@@ -9,7 +9,7 @@ import numpy as np
 from .._data.rows import Rows
 from .._engines.choice import Engine, Load, choose_engine, kernels_suit
 from .._engines.clock import time_share
-from .._engines.devices import require_memory, tensor
+from .._engines.devices import tensor
 from .._engines.parallel import side_by_side
 from .._engines.progress import progress
 from .._engines.warnings import warn
@@ -142,12 +142,14 @@ class Backprop:
         )
         # Units must pay their charge, so a layer rarely outgrows the root of the rows.
         has_kernel = kernels_suit(self._grown(first, math.isqrt(n_rows)), data.X)
-        n_floats = network.training_floats(min(batch_size, n_rows))
-        load = Load(data.X, 3 * first.work * n_rows * n_passes, n_floats)
-        engine = choose_engine(self.device, has_kernel and self.solver != "muon", load)
-        what = f"A network of {first.n_weights:,} weights"
-        require_memory(8 * first.size, engine.device, what, "Use narrower layers, or less effort.")
-        return settings, engine
+        load = Load(
+            data.X,
+            n_passes * n_rows * first.gradient_work,
+            network.training_floats(min(batch_size, n_rows)),
+            f"A network of {network.n_weights:,} weights",
+            "Use narrower layers, a smaller batch_size, or less effort.",
+        )
+        return settings, choose_engine(self.device, has_kernel and self.solver != "muon", load)
 
     def _plan(self, problem: Problem, network: Architecture, stops: bool) -> HoldOut:
         if stops:

@@ -6,7 +6,7 @@ import numba
 import torch
 from scipy import sparse
 
-from .devices import CPU, choose_device, free_gpu_memory
+from .devices import CPU, choose_device, free_gpu_memory, require_memory
 
 COMPILES = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 # Beyond this many weights, arithmetic outweighs PyTorch's cost per call.
@@ -36,6 +36,8 @@ class Load(NamedTuple):
     X: Any  # the rows' inputs
     work: float  # multiply-adds, in all steps together
     n_floats: float  # held at once, besides the rows
+    what: str = "Training"  # begins the message that refuses it
+    remedy: str = ""
 
     def suits_gpu(self) -> bool:
         """Tell whether there is a GPU with room to spare, and enough work to repay its start.
@@ -64,10 +66,13 @@ def choose_engine(device: Any, has_kernel: bool, load: Load | None = None) -> En
     """Return the engine for a ``device`` parameter.
 
     "auto" is the CPU, unless no compiled loop serves and the ``load`` suits a GPU that is there.
+    A load that the device cannot hold is refused.
     """
     chosen = choose_device(device)
     if device == "auto" and not has_kernel and load and load.suits_gpu():
         chosen = choose_device("cuda")
+    if load:
+        require_memory(load.n_floats, chosen, load.what, load.remedy)
     return Engine(chosen, has_kernel and chosen == CPU and COMPILES)
 
 

@@ -79,12 +79,18 @@ def time_share(share: float) -> AbstractContextManager[Deadline]:
     return within(share * time_left())
 
 
-def paced(n_steps: int, step_work: float) -> Iterator[np.ndarray]:
+def paced(n_steps: int, step_work: float, longest: float = math.inf) -> Iterator[np.ndarray]:
     """Yield the numbers of a run's steps, in parts, for the caller to make.
 
     When time is short they are thinned evenly, so that a schedule still runs to its end. The first
-    step is always made. ``step_work`` is the multiply-adds of one.
+    step is always made. ``step_work`` is the multiply-adds of one, and no part has more than
+    ``longest``.
     """
+    for steps in _timely_steps(n_steps, step_work):
+        yield from np.array_split(steps, max(math.ceil(len(steps) / longest), 1))
+
+
+def _timely_steps(n_steps: int, step_work: float) -> Iterator[np.ndarray]:
     began, allowed = now(), time_left()
     n_made, position, pace = 0, 0.0, (step_work + OVERHEAD) / SLOWEST
     while (n_left := n_steps - position) >= 1:

@@ -14,13 +14,14 @@ from .._columns.numbers import Numbers
 from .._columns.piecewise import PiecewiseLinear
 from .._data.rows import Rows, chunks
 from .._engines.choice import LAUNCH_WORK, Engine, Load, choose_engine
-from .._engines.devices import CPU, require_memory, tensor
+from .._engines.clock import paced
+from .._engines.devices import tensor
 from .._engines.progress import progress
 from .._model.fitted import FOOTPRINT
 from .._network.architecture import Architecture
 from .._network.muon import N_ITERATIONS
 from .._network.objective import Objective
-from .._network.optimiser import Descent, descend, paced_rates
+from .._network.optimiser import Descent, descend
 from .._terms.blocks import Line
 from .._terms.linear import features
 from .._terms.wide import Embedding, Wide
@@ -52,19 +53,10 @@ class Plan(NamedTuple):
     network: Architecture
     folds: np.ndarray  # (rows,): members 2f and 2f + 1 never see fold f
     batch_size: int
-    n_steps: int = 0
-    engine: Engine = Engine(CPU, False)
-
-    @property
-    def n_members(self) -> int:
-        """Two for each fold."""
-        return 2 * (int(self.folds.max()) + 1)
-
-    @property
-    def step_work(self) -> float:
-        """The multiply-adds of all members' gradients and Muon's iterations, in one step."""
-        per_weight = 3 * self.batch_size + 3 * N_ITERATIONS * self.network.hidden[0]
-        return self.n_members * self.network.n_weights * per_weight + LAUNCH_WORK
+    n_members: int
+    n_steps: int
+    step_work: float  # the multiply-adds of all members' gradients and Muon's iterations
+    engine: Engine
 
 
 class WideFit(NamedTuple):
@@ -109,19 +101,22 @@ def plan_wide(prepared: Prepared) -> Plan | None:
     blocks = _blocks(prepared, np.pad(relevance.inverse_scales, (0, n_inputs))[:n_inputs])
     sizes = (1 + sum(block.width for block in blocks), *[width] * DEPTH, likelihood.n_outputs)
     network = Architecture(sizes, "relu", likelihood.n_noise)
-    plan = Plan(blocks, network, problem.folds(n_folds), min(batch_size, n_rows))
+    folds, batch_size = problem.folds(n_folds), min(batch_size, n_rows)
+    n_members = 2 * (int(folds.max()) + 1)
+    per_weight = 3 * batch_size + 3 * N_ITERATIONS * width
+    step_work = n_members * network.n_weights * per_weight + LAUNCH_WORK
     work = (problem.effort - 1) * WORK * ((n_rows + FEW_ROWS) / 1000) ** WORK_POWER
     most_passes = NOISY_PASSES * growth / problem.unexplained
-    n_steps = min(work / plan.step_work, most_passes * n_rows / plan.batch_size)
-    n_steps = max(int(n_steps), RISING_STEPS)
-    n_floats = plan.n_members * network.training_floats(plan.batch_size)
-    load = Load(problem.data.X, n_steps * plan.step_work, n_floats + n_rows * sizes[0])
-    engine = choose_engine(prepared.job.device, False, load)
-    what = (
-        f"effort={problem.effort:g}, with {plan.n_members:,} networks of {network.size:,} weights,"
+    n_steps = max(int(min(work / step_work, most_passes * n_rows / batch_size)), RISING_STEPS)
+    load = Load(
+        problem.data.X,
+        n_steps * step_work,
+        n_members * network.training_floats(batch_size) + n_rows * sizes[0],
+        f"effort={problem.effort:g}, with {n_members:,} networks of {network.size:,} weights,",
+        "Reduce effort.",
     )
-    require_memory(load.n_floats, engine.device, what, "Reduce effort.")
-    return plan._replace(n_steps=n_steps, engine=engine)
+    engine = choose_engine(prepared.job.device, False, load)
+    return Plan(blocks, network, folds, batch_size, n_members, n_steps, step_work, engine)
 
 
 def _objective(prepared: Prepared, plan: Plan) -> Objective:
@@ -146,8 +141,8 @@ def train_wide(prepared: Prepared, plan: Plan) -> WideFit | None:
     steps = np.arange(plan.n_steps)
     rates = RATE * np.minimum((steps + 1) / RISING_STEPS, 2 * (1 - steps / len(steps))).clip(max=1)
     with progress(prepared.job.verbose, plan.n_steps, "wide networks", "step") as bar:
-        for part in paced_rates(rates, plan.step_work, STEPS_PER_CALL):
-            descend(objective, state, no_prior, shuffler.take(len(part)), part, rng, "muon")
+        for part in paced(plan.n_steps, plan.step_work, STEPS_PER_CALL):
+            descend(objective, state, no_prior, shuffler.take(len(part)), rates[part], rng, "muon")
             bar.update(len(part))
     if not np.isfinite(weights := state.weights.cpu().numpy()).all():
         return None

@@ -198,11 +198,10 @@ class _Runner:
         """Make transitions, and return their report, shaped (3, chains)."""
         settings, reports = self.settings, []
         work = self.objective.step_work(settings.batch_size) * settings.n_leapfrog
-        for steps in paced(length, work * len(self.recoveries)):
+        for steps in paced(length, work * len(self.recoveries), MAX_CALL):
             self.n_transitions += len(steps)
-            for part in _block_lengths(len(steps), -(-len(steps) // MAX_CALL)):
-                report = TRANSITIONS[settings.dynamics](motion, self.chains, part)
-                reports.append(torch.stack(report))
+            report = TRANSITIONS[settings.dynamics](motion, self.chains, len(steps))
+            reports.append(torch.stack(report))
         total = torch.stack(reports).sum(dim=0).cpu().numpy()
         return total / np.array([len(reports), len(reports), 1])[:, None]
 

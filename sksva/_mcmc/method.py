@@ -8,15 +8,14 @@ import numpy as np
 
 from .._data.rows import Rows
 from .._engines.choice import Load, choose_engine, kernels_suit
-from .._engines.devices import CPU, require_memory
+from .._engines.devices import CPU
 from .._engines.parallel import side_by_side
 from .._fit.holdout import HoldOut
 from .._fit.problem import Problem, Solution, resolve
 from .._network.architecture import Architecture
-from .._network.objective import MAX_BLOCK
 from . import defaults, diagnostics
 from .chains import ChainSettings, Trace, run_chains
-from .moves import Moves
+from .moves import Moves, Transitions
 from .posterior import SampledPosterior
 from .prior import Prior
 from .rotation import principal_axes, rotated_rows, rotated_weights
@@ -46,6 +45,21 @@ def _run(
     folds = np.column_stack([np.bincount(rows, minlength=len(data)) > 0 for rows in training])
     data = data if folds.all() else replace(data, folds=folds)
     return run_chains(settings, data, len(training), rng.spawn(1)[0], "chains")
+
+
+def _load(
+    network: Architecture, data: Rows, moves: Transitions, n_chains: int, n_steps: int, n_draws: int
+) -> Load:
+    """Return what the chains ask of a device."""
+    at_once = network.block_size if moves.dynamics == "hamiltonian" else moves.batch_size
+    n_floats = network.size * (3 * n_draws + 80) + network.training_floats(min(at_once, len(data)))
+    return Load(
+        data.X,
+        n_chains * n_steps * moves.batch_size * network.gradient_work,
+        n_chains * n_floats,
+        f"Sampling {n_chains:,} chains with {n_draws:,} draws of {network.size:,} weights",
+        "Reduce effort, hidden_layer_sizes, n_chains or max_draws.",
+    )
 
 
 def _report(outputs: np.ndarray, trace: Trace) -> dict[str, Any]:
@@ -116,18 +130,9 @@ class Sampling:
         n_chains = self._n_chains(problem)
         automatic = defaults.n_draws(n_chains * network.size, bool(hidden), problem.is_table)
         n_draws = min(resolve(self.max_draws, automatic), n_transitions)
-        n_steps, n_stored = n_transitions * moves.n_leapfrog, network.size * (3 * n_draws + 80)
-        work = 3 * network.work * moves.batch_size * n_steps
-        at_once = MAX_BLOCK if moves.dynamics == "hamiltonian" else moves.batch_size
-        n_floats = n_stored + network.training_floats(min(at_once, len(data)))
-        load = Load(data.X, n_chains * work, n_chains * n_floats)
+        n_steps = n_transitions * moves.n_leapfrog
+        load = _load(network, data, moves, n_chains, n_steps, n_draws)
         engine = choose_engine(self.device, kernels_suit(network, data.X), load)
-        require_memory(
-            n_chains * n_stored,
-            engine.device,
-            f"Sampling {n_chains:,} chains with {n_draws:,} draws of {network.size:,} weights",
-            "Reduce effort, hidden_layer_sizes, n_chains or max_draws.",
-        )
         std, alpha = resolve(self.noise_std, None), resolve(self.alpha, None)
         known = 1.0 if std is None else float(np.mean(std / problem.target_scale)) ** 2
         unexplained = min(problem.unexplained, known)

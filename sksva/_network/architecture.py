@@ -11,6 +11,7 @@ import numpy as np
 from .._model.storage import Stored
 
 KERNEL = 3
+MAX_BLOCK, BLOCK_ACTIVATIONS = 4096, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,20 @@ class Architecture(Stored, tag="architecture"):
         return sum(math.prod(s) * r for s, r in zip(self.shapes, repeats, strict=True))
 
     @property
+    def gradient_work(self) -> int:
+        """Multiply-adds in one row's gradient: a forward pass, and two products backwards."""
+        return 3 * self.work
+
+    @property
     def footprint(self) -> int:
         """The number of activations in one row's forward pass."""
         repeats = [*self.pixels[:-1], 1]
         return sum(w * r for w, r in zip(self.sizes[1:], repeats, strict=True))
+
+    @property
+    def block_size(self) -> int:
+        """The rows to take at a time in a pass over all, so that activations take little memory."""
+        return int(np.clip(BLOCK_ACTIVATIONS // self.footprint, 1, MAX_BLOCK))
 
     def training_floats(self, batch_size: int) -> int:
         """Return about how many numbers a step holds: weights, their moments, and activations."""

@@ -23,8 +23,6 @@ from .activations import ACTIVATIONS
 from .architecture import Architecture
 from .passes import Dropout, backward, forward
 
-MAX_BLOCK = 4096  # rows at a time, in a pass over all of them
-
 
 class Objective:
     """The weighted negative log-likelihood of a network's flat parameters.
@@ -73,7 +71,7 @@ class Objective:
 
     def step_work(self, batch_size: float) -> float:
         """Return the multiply-adds in one network's step, or as many as would take its time."""
-        arithmetic = 3 * self.architecture.work * max(min(batch_size, len(self.data)), 32)
+        arithmetic = self.architecture.gradient_work * max(min(batch_size, len(self.data)), 32)
         return arithmetic + (0 if self.compiled else LAUNCH_WORK)
 
     def workspace(self, schedule: Schedule | None = None) -> np.ndarray:
@@ -85,8 +83,7 @@ class Objective:
     def blocks(self) -> list[Batch]:
         """All rows, in batches whose activations take little memory."""
         if not self._blocks:
-            size = int(np.clip(2e6 // self.architecture.footprint, 1, MAX_BLOCK))
-            self._blocks = self.rows.blocks(size)
+            self._blocks = self.rows.blocks(self.architecture.block_size)
         return self._blocks
 
     def batch_gradient(

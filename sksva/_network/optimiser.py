@@ -1,7 +1,5 @@
 """An optimiser's steps: Adam, Muon, or SGD with momentum and a clipped gradient."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +9,6 @@ from torch.optim.adam import adam
 
 from .._data.batches import Batch
 from .._data.rows import Schedule
-from .._engines.clock import paced
 from .._engines.devices import generator, tensor
 from .._engines.stopping import short_calls
 from .._kernels import descent as kernels
@@ -49,12 +46,6 @@ class Descent:
 def decaying(progress: np.ndarray) -> np.ndarray:
     """Return a step-size factor: 1 for half the run, then a half cosine down to 0."""
     return 0.5 + 0.5 * np.cos(np.pi * np.clip(2 * progress - 1, 0, 1))
-
-
-def paced_rates(rates: np.ndarray, step_work: float, per_call: int) -> Iterator[np.ndarray]:
-    """Yield the step sizes for each call of ``descend``, leaving some out if time is short."""
-    for steps in paced(len(rates), step_work):
-        yield from np.array_split(rates[steps], math.ceil(len(steps) / per_call))
 
 
 def _adam_step(state: Descent, gradient: Tensor, count: Tensor, rate: Tensor) -> None:

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from .._engines.choice import batch_growth
-from .._engines.clock import time_share
+from .._engines.clock import paced, time_share
 from .._engines.devices import tensor
 from .objective import Objective
-from .optimiser import Descent, decaying, descend, paced_rates
+from .optimiser import Descent, decaying, descend
 from .warm_up import SHARE, WarmUp
 
 STEPS_PER_CALL = 2000
@@ -40,8 +40,8 @@ def _optimise(
     rate = (0.01 if network.hidden else 0.05) * np.clip(100 / fan_in, 0.1, 1)
     rates = rate_factor * rate * decaying(np.arange(n_steps) / n_steps)
     step_work = len(weights) * objective.step_work(batch_size)
-    for part in paced_rates(rates, step_work, STEPS_PER_CALL):
-        descend(objective, state, precision, shuffler.take(len(part)), part, rng)
+    for steps in paced(n_steps, step_work, STEPS_PER_CALL):
+        descend(objective, state, precision, shuffler.take(len(steps)), rates[steps], rng)
     return state.weights
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import linalg
@@ -17,7 +17,14 @@ Block = Line | Smooth
 LATER_STD = 0.5  # of the weight of an input that a stream adds
 
 
-def features(blocks: tuple[Any, ...], x: Any) -> Any:
+class HasFeatures(Protocol):
+    """A block, or the wide networks' embedding."""
+
+    def features(self, x: Any) -> Any:
+        """Map inputs (rows, inputs) to features (rows, width)."""
+
+
+def features(blocks: tuple[HasFeatures, ...], x: Any) -> Any:
     """Return a constant, and then each block's features."""
     return np.concatenate([0 * x[:, :1] + 1, *(block.features(x) for block in blocks)], axis=1)
 

@@ -34,6 +34,7 @@ def test_a_paced_run_makes_all_steps_or_spreads_some_until_the_deadline(n, step,
 
 
 def test_without_a_deadline_a_run_is_one_part_and_no_turn_is_skipped():
+    assert [len(part) for part in clock.paced(1000, 1e15, 300)] == [250] * 4
     (steps,) = clock.paced(1000, 1e15)
     assert_array_equal(steps, np.arange(1000))
     assert list(clock.Turns(5)) == [0, 1, 2, 3, 4]
