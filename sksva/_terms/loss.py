@@ -105,24 +105,20 @@ def residuals(
 
     A regressor's are those of the predicted mean, so that what fits them adds up in any segment,
     whatever the noise's shape. An error is weighted by its square over the row's standard
-    deviation, as CRPS does. Where the likelihood is to ignore outliers, they are cut off. Where
-    targets are censored, the mean is moved only as far as the likelihood's own slope says.
+    deviation, as CRPS does. Where the likelihood is to ignore outliers, they are cut off.
+
+    Classes and censored targets get the likelihood's own slope and curvature. A censored row says
+    nothing of its mean, which may be astronomical, and would take nearly all of the weight.
     """
-    exact = centre(likelihood, outputs)
-    if likelihood.classifies:
-        loss, noise = Loss(likelihood, replace(rows, offset=None)), np.zeros(0)
+    if likelihood.classifies or rows.upper is not None:
+        loss, exact = Loss(likelihood, replace(rows, offset=None)), centre(likelihood, outputs)
+        noise = np.zeros(0) if likelihood.classifies else noise_level(likelihood, outputs)
         curvature = loss.curvature(exact, noise)
         return -loss(exact, noise).by_outputs / curvature, curvature
     mean, std, slope = _moments(likelihood, outputs)
-    weight = rows.weight[:, None] * slope**2 / std
-    if rows.upper is None:
-        errors = (rows.y - mean) / std
-        limit = (
-            OUTLYING * np.median(np.abs(errors), axis=0) if likelihood.expects_outliers else np.inf
-        )
-        return errors.clip(-limit, limit) * std / slope, weight
-    loss, noise = Loss(likelihood, replace(rows, offset=None)), noise_level(likelihood, outputs)
-    return -loss(exact, noise).by_outputs / loss.curvature(exact, noise), weight
+    errors = (rows.y - mean) / std
+    limit = OUTLYING * np.median(np.abs(errors), axis=0) if likelihood.expects_outliers else np.inf
+    return errors.clip(-limit, limit) * std / slope, rows.weight[:, None] * slope**2 / std
 
 
 def imbalance(likelihood: Likelihood, outputs: Outputs, rows: Rows) -> np.ndarray:

@@ -7,7 +7,10 @@ from scipy import integrate, stats
 from support import HEADLINE, answers, quick
 
 import sksva
-from sksva._likelihoods.lognormal import LognormalMixture
+from sksva._data.rows import Rows
+from sksva._likelihoods.lognormal import Lognormal, LognormalMixture
+from sksva._predictive.posterior import Outputs
+from sksva._terms.loss import residuals
 
 
 def patients(spread, n=1500):
@@ -42,6 +45,16 @@ def test_restricted_moments_are_the_integrals_of_the_survival_function(spread):
     )
     mean, square = (integrate.quad(f, 0, 5)[0] for f in (law.sf, lambda t: 2 * t * law.sf(t)))
     assert_allclose([found.mean()[0], found.std()[0]], [mean, np.sqrt(square - mean**2)], 1e-6)
+
+
+def test_a_censored_row_pulls_by_its_likelihood_however_long_its_expected_life():
+    likelihood = Lognormal(np.array([[0.0, 0.0, 1.0, 30.0]]))  # outputs are log medians
+    logs, limits = np.linspace(-2, 12, 8)[:, None], np.full((8, 1), 2, np.float32)
+    rows = Rows(np.zeros((8, 1), np.float32), limits, np.ones(8), upper=limits * np.inf)
+    errors, weight = residuals(likelihood, Outputs(logs[None], None, np.zeros((1, 1, 1))), rows)
+    hazard = stats.norm.pdf(np.log(2) - logs) / stats.norm.sf(np.log(2) - logs)
+    assert_allclose(weight * errors, hazard, atol=1e-6)
+    assert_allclose(weight, 1, 1e-6)
 
 
 @pytest.mark.usefixtures("light")
