@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from ._estimator.target_checks import warn_if_censored
 from ._estimator.validation import check_weights
-from ._estimator.workflow import predict_dist
+from ._estimator.workflow import innermost, predict_dist
 from ._predictive.regression import RegressionDistribution
 
 __all__ = [
@@ -68,6 +69,8 @@ class _Scorer:
         y_upper: Any = None,
     ) -> float:
         distribution = predict_dist(estimator, X, exposure=exposure)
+        if y_upper is None:
+            warn_if_censored(innermost(estimator))
         if self._score is None:
             ends = (y,) if y_upper is None else (y, y_upper)
             return _average(distribution.log_prob(*ends), sample_weight)

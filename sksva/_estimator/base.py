@@ -32,7 +32,7 @@ from .features import table_of
 from .mismatch import check_alike
 from .parameters import check_parameters, with_parameters
 from .predictor import Predictor
-from .target_checks import wild_targets
+from .target_checks import check_some_ends, wild_targets
 from .validation import check_groups, check_length, check_order, check_splits, check_weights
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -267,6 +267,8 @@ class Estimator(Predictor):
         old = self._old(getattr(self, "warm_start", False))
         with frames.naming_places(train_part):
             every = self._check_rows(given, not old, old)
+        if not old:
+            check_some_ends(every)
         frames.check_loaded(groups, "groups")
         check_order(given.X, groups, "groups")
         groups = check_groups(groups, len(every.y))

@@ -26,6 +26,7 @@ from .target_checks import (
     check_extras,
     check_support,
     check_whole,
+    warn_if_censored,
     with_short_lives,
 )
 from .validation import check_order, validation_rows
@@ -375,4 +376,5 @@ class Regressor(RegressorMixin, Exporting):
         check_order(X, y, "y")
         check_order(X, sample_weight, "sample_weight")
         predicted, y, weight = loaded(X, self.predict(X, exposure=exposure), y, sample_weight)
+        warn_if_censored(self)
         return r2_score(y, predicted, sample_weight=weight)

@@ -39,6 +39,13 @@ def as_targets(y: Any, name: str) -> np.ndarray:
         "subtract a start from a date first."
     )
     refuse_times(values := np.asarray(y), name, remedy)
+    if values.dtype.names:
+        raise ValueError(
+            f"{name} is a structured array, with the fields {values.dtype.names}. For lifetimes, "
+            "give the times as y, and y_upper=numpy.where(event, time, numpy.inf)."
+        )
+    if np.isscalar(y):
+        raise ValueError(f"{name} needs a value for each row; got only {y!r}.")
     _refuse_text(values, name)
     y = check_array(y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name=name)
     return y.reshape(len(y), -1)
@@ -122,6 +129,29 @@ def check_extras(rows: Checked, given: Given, kind: type[Likelihood]) -> Checked
         _refuse(impossible, y, f"With an exposure of zero, {name}", "Correct it, or drop the row.")
         weight = weight * (exposure > 0)
     return Checked(rows.X, y, weight, exposure, upper)
+
+
+def check_some_ends(rows: Checked) -> None:
+    """Refuse a target that is censored on one side in every row. No value would be too far out."""
+    if rows.upper is None:
+        return
+    y, upper = rows.y[rows.weight > 0], rows.upper[rows.weight > 0]
+    for side, is_open in (("right", upper == np.inf), ("left", y == -np.inf)):
+        if is_open.all(axis=0).any():
+            raise ValueError(
+                f"Every row's target is {side}-censored, so nothing tells how far out it lies. "
+                "Where a target is exact, as after an event, y_upper must equal y."
+            )
+
+
+def warn_if_censored(model: Any) -> None:
+    """Warn of a score without ``y_upper``, if the model was fitted with it."""
+    if (fitted := getattr(model, "_fitted", None)) and fitted.is_censored:
+        warn(
+            "The model was fitted to censored targets, but this score takes all of y as exact, and "
+            "can favour a worse model. Use sksva.metrics.log_likelihood_scorer, and give it "
+            "y_upper. A search does that after sklearn.set_config(enable_metadata_routing=True)."
+        )
 
 
 def with_short_lives(rows: Checked) -> Checked:

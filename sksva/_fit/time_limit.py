@@ -88,7 +88,7 @@ def plan_fit(
 
     end = began + max_time
     earlier, costs = Costs(0, 0.0, 0.0), measured(min(FIRST_ROWS, n_rows))
-    if now() + costs.whole > end:
+    if now() + costs.whole > end and lowered <= 1:
         raise ValueError(
             f"max_time={max_time:g} is too short for any model of this data, which needs at least "
             f"{now() + costs.whole - began:.2g} seconds here. Raise max_time."
@@ -100,6 +100,8 @@ def plan_fit(
         if count < 2 * costs.n_rows:
             break
         earlier, costs = costs, measured(count)
+    if lowered > 1 and (affordable < n_rows or now() + costs.whole > end):
+        return plan_fit(rehearse, n_rows, 1.0, began, max_time)  # rows are worth more than effort
     expected = costs.extended(earlier, min(affordable, n_rows))
     # A simple model, such as a line, may have time for more effort after all.
     room = max(UNPACED_SHARE * (end - now()) / expected.whole, 1)

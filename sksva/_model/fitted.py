@@ -91,6 +91,11 @@ class Fitted(Stored, tag="fitted"):
         return bool(self.terms_of(Role.DIRECT))
 
     @property
+    def is_censored(self) -> bool:
+        """Whether censored targets have left their mark on the model."""
+        return self.calibration.shift is not None or self.targets.horizon is not None
+
+    @property
     def replaced_share(self) -> float:
         """The share of the network's predicting outputs whose place the terms take."""
         return sum(term.network_share for term in self.terms)

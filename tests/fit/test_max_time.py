@@ -163,6 +163,18 @@ def test_a_dask_frame_is_refused():
         sksva.PBPRegressor(max_time=9).fit(frame, frame["x"])
 
 
+@pytest.mark.parametrize(("max_time", "effort"), [(5, 1), (60, 10)])
+def test_a_high_effort_is_given_up_before_any_row(max_time, effort):
+    with stopped_clock() as wait:
+
+        def rehearse(count, timetable):
+            wait(timetable.effort * (0.02 + 1e-4 * count))
+            timetable.ended = clock.now()
+
+        count, timetable = time_limit.plan_fit(rehearse, 4000, 10, 0.0, max_time)
+    assert (count, timetable.effort) == (4000, effort)
+
+
 @given(st.floats(0.01, 0.4), st.floats(1e-6, 1e-3), st.integers(50, 10**7), st.floats(5, 500))
 def test_a_plan_leaves_time_to_train_and_to_finish(fixed, per_row, n_rows, max_time):
     with stopped_clock() as wait:

@@ -1,12 +1,16 @@
 """Censored lifetimes, against Kaplan and Meier's estimate."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
+from sklearn.pipeline import make_pipeline
 from support import HEADLINE, answers, quick
 
 import sksva
+from sksva import metrics
 from sksva._data.rows import Rows
 from sksva._likelihoods.lognormal import Lognormal, LognormalMixture
 from sksva._predictive.posterior import Outputs
@@ -63,3 +67,29 @@ def test_an_export_gives_the_restricted_moments():
     model = quick(sksva.PBPRegressor).fit(X, days, y_upper=upper)
     served = model.to_torch(return_std=True)(model.to_tensor(X))
     assert_allclose(np.column_stack(served), answers(model, X), rtol=1e-3)
+
+
+@pytest.mark.usefixtures("light")
+def test_a_score_that_would_take_censored_times_for_exact_ones_says_so():
+    X, days, upper = patients(1.2, 300)
+    model = make_pipeline(quick(sksva.PBPRegressor)).fit(X, days, pbpregressor__y_upper=upper)
+    for scorer in (type(model).score, metrics.log_likelihood_scorer, metrics.neg_crps_scorer):
+        with pytest.warns(UserWarning, match="takes all of y as exact"):
+            scorer(model, X[3:], days[3:] + 1)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert metrics.log_likelihood_scorer(model, X[3:], days[3:] + 1, y_upper=upper[3:] + 1) < 0
+        assert model.fit(X, X[:, 0]).score(X, X[:, 0]) > 0
+
+
+@pytest.mark.parametrize(
+    ("y", "upper", "message"),
+    [
+        (np.arange(9.0), np.full(9, np.inf), "Every row's target is right-censored"),
+        (np.full(9, -np.inf), np.arange(9.0), "Every row's target is left-censored"),
+        (np.arange(9.0), np.inf, "y_upper needs a value for each row"),
+        (np.ones(9, [("event", bool), ("time", float)]), None, r"y_upper=numpy.where\(event"),
+    ],
+)
+def test_censoring_that_cannot_be_learned_from_is_refused(y, upper, message):
+    with pytest.raises(ValueError, match=message):
+        sksva.PBPRegressor().fit(np.arange(9.0)[:, None], y, y_upper=upper)
