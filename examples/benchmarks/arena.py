@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from datasets import Split
-from harness import Benchmark, Scores, by_set, geometric_mean, target, timed
+from harness import Benchmark, Scores, as_range, by_set, geometric_mean, target, timed
 from matplotlib.figure import Figure
 from real_tables import OURS, WARM_UP
 from real_tables import run as run_table
@@ -106,7 +106,7 @@ def report(benchmark: Benchmark) -> None:
         chosen = results[(results["effort"] == effort) & results["model"].isin(list(OURS))]
         ratios = by_set(chosen, "error").join(published if effort == 1 else published[[]])
         ratios.loc["geometric mean"] = ratios.apply(geometric_mean)
-        covers = by_set(chosen, "coverage").add_suffix(": covers")
+        covers = by_set(chosen, "coverage").apply(as_range, axis=1).rename("coverage")
         benchmark.publish(title, ratios.join(covers).round(2))
     ours = results[results["model"].isin(list(OURS))].set_index(["effort", "model", "set"])
     relative = (ours[["error", "seconds"]] / ours.loc[1, ["error", "seconds"]]).drop(

@@ -234,6 +234,12 @@ def by_set(frame: pd.DataFrame, column: str) -> pd.DataFrame:
     return frame.pivot_table(column, "set", "model")
 
 
+def as_range(values: pd.Series) -> str:
+    """Format the least and the most of some figures, or one if they round alike."""
+    ends = (f"{end:.2f}" for end in (values.min(), values.max()) if not np.isnan(end))
+    return " to ".join(dict.fromkeys(ends))
+
+
 def side_by_side(frame: pd.DataFrame, *columns: str) -> pd.DataFrame:
     """Average several scores over splits, with a column for each model and score."""
     tables = [by_set(frame, column).add_suffix(f": {column}") for column in columns]

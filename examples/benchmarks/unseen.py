@@ -9,7 +9,7 @@ is a class. Drop the columns from which the outcome is computed.
 import warnings
 from itertools import product
 
-from harness import Benchmark, by_set, geometric_mean
+from harness import Benchmark, as_range, by_set, geometric_mean
 from real_tables import OURS, run
 from tables import UNSEEN_AMOUNTS, UNSEEN_CLASSES
 
@@ -26,7 +26,7 @@ def main() -> None:
     ratios = loss.div(loss[PEERS].min(axis=1), axis=0).loc[[*UNSEEN_AMOUNTS, *UNSEEN_CLASSES]]
     for score, names in (("CRPS", UNSEEN_AMOUNTS), ("log loss", UNSEEN_CLASSES)):
         ratios.loc[f"{score}, mean"] = ratios.loc[list(names)].clip(lower=0.8).apply(geometric_mean)
-    covers = by_set(results, "coverage")[list(OURS)].add_suffix(": covers")
+    covers = by_set(results, "coverage")[list(OURS)].apply(as_range, axis=1).rename("coverage")
     benchmark.publish("unseen", ratios.join(covers).round(2))
 
 
