@@ -22,6 +22,27 @@ from .training import Snapshot
 
 N_DRAWS = 32
 MAX_BASIS = 160_000  # numbers, which keeps a pickle under a megabyte
+NUMBERS_PER_AXIS = 8  # that an export holds at once for a row
+
+
+def _with_bias(inputs: Any) -> Any:
+    return np.concatenate([inputs, 0 * inputs[:, :1] + 1], axis=1)
+
+
+def _jacobian_times(axes: np.ndarray, inputs: list[Any], deltas: list[Any]) -> Any:
+    """Multiply an output's Jacobian by ``axes`` (weights, axes), a few inputs' weights at a time.
+
+    Each layer has its ``inputs`` (rows, fan-in), and the output's slopes by its units (rows, width).
+    """
+    product: Any = 0.0
+    start = 0
+    for layer_inputs, delta in zip(inputs, deltas, strict=True):
+        for part in in_turns(delta, layer_inputs.shape[1], NUMBERS_PER_AXIS * delta.shape[1]):
+            slopes = layer_inputs[:, part, None] * delta[:, None]
+            count = math.prod(slopes.shape[1:])
+            product = product + slopes.reshape(-1, count) @ axes[start : start + count]
+            start += count
+    return product
 
 
 @dataclass(frozen=True)
@@ -194,31 +215,36 @@ class LaplacePosterior(Posterior, tag="laplace"):
         outputs, tape = forward_formula(network, layers, x)
         if self.variances is None:
             return Outputs(outputs[None], None, self._noise)
-        inputs = [np.concatenate([r.inputs, 0 * r.inputs[:, :1] + 1], axis=1) for r in tape]
+        phi = _with_bias(tape[-1].inputs)
         if self.likelihood.classifies and (draws := self.last_layer_draws(CPU)) is not None:
-            return Outputs(outputs + inputs[-1] @ draws.numpy(), None, self._noise)
-
-        def spread(target: int) -> Any:
-            """Add up the Jacobian's product with the basis, a few inputs' weights at a time."""
-            along: Any = 0.0
-            delta, end = 0 * outputs + np.eye(network.sizes[-1])[target], len(basis)
-            for number, layer in reversed(list(enumerate(layers))):
-                (fan_in, width), end = layer.shape, end - math.prod(layer.shape)
-                for part in in_turns(x, fan_in, 2 * width):
-                    axes = basis[end + width * part.start : end + width * part.stop]
-                    slopes = inputs[number][:, part, None] * delta[:, None]
-                    along = along + slopes.reshape(-1, len(axes)) @ axes
-                if number:
-                    delta = delta @ layer[:-1].swapaxes(0, 1) * tape[number - 1].slope
-            return along**2 @ self.variances
-
-        basis: Any = self.basis
+            return Outputs(outputs + phi @ draws.numpy(), None, self._noise)
         if self.full:
-            per_target = np.stack([spread(target) for target in range(n_targets)], 1)
+            per_target = np.stack([self._full_variance(x, t) for t in range(n_targets)], 1)
         else:
-            per_target = (inputs[-1] if basis is None else inputs[-1] @ basis) ** 2 @ self.variances
+            per_target = (phi if self.basis is None else phi @ self.basis) ** 2 @ self.variances
         variance = (self.variance_factor * per_target @ np.eye(n_targets, network.sizes[-1]))[None]
         return Outputs(self.likelihood.keep_mean(outputs[None], variance), variance, self._noise)
+
+    def _full_variance(self, x: Any, target: int) -> Any:
+        """Record one output's variance, shaped (rows,), if all weights are uncertain.
+
+        The basis belongs to the fitted weights, so they are constants here. As parameters, they
+        would make autograd keep every step of the Jacobian until the call ends.
+        """
+        assert self.basis is not None
+        assert self.variances is not None
+        layers = self.network.layers(self.weights)
+        outputs, tape = forward_formula(self.network, layers, x)
+        deltas = [0 * outputs + np.eye(outputs.shape[1])[target]]
+        for layer, record in zip(layers[:0:-1], tape[-2::-1], strict=True):
+            deltas.insert(0, deltas[0] @ layer[:-1].T * record.slope)
+        inputs = [_with_bias(record.inputs) for record in tape]
+
+        variance: Any = 0.0
+        for axes in in_turns(x, len(self.variances), NUMBERS_PER_AXIS):
+            along = _jacobian_times(self.basis[:, axes], inputs, deltas)
+            variance = variance + along**2 @ self.variances[axes]
+        return variance
 
     def functions(self, x: Inputs) -> Outputs:
         if self.likelihood.classifies:
