@@ -32,7 +32,8 @@ def _with_bias(inputs: Any) -> Any:
 def _jacobian_times(axes: np.ndarray, inputs: list[Any], deltas: list[Any]) -> Any:
     """Multiply an output's Jacobian by ``axes`` (weights, axes), a few inputs' weights at a time.
 
-    Each layer has its ``inputs`` (rows, fan-in), and the output's slopes by its units (rows, width).
+    For each layer, ``inputs`` is (rows, fan-in), and ``deltas`` has the output's slopes by its
+    units (rows, width).
     """
     product: Any = 0.0
     start = 0

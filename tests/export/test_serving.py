@@ -65,6 +65,26 @@ def test_convolutions_wide_layers_and_an_exact_last_layer_are_served():
         quick(sksva.BackpropMLPRegressor, error_bars=False).fit(X, y).to_torch(return_std=True)
 
 
+@pytest.mark.parametrize("widths", [(), (12,), (9, 7, 5)])
+def test_a_laplace_std_of_any_depth_is_served_with_its_slopes_by_the_inputs(widths):
+    X, y = data_for(None)
+    model = quick(
+        sksva.BackpropMLPRegressor,
+        hidden_layer_sizes=widths,
+        activation="tanh",
+        likelihood="gaussian",
+        direct_layer=False,
+    ).fit(X, np.column_stack([y, X[:, 1]]))
+    assert model._fitted.posterior.full
+    assert_served(model, X)
+    module, rows = model.to_torch(return_std=True), torch.tensor(X[:5] / 2)
+    assert module(rows)[0].requires_grad  # the weights can still be trained
+    module(rows.requires_grad_())[1].sum().backward()
+    step = 1e-3 * np.eye(X.shape[1])[0]
+    rise = model.predict_std(X[:5] / 2 + step) - model.predict_std(X[:5] / 2 - step)
+    assert_allclose(rows.grad[:, 0], rise.sum(axis=1) / 2e-3, rtol=0.01, atol=1e-4)
+
+
 @pytest.mark.slow
 def test_pytorch_s_own_exporter_takes_a_module(tmp_path):
     X, y = data_for(None, n=300)
