@@ -36,8 +36,8 @@ class Load(NamedTuple):
     X: Any  # the rows' inputs
     work: float  # multiply-adds, in all steps together
     n_floats: float  # held at once, besides the rows
-    what: str = "Training"  # begins the message that refuses it
-    remedy: str = ""
+    what: str  # begins the message that refuses it
+    remedy: str  # ends that message
 
     def suits_gpu(self) -> bool:
         """Tell whether there is a GPU with room to spare, and enough work to repay its start.

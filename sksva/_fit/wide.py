@@ -26,6 +26,7 @@ from .._terms.blocks import Line
 from .._terms.linear import features
 from .._terms.wide import Embedding, Wide
 from .prepared import Prepared
+from .problem import Problem
 
 LEAST_EFFORT = 2.0
 NETWORK_POWER = 0.2  # the family's own network then gets the effort to this power
@@ -86,28 +87,46 @@ def _blocks(prepared: Prepared, inverse_scales: np.ndarray) -> tuple[Line | Embe
     return (line, Embedding.of(x, embedded)) if len(embedded) else (line,)
 
 
+def _growth(effort: float) -> float:
+    """Return the factor on the folds, the width and the passes of an effort of 10."""
+    return (effort / 10) ** 0.25
+
+
+def _sizes(n_rows: int, effort: float) -> tuple[int, int, int]:
+    """Return the number of folds, the layers' width and the batch size."""
+    n_folds, width, batch_size = (
+        round(np.interp(np.log(n_rows), np.log(ROWS), at)) for at in (FOLDS, WIDTHS, BATCH_SIZES)
+    )
+    growth = _growth(effort)
+    return max(round(n_folds * growth), 2), 16 * round(width * growth / 16), min(batch_size, n_rows)
+
+
+def _n_steps(problem: Problem, step_work: float, batch_size: int) -> int:
+    """Return the steps that the effort buys, or fewer if they would overfit the noise."""
+    n_rows = len(problem.data)
+    work = (problem.effort - 1) * WORK * ((n_rows + FEW_ROWS) / 1000) ** WORK_POWER
+    most_passes = NOISY_PASSES * _growth(problem.effort) / problem.unexplained
+    return max(int(min(work / step_work, most_passes * n_rows / batch_size)), RISING_STEPS)
+
+
 def plan_wide(prepared: Prepared) -> Plan | None:
     """Size the wide networks for a fit's effort, or return None if it is to have none."""
     problem, relevance = prepared.problem, prepared.relevance
     if not (problem.effort >= LEAST_EFFORT and prepared.dense and prepared.boosted and relevance):
         return None
-    n_rows, likelihood = len(problem.data), problem.likelihood.warm_up()
-    n_folds, width, batch_size = (
-        round(np.interp(np.log(n_rows), np.log(ROWS), at)) for at in (FOLDS, WIDTHS, BATCH_SIZES)
-    )
-    growth = (problem.effort / 10) ** 0.25
-    n_folds, width = max(round(n_folds * growth), 2), 16 * round(width * growth / 16)
-    n_inputs = problem.data.X.shape[1]
+    n_rows, n_inputs = problem.data.X.shape
+    n_folds, width, batch_size = _sizes(n_rows, problem.effort)
+
+    likelihood = problem.likelihood.warm_up()
     blocks = _blocks(prepared, np.pad(relevance.inverse_scales, (0, n_inputs))[:n_inputs])
     sizes = (1 + sum(block.width for block in blocks), *[width] * DEPTH, likelihood.n_outputs)
     network = Architecture(sizes, "relu", likelihood.n_noise)
-    folds, batch_size = problem.folds(n_folds), min(batch_size, n_rows)
+
+    folds = problem.folds(n_folds)
     n_members = 2 * (int(folds.max()) + 1)
     per_weight = 3 * batch_size + 3 * N_ITERATIONS * width
     step_work = n_members * network.n_weights * per_weight + LAUNCH_WORK
-    work = (problem.effort - 1) * WORK * ((n_rows + FEW_ROWS) / 1000) ** WORK_POWER
-    most_passes = NOISY_PASSES * growth / problem.unexplained
-    n_steps = max(int(min(work / step_work, most_passes * n_rows / batch_size)), RISING_STEPS)
+    n_steps = _n_steps(problem, step_work, batch_size)
     load = Load(
         problem.data.X,
         n_steps * step_work,

@@ -72,11 +72,18 @@ def noise_level(likelihood: Likelihood, outputs: Outputs) -> np.ndarray:
     return levels.reshape(-1, likelihood.n_targets).mean(axis=0) if levels.size else np.zeros(0)
 
 
+def _loss_around(
+    likelihood: Likelihood, outputs: Outputs, rows: Rows
+) -> tuple[Loss, np.ndarray, np.ndarray]:
+    """Return the rows' loss, and the exact outputs and noise parameters to take it at."""
+    noise = np.zeros(0) if likelihood.classifies else noise_level(likelihood, outputs)
+    return Loss(likelihood, replace(rows, offset=None)), centre(likelihood, outputs), noise
+
+
 def precisions(likelihood: Likelihood, outputs: Outputs, rows: Rows) -> np.ndarray:
     """Return the weighted Fisher information of outputs that include the rows' offsets."""
-    noise = np.zeros(0) if likelihood.classifies else noise_level(likelihood, outputs)
-    loss = Loss(likelihood, replace(rows, offset=None))
-    return loss.curvature(centre(likelihood, outputs), noise)
+    loss, exact, noise = _loss_around(likelihood, outputs, rows)
+    return loss.curvature(exact, noise)
 
 
 def _moments(likelihood: Likelihood, outputs: Outputs) -> tuple[np.ndarray, ...]:
@@ -111,8 +118,7 @@ def residuals(
     nothing of its mean, which may be astronomical, and would take nearly all of the weight.
     """
     if likelihood.classifies or rows.upper is not None:
-        loss, exact = Loss(likelihood, replace(rows, offset=None)), centre(likelihood, outputs)
-        noise = np.zeros(0) if likelihood.classifies else noise_level(likelihood, outputs)
+        loss, exact, noise = _loss_around(likelihood, outputs, rows)
         curvature = loss.curvature(exact, noise)
         return -loss(exact, noise).by_outputs / curvature, curvature
     mean, std, slope = _moments(likelihood, outputs)

@@ -221,7 +221,7 @@ def offered(monkeypatch):
 
 
 def test_auto_takes_a_gpu_for_much_dense_work_that_no_loop_serves_and_that_fits(counts, offered):
-    heavy = choice.Load(np.zeros((100, 10)), 1e12, 1e6)
+    heavy = choice.Load(np.zeros((100, 10)), 1e12, 1e6, "A network", "Narrow it.")
     assert choice.choose_engine("auto", False, heavy) == Engine(DEVICE, False)
     assert choice.choose_engine("auto", False, heavy._replace(n_floats=2e8)).device == CPU
     offered.reset_mock()

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -293,7 +294,9 @@ def test_searches_and_cross_validation_pass_both_keywords_on(keyword):
         dist = sksva.cross_val_predict_dist(model, X, y, cv=cv, params={keyword: extra})
     logs = dist.log_prob(y, extra if keyword == "y_upper" else None)
     assert search.best_score_ == pytest.approx(logs.mean())
-    assert search.best_score_ > log_likelihood_scorer(search, X, y)
+    warns = pytest.warns(UserWarning, match="censored") if keyword == "y_upper" else nullcontext()
+    with warns:
+        assert search.best_score_ > log_likelihood_scorer(search, X, y)
     without = sksva.cross_val_predict_dist(model, X, y, cv=cv)
     assert np.abs(dist.mean() - without.mean()).mean() > 0.1 * y.mean()
 
@@ -340,7 +343,8 @@ def test_left_and_interval_censoring(kind):
     )
     model = quick(kind).fit(X, low, y_upper=high)
     known = X[y > -0.5], y[y > -0.5]  # further down, only a bound is given
-    assert model.score(*known) > quick(kind).fit(X, y).score(*known) - 0.1
+    with pytest.warns(UserWarning, match="takes all of y as exact"):
+        assert model.score(*known) > quick(kind).fit(X, y).score(*known) - 0.1
     assert (model.predict(X[y < -1]) < -0.5).all()
     dist = model.predict_dist(X)
     assert_allclose(np.exp(dist.log_prob(low, high)), dist.cdf(high) - dist.cdf(low), atol=1e-12)

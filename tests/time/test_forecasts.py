@@ -99,7 +99,7 @@ def test_placeholders_and_gaps_among_the_dates_break_nothing():
 def test_the_weekend_and_the_end_of_the_month_go_on():
     X = days(900)
     day = X["day"].dt
-    mean = (4 * (day.days_in_month - day.day < 3) - 3 * (day.weekday > 4)).to_numpy()
+    mean = (4 * (day.days_in_month - day.day < 3) - 3 * (day.day_of_week > 4)).to_numpy()
     model = quick(sksva.PBPRegressor).fit(X[:700], np.random.default_rng(0).normal(mean[:700]))
     assert rmse(model, X[700:], mean[700:]) < 0.5
     assert_allclose(model.to_torch()(model.to_tensor(X)).detach(), model.predict(X), atol=1e-3)
