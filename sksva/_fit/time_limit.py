@@ -6,6 +6,7 @@ rows the time allows, and how much of it the last steps will need.
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -66,6 +67,19 @@ def sample_of(
     return np.unique(np.concatenate([spaced(n_rows, count - n_latest), *chosen]))
 
 
+def _largest_fit(measure: Callable[[int], Costs], first: Costs, n_rows: int, end: float) -> Costs:
+    """Rehearse on more and more rows, and return the costs of the most that the time allows."""
+    earlier, costs = Costs(0, 0.0, 0.0), first
+    while (affordable := costs.rows_within(earlier, UNPACED_SHARE * (end - now()))) < n_rows:
+        # The first rehearsal's time is nearly all fixed, so it says little of the second's.
+        count = costs.rows_within(earlier, REHEARSAL_SHARE * (end - now()))
+        count = min(count if earlier.n_rows else GROWTH * count, GROWTH * costs.n_rows, n_rows // 2)
+        if count < 2 * costs.n_rows:
+            break
+        earlier, costs = costs, measure(count)
+    return costs.extended(earlier, min(affordable, n_rows))
+
+
 def plan_fit(
     rehearse: Callable[[int, Timetable], object],
     n_rows: int,
@@ -77,34 +91,34 @@ def plan_fit(
 
     Return the rows that it can afford, and its timetable. ``rehearse`` fits a sample of some rows.
     """
-    # A smaller model beats one that is half trained.
-    fastest = FASTEST[0] + FASTEST[1] * n_rows
-    lowered = min(effort, max(max_time / fastest, LEAST_EFFORT))
 
-    def measured(count: int) -> Costs:
-        start, timetable = now(), Timetable(max_time, now(), lowered)
+    def measure(effort: float, count: int) -> Costs:
+        start, timetable = now(), Timetable(max_time, now(), effort)
         rehearse(count, timetable)
         return Costs(count, now() - start, now() - timetable.ended)
 
-    end = began + max_time
-    earlier, costs = Costs(0, 0.0, 0.0), measured(min(FIRST_ROWS, n_rows))
-    if now() + costs.whole > end and lowered <= 1:
+    # A smaller model beats one that is half trained.
+    fastest = FASTEST[0] + FASTEST[1] * n_rows
+    highest = min(effort, max(max_time / fastest, LEAST_EFFORT))
+    modest, end = min(highest, 1), began + max_time
+    first = measure(modest, min(FIRST_ROWS, n_rows))
+    if now() + first.whole > end:
         raise ValueError(
             f"max_time={max_time:g} is too short for any model of this data, which needs at least "
-            f"{now() + costs.whole - began:.2g} seconds here. Raise max_time."
+            f"{now() + first.whole - began:.2g} seconds here. Raise max_time."
         )
-    while (affordable := costs.rows_within(earlier, UNPACED_SHARE * (end - now()))) < n_rows:
-        # The first rehearsal's time is nearly all fixed, so it says little of the second's.
-        count = costs.rows_within(earlier, REHEARSAL_SHARE * (end - now()))
-        count = min(count if earlier.n_rows else GROWTH * count, GROWTH * costs.n_rows, n_rows // 2)
-        if count < 2 * costs.n_rows:
-            break
-        earlier, costs = costs, measured(count)
-    if lowered > 1 and (affordable < n_rows or now() + costs.whole > end):
-        return plan_fit(rehearse, n_rows, 1.0, began, max_time)  # rows are worth more than effort
-    expected = costs.extended(earlier, min(affordable, n_rows))
+
+    # Rows are worth more than effort. So a higher one must leave time for its own rehearsals, and
+    # then for all rows.
+    if highest > 1 and 2 * first.whole < REHEARSAL_SHARE * (end - now()):
+        at_highest = partial(measure, highest)
+        expected = _largest_fit(at_highest, at_highest(first.n_rows), n_rows, end)
+        if expected.n_rows == n_rows and now() + expected.whole <= end:
+            return n_rows, Timetable(max_time, end - MARGIN * expected.last_steps, highest)
+
+    expected = _largest_fit(partial(measure, modest), first, n_rows, end)
     # A simple model, such as a line, may have time for more effort after all.
     room = max(UNPACED_SHARE * (end - now()) / expected.whole, 1)
-    raised = min(room * lowered, max(min(effort, 1), lowered))
-    reserve = MARGIN * expected.last_steps * raised / lowered
+    raised = min(room * modest, effort, 1)
+    reserve = MARGIN * expected.last_steps * raised / modest
     return expected.n_rows, Timetable(max_time, end - reserve, raised)

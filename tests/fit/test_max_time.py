@@ -175,6 +175,20 @@ def test_a_high_effort_is_given_up_before_any_row(max_time, effort):
     assert (count, timetable.effort) == (4000, effort)
 
 
+@pytest.mark.parametrize("fixed", [0.6, 0.8, 1.1])
+def test_rehearsals_of_an_effort_that_is_out_of_reach_cost_no_rows(fixed):
+    def planned_rows(effort):
+        with stopped_clock() as wait:
+
+            def rehearse(count, timetable):
+                wait(timetable.effort**0.25 * fixed * (1 + 1e-3 * count))
+                timetable.ended = clock.now()
+
+            return time_limit.plan_fit(rehearse, 500, effort, 0.0, 5)[0]
+
+    assert planned_rows(10) == planned_rows(1)
+
+
 @given(st.floats(0.01, 0.4), st.floats(1e-6, 1e-3), st.integers(50, 10**7), st.floats(5, 500))
 def test_a_plan_leaves_time_to_train_and_to_finish(fixed, per_row, n_rows, max_time):
     with stopped_clock() as wait:
