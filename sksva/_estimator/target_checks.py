@@ -12,6 +12,7 @@ from .._fit.rows import Checked, Given
 from .._likelihoods import REGRESSION, Likelihood
 from .._likelihoods.lognormal import Lognormal
 from .._model.fitted import Fitted
+from .._predictive.regression import unrounded
 from .validation import check_finite, check_length, refuse_times
 
 # From so many rows on, up to so many targets are wild if each has so many times the rest's squares.
@@ -89,6 +90,7 @@ def check_upper(upper: Any, y: np.ndarray, name: str = "y_upper") -> np.ndarray 
     check_length(upper, len(y), name)
     if upper.shape != y.shape:
         raise ValueError(f"{name} has {upper.shape[1]} targets, but y has {y.shape[1]}.")
+    upper = unrounded(upper, y)
     remedy = "Use y itself where it is exact, and inf where it is right-censored."
     _refuse(~(upper >= y) | (upper == -np.inf), upper, f"{name} must be at least y, but", remedy)
     widths, known = (upper - y)[np.isfinite(upper - y)], y[np.isfinite(y)]
@@ -135,9 +137,11 @@ def check_some_ends(rows: Checked) -> None:
     """Refuse a target that is censored on one side in every row. No value would be too far out."""
     if rows.upper is None:
         return
-    y, upper = rows.y[rows.weight > 0], rows.upper[rows.weight > 0]
-    for side, is_open in (("right", upper == np.inf), ("left", y == -np.inf)):
-        if is_open.all(axis=0).any():
+    rows = rows.weighted()
+    # An amount's lower end is 0.
+    is_under_limit = (rows.y == -np.inf) | ((rows.y == 0) & (rows.upper != 0))
+    for side, is_open in (("right", rows.upper == np.inf), ("left", is_under_limit)):
+        if np.all(is_open, axis=0).any():
             raise ValueError(
                 f"Every row's target is {side}-censored, so nothing tells how far out it lies. "
                 "Where a target is exact, as after an event, y_upper must equal y."

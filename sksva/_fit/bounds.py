@@ -22,11 +22,13 @@ def _unless_open(ends: np.ndarray) -> np.ndarray | None:
 
 def possible(known: Sequence[Checked]) -> np.ndarray | None:
     """Return the bounds that the targets suggest, and that no censored one may lie beyond."""
-    if (ends := shortlist.bounds(np.vstack([rows.typical for rows in known]))) is None:
+    low = np.vstack([rows.y for rows in known])
+    high = np.vstack([rows.y if rows.upper is None else rows.upper for rows in known])
+    ended = (np.isfinite(low) & np.isfinite(high)).sum(axis=0).clip(min=1) / len(low)
+    if (ends := shortlist.bounds(np.vstack([rows.typical for rows in known]), ended)) is None:
         return None
-    low = np.vstack([rows.y for rows in known]).min(axis=0)
-    high = np.vstack([rows.y if rows.upper is None else rows.upper for rows in known]).max(axis=0)
-    return _unless_open(np.where([low < ends[0], high > ends[1]], OPEN, ends))
+    is_passed = [low.min(axis=0) < ends[0], high.max(axis=0) > ends[1]]
+    return _unless_open(np.where(is_passed, OPEN, ends))
 
 
 def borne_out(fitted: Fitted, rows: Checked) -> np.ndarray | None:

@@ -96,6 +96,11 @@ class Regression(Task):
         (targets, likelihood), scores = best_likelihood(
             problem, rows, usable, inverse_scales, not are_lifetimes
         )
+        if likelihood.support is REALS and np.isneginf(rows.y).any() and (y > 0).all():
+            warn(
+                "Every finite end of the target is positive, but -inf in y lets it be negative, "
+                "and so may the predictions be. For an amount under a detection limit, give y=0."
+            )
         return replace(targets, bounds=ends, lenient=True), likelihood, scores
 
     def continued(self, rows: Checked, old: Fitted) -> tuple[Checked, Fitted | None]:

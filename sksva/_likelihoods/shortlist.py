@@ -50,10 +50,14 @@ def _is_capped(y: np.ndarray) -> np.ndarray:
     return is_capped
 
 
-def bounds(y: np.ndarray) -> np.ndarray | None:
-    """Return each target's lowest and highest possible value, if any is an amount or has limits."""
+def bounds(y: np.ndarray, ended: np.ndarray | float = 1.0) -> np.ndarray | None:
+    """Return each target's lowest and highest possible value, if any is an amount or has limits.
+
+    ``ended`` is each one's share of rows with two finite ends. The others hide their distance, so
+    the spread is taken over that share, as a mean lifetime is the total time over the events.
+    """
     low, high = y.min(axis=0), y.max(axis=0)
-    reach = NEAR * (high - low) * (y / np.where(high > low, high - low, 1)).std(axis=0)
+    reach = NEAR * (high - low) * (y / np.where(high > low, high - low, 1)).std(axis=0) / ended
     share = (low >= 0) & (high <= 1) & (np.minimum(low, 1 - high) < reach)
     # Exactly one 0 and one 1 are the mark of min-max scaling, and no limits.
     scaled = ((y == 0).sum(axis=0) == 1) & (np.isclose(y, 1, 1e-9, 0).sum(axis=0) == 1)

@@ -8,6 +8,13 @@ import numpy as np
 from .base import Distribution, check_coverage, check_kind
 
 
+def unrounded(upper: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the upper ends, with ``y`` wherever one end is just the other rounded to float32."""
+    with np.errstate(over="ignore"):
+        is_exact = (upper == y.astype(np.float32)) | (y == upper.astype(np.float32))
+    return np.where(is_exact, y, upper)
+
+
 class RegressionDistribution(Distribution):
     """A predictive distribution over real values or counts.
 
@@ -111,7 +118,7 @@ class RegressionDistribution(Distribution):
         y = self._observed(y)
         if y_upper is None:
             return self._log_prob(y)
-        upper = self._observed(y_upper, "y_upper")
+        upper = unrounded(self._observed(y_upper, "y_upper"), y)
         if (upper < y).any():
             raise ValueError(
                 f"y_upper is below y at row {np.argwhere(upper < y)[0, 0]}. Use y itself where "

@@ -65,6 +65,7 @@ def test_an_index_in_another_order_warns(kind):
 
 @pytest.mark.parametrize("kind", [sksva.PBPRegressor, sksva.GrowingMLPRegressor])
 @pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.filterwarnings("ignore:Every finite end of the target is positive")
 def test_a_censoring_limit_is_no_bound(kind, sign):
     rng = np.random.default_rng(13)
     X = rng.normal(size=(1200, 2))

@@ -12,6 +12,8 @@ from support import HEADLINE, answers, quick
 import sksva
 from sksva import metrics
 from sksva._data.rows import Rows
+from sksva._fit import bounds
+from sksva._fit.rows import Checked
 from sksva._likelihoods.lognormal import Lognormal, LognormalMixture
 from sksva._predictive.posterior import Outputs
 from sksva._terms.loss import residuals
@@ -86,6 +88,7 @@ def test_a_score_that_would_take_censored_times_for_exact_ones_says_so():
     [
         (np.arange(9.0), np.full(9, np.inf), "Every row's target is right-censored"),
         (np.full(9, -np.inf), np.arange(9.0), "Every row's target is left-censored"),
+        (np.zeros(9), np.arange(1.0, 10), "Every row's target is left-censored"),
         (np.arange(9.0), np.inf, "y_upper needs a value for each row"),
         (np.ones(9, [("event", bool), ("time", float)]), None, r"y_upper=numpy.where\(event"),
     ],
@@ -93,3 +96,59 @@ def test_a_score_that_would_take_censored_times_for_exact_ones_says_so():
 def test_censoring_that_cannot_be_learned_from_is_refused(y, upper, message):
     with pytest.raises(ValueError, match=message):
         sksva.PBPRegressor().fit(np.arange(9.0)[:, None], y, y_upper=upper)
+
+
+def test_censored_rows_without_any_weight_are_refused_for_that():
+    X, days, upper = patients(1.2, 50)
+    with pytest.raises(ValueError, match="Every sample_weight is zero"):
+        sksva.PBPRegressor().fit(X, days, np.zeros(50), y_upper=upper)
+
+
+def wear(n, seed=0):
+    """Return covariates, and log-normal amounts that stay clear of zero."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 3))
+    return X, rng.lognormal(X[:, 0] / 2, 0.5)
+
+
+@pytest.mark.parametrize(("n", "share"), [(500, 0.02), (2000, 0.02), (2000, 0.05)])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_lifetime_with_few_events_is_still_one(n, share, seed):
+    X, life = wear(n, seed)
+    cap = np.quantile(life, share)
+    model = quick(sksva.PBPRegressor)
+    model.fit(X, np.minimum(life, cap), y_upper=np.where(life > cap, np.inf, life))
+    assert model.likelihood_ in ("lognormal", "gamma")
+    assert (model.predict_interval(X, coverage=0.99) > 0).all()
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+def test_a_top_coded_target_far_from_zero_is_no_lifetime(share):
+    height = np.random.default_rng(0).normal(170, 10, (1000, 1))
+    cap = np.quantile(height, share)
+    upper = np.where(height > cap, np.inf, height)
+    rows = Checked(None, np.minimum(height, cap), np.ones(1000), upper=upper)
+    assert bounds.possible([rows]) is None
+
+
+def test_an_amount_under_a_detection_limit_stays_positive_or_the_fit_says_why_not():
+    X, amount = wear(500)
+    model, upper = quick(sksva.PBPRegressor), np.maximum(amount, 0.6)
+    model.fit(X, np.where(amount < 0.6, 0, amount), y_upper=upper)
+    assert (model.predict_interval(X, coverage=0.99) > 0).all()
+    with pytest.warns(UserWarning, match="under a detection limit, give y=0"):
+        model.fit(X, np.where(amount < 0.6, -np.inf, amount), y_upper=upper)
+
+
+@pytest.mark.usefixtures("light")
+@pytest.mark.parametrize("types", [("f4", "f8"), ("f8", "f4")])
+def test_ends_of_different_precisions_are_still_exact(types):
+    X, life = wear(200)
+    y, upper = np.minimum(life, 1.5), np.where(life > 1.5, np.inf, life)
+    clean = quick(sksva.PBPRegressor).fit(X, y, y_upper=upper)
+    y, upper = y.astype(types[0]), upper.astype(types[1])
+    mixed = quick(sksva.PBPRegressor).fit(X, y, y_upper=upper)
+    assert_allclose(answers(mixed, X), answers(clean, X), rtol=1e-3)
+    assert metrics.log_likelihood_scorer(mixed, X, y, y_upper=upper) == pytest.approx(
+        metrics.log_likelihood_scorer(clean, X, y, y_upper=np.where(life > 1.5, np.inf, y)), 1e-3
+    )
