@@ -11,8 +11,9 @@ from .base import Distribution, check_coverage, check_kind
 def unrounded(upper: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return the upper ends, with ``y`` wherever one end is just the other rounded to float32."""
     with np.errstate(over="ignore"):
-        is_exact = (upper == y.astype(np.float32)) | (y == upper.astype(np.float32))
-    return np.where(is_exact, y, upper)
+        is_rounded = (upper == y.astype(np.float32)) | (y == upper.astype(np.float32))
+    # Outside float32's range, an end would round to 0 or to infinity.
+    return np.where(is_rounded & np.isclose(upper, y, rtol=1e-6, atol=0), y, upper)
 
 
 class RegressionDistribution(Distribution):

@@ -16,6 +16,7 @@ from sksva._fit import bounds
 from sksva._fit.rows import Checked
 from sksva._likelihoods.lognormal import Lognormal, LognormalMixture
 from sksva._predictive.posterior import Outputs
+from sksva._predictive.regression import unrounded
 from sksva._terms.loss import residuals
 
 
@@ -152,3 +153,8 @@ def test_ends_of_different_precisions_are_still_exact(types):
     assert metrics.log_likelihood_scorer(mixed, X, y, y_upper=upper) == pytest.approx(
         metrics.log_likelihood_scorer(clean, X, y, y_upper=np.where(life > 1.5, np.inf, y)), 1e-3
     )
+
+
+def test_ends_that_float32_cannot_tell_apart_stay_an_interval():
+    y, upper = np.array([1e60, 0, 1.7e9 + 1, -np.inf]), np.array([np.inf, 1e-60, 1.7e9 + 2, -1e60])
+    assert (unrounded(upper, y) == upper).all()
