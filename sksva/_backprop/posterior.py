@@ -220,14 +220,14 @@ class LaplacePosterior(Posterior, tag="laplace"):
         if self.likelihood.classifies and (draws := self.last_layer_draws(CPU)) is not None:
             return Outputs(outputs + phi @ draws.numpy(), None, self._noise)
         if self.full:
-            per_target = np.stack([self._full_variance(x, t) for t in range(n_targets)], 1)
+            per_target = self._full_variances(x)
         else:
             per_target = (phi if self.basis is None else phi @ self.basis) ** 2 @ self.variances
         variance = (self.variance_factor * per_target @ np.eye(n_targets, network.sizes[-1]))[None]
         return Outputs(self.likelihood.keep_mean(outputs[None], variance), variance, self._noise)
 
-    def _full_variance(self, x: Any, target: int) -> Any:
-        """Record one output's variance, shaped (rows,), if all weights are uncertain.
+    def _full_variances(self, x: Any) -> Any:
+        """Record the outputs' variances, shaped (rows, targets), if all weights are uncertain.
 
         The basis belongs to the fitted weights, so they are constants here. As parameters, they
         would make autograd keep every step of the Jacobian until the call ends.
@@ -236,16 +236,19 @@ class LaplacePosterior(Posterior, tag="laplace"):
         assert self.variances is not None
         layers = self.network.layers(self.weights)
         outputs, tape = forward_formula(self.network, layers, x)
-        deltas = [0 * outputs + np.eye(outputs.shape[1])[target]]
-        for layer, record in zip(layers[:0:-1], tape[-2::-1], strict=True):
-            deltas.insert(0, deltas[0] @ layer[:-1].T * record.slope)
         inputs = [_with_bias(record.inputs) for record in tape]
 
-        variance: Any = 0.0
-        for axes in in_turns(x, len(self.variances), NUMBERS_PER_AXIS):
-            along = _jacobian_times(self.basis[:, axes], inputs, deltas)
-            variance = variance + along**2 @ self.variances[axes]
-        return variance
+        per_target = []
+        for target in range(self.likelihood.n_targets):
+            deltas = [0 * outputs + np.eye(outputs.shape[1])[target]]
+            for layer, record in zip(layers[:0:-1], tape[-2::-1], strict=True):
+                deltas.insert(0, deltas[0] @ layer[:-1].T * record.slope)
+            variance: Any = 0.0
+            for axes in in_turns(x, len(self.variances), NUMBERS_PER_AXIS):
+                along = _jacobian_times(self.basis[:, axes], inputs, deltas)
+                variance = variance + along**2 @ self.variances[axes]
+            per_target.append(variance)
+        return np.stack(per_target, 1)
 
     def functions(self, x: Inputs) -> Outputs:
         if self.likelihood.classifies:
